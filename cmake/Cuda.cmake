@@ -1,0 +1,45 @@
+# Sets FASTTTS_WITH_CUDA, and enables the language if it is true.
+
+string(TOUPPER "${FASTTTS_CUDA}" cuda_choice)
+if(NOT cuda_choice MATCHES "^(AUTO|ON|OFF)$")
+  message(FATAL_ERROR "FASTTTS_CUDA is \"${FASTTTS_CUDA}\", but must be AUTO, ON or OFF")
+endif()
+
+set(FASTTTS_WITH_CUDA OFF)
+if(cuda_choice STREQUAL "OFF")
+  set(fasttts_cuda_summary "off (FASTTTS_CUDA=OFF)")
+  return()
+endif()
+
+include(CheckLanguage)
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)  # Look again: the toolkit may have been installed since.
+  check_language(CUDA)
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  set(remedy "install NVIDIA's cuda-toolkit, version 12 or later, and put nvcc on PATH")
+  if(cuda_choice STREQUAL "ON")
+    message(FATAL_ERROR "FASTTTS_CUDA is ON, but no working nvcc was found: ${remedy}")
+  endif()
+  set(fasttts_cuda_summary "off (${remedy})")
+  return()
+endif()
+
+# Machine code for each generation since Turing, and PTX for those still to come.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90 CACHE STRING "CUDA architectures")
+endif()
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  set(problem "nvcc is version ${CMAKE_CUDA_COMPILER_VERSION}, and FastTTS needs 12 or later")
+  if(cuda_choice STREQUAL "ON")
+    message(FATAL_ERROR "FASTTTS_CUDA is ON, but ${problem}")
+  endif()
+  set(fasttts_cuda_summary "off (${problem})")
+  return()
+endif()
+
+find_package(CUDAToolkit REQUIRED)
+set(FASTTTS_WITH_CUDA ON)
+string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
+set(fasttts_cuda_summary "on (CUDA ${CUDAToolkit_VERSION}, for ${architectures})")

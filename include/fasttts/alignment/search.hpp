@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/types.hpp"
+#include "fasttts/core/half.hpp"
+
+namespace fasttts {
+
+/// The workspace that `align` needs for scores of shape [B,F,T]. It also serves any smaller shape
+/// with the same `where` (and, for `Cuda`, the same model of GPU).
+template <class Where>
+std::int64_t align_workspace_bytes(Where where, const Shape<3>& scores_shape) {
+  detail::check_alignment_shape(detail::Check("align_workspace_bytes"), scores_shape);
+  return detail::search_workspace_bytes(where, scores_shape);
+}
+
+/// Monotonic alignment search: gives every frame a token, in order and skipping none, so that the
+/// sum of the chosen scores is greatest. For an item of F frames and T tokens,
+///
+///     Q[f,t] = scores[f,t] + max(Q[f-1,t], Q[f-1,t-1])      from (0,0) to (F-1,T-1),
+///
+/// in float32 and in that order, so that paths equal those of the Glow-TTS and VITS code exactly.
+///
+/// `scores` is [B,F,T] of float, Float16 or BFloat16, with any strides: pass [B,T,F] memory as
+/// `view.transposed(1, 2)`. Minus infinity forbids a cell. Padding, and cells that no path can
+/// reach, may hold anything.
+///
+/// An item that cannot be aligned gets a `Status` other than `ok`, zero durations, and token -1 on
+/// every frame. Throws `Error` if shapes disagree, the workspace is too small, F is over 2^24 or T
+/// is over 2^20. With `Cuda` it is one launch, and does not wait.
+template <class Where, class Score>
+void align(Where where, View<Score, 3, SpaceOf<Where>> scores,
+           const Lengths<SpaceOf<Where>>& frame_lengths,
+           const Lengths<SpaceOf<Where>>& token_lengths, const Alignment<SpaceOf<Where>>& out,
+           Workspace<SpaceOf<Where>> workspace, const AlignOptions& options = {}) {
+  static_assert(detail::is_real<Score>, "scores must be float, Float16 or BFloat16");
+  const auto [batch, frames, tokens] = scores.shape();
+  const detail::Check check("align");
+  detail::check_alignment_shape(check, scores.shape());
+  check.input("scores", scores);
+  check.lengths("frame_lengths", frame_lengths, batch);
+  check.lengths("token_lengths", token_lengths, batch);
+  check.output("durations", out.durations, {batch, tokens});
+  check.output("frame_tokens", out.frame_tokens, {batch, frames});
+  check.output("status", out.status, {batch});
+  check.workspace(workspace, detail::search_workspace_bytes(where, scores.shape()));
+  if (batch == 0) return;
+  detail::search<std::remove_const_t<Score>>(
+      where, {scores, frame_lengths, token_lengths, out, options.ties}, workspace.data());
+}
+
+}  // namespace fasttts

@@ -1,0 +1,14 @@
+// What every operation shares: views, lengths, places to run, errors and statuses.
+// Views of Eigen types are in <fasttts/core/eigen.hpp>, which needs Eigen.
+#pragma once
+
+#include "fasttts/core/array.hpp"
+#include "fasttts/core/cpu.hpp"
+#include "fasttts/core/cuda.hpp"
+#include "fasttts/core/error.hpp"
+#include "fasttts/core/half.hpp"
+#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/status.hpp"
+#include "fasttts/core/version.hpp"
+#include "fasttts/core/view.hpp"
+#include "fasttts/core/workspace.hpp"

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "fasttts/core/view.hpp"
+
+struct CUstream_st;  // What cudaStream_t points to. Declared here so that users need no CUDA
+                     // header.
+
+namespace fasttts {
+
+/// Queues an operation on a CUDA stream of the current device, and returns without waiting.
+/// Link `FastTTS::cuda`.
+struct Cuda {
+  using Space = Device;
+
+  /// A cudaStream_t. Null is the default stream.
+  CUstream_st* stream = nullptr;
+};
+
+/// The number of GPUs. It is 0, and no error, on a machine with no GPU or no driver.
+int cuda_device_count();
+
+/// The name of the current GPU.
+std::string cuda_device_name();
+
+/// Waits for everything queued on the stream. Throws `Error` if any of it failed.
+void synchronize(Cuda where);
+
+namespace detail {
+
+void* allocate(Device space, std::int64_t bytes);
+void release(Device space, void* memory) noexcept;
+void copy_bytes(Cuda where, const void* from, void* to, std::int64_t bytes);
+
+}  // namespace detail
+}  // namespace fasttts

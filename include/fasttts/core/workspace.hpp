@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/view.hpp"
+
+namespace fasttts {
+
+/// Scratch memory that the caller lends to one call at a time. Each operation's
+/// `*_workspace_bytes` function gives the size. It needs no alignment and no initial contents.
+template <class Space>
+using Workspace = View<std::byte, 1, Space>;
+
+namespace detail {
+
+/// Cuts aligned arrays out of a block of memory. With no memory it only measures, so one routine
+/// both sizes a workspace and carves it, and the two cannot disagree.
+class Carver {
+ public:
+  static constexpr std::int64_t alignment = 128;
+
+  Carver() = default;
+  explicit Carver(std::byte* memory)
+      : base_(memory + (alignment - bit_cast<std::uintptr_t>(memory) % alignment) % alignment) {}
+
+  template <class T>
+  T* take(std::int64_t count) {
+    const std::int64_t offset = used_;
+    used_ += round_up(count * std::int64_t{sizeof(T)}, alignment);
+    return base_ == nullptr ? nullptr : reinterpret_cast<T*>(base_ + offset);
+  }
+
+  /// The size of a block, at any address, that holds everything taken so far.
+  std::int64_t bytes() const { return used_ == 0 ? 0 : used_ + alignment; }
+
+ private:
+  std::byte* base_ = nullptr;
+  std::int64_t used_ = 0;
+};
+
+}  // namespace detail
+}  // namespace fasttts

@@ -1,0 +1,6 @@
+// All of FastTTS. Names in `fasttts::detail` are private and may change in any release.
+#pragma once
+
+#include "fasttts/alignment.hpp"
+#include "fasttts/core.hpp"
+#include "fasttts/spectrogram.hpp"

@@ -1,0 +1,6 @@
+// Spectrograms. B = batch, N = samples, F = frames.
+#pragma once
+
+#include "fasttts/spectrogram/mel.hpp"
+#include "fasttts/spectrogram/options.hpp"
+#include "fasttts/spectrogram/plan.hpp"

@@ -1,0 +1,16 @@
+set(sources
+  alignment/dense_path.cu
+  alignment/search.cu
+  core/runtime.cpp
+  spectrogram/mel.cu)
+
+# The tests compile the same files for the emulator.
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(fasttts_kernel_sources ${sources} PARENT_SCOPE)
+
+if(FASTTTS_WITH_CUDA)
+  # The static runtime loads the driver on first use, so the library loads on a machine without one.
+  fasttts_add_component(cuda ${sources})
+  target_link_libraries(fasttts_cuda PRIVATE CUDA::cudart_static)
+  target_compile_definitions(fasttts_cuda INTERFACE FASTTTS_HAS_CUDA)
+endif()

@@ -1,0 +1,77 @@
+#include "core/runtime.hpp"
+
+#include "fasttts/core/error.hpp"
+
+namespace fasttts {
+namespace detail {
+namespace {
+
+int current_device(const char* operation) {
+  int device = 0;
+  check_cuda(operation, cudaGetDevice(&device));
+  return device;
+}
+
+}  // namespace
+
+void check_cuda(const char* operation, cudaError_t result) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // Otherwise the caller's next, unrelated check would find it again.
+  const bool no_gpu = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver;
+  fail(operation,
+       no_gpu ? "this machine has no usable GPU: " : "CUDA failed: ", cudaGetErrorString(result));
+}
+
+DeviceLimits device_limits(const char* operation) {
+  const int device = current_device(operation);
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;
+    check_cuda(operation, cudaDeviceGetAttribute(&value, name, device));
+    return value;
+  };
+  return {attribute(cudaDevAttrMultiProcessorCount),
+          attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor),
+          attribute(cudaDevAttrReservedSharedMemoryPerBlock)};
+}
+
+void* allocate(Device /*space*/, std::int64_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t result = cudaMalloc(&memory, static_cast<std::size_t>(bytes));
+  if (result == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    fail("Array", "the GPU has no room for ", bytes, " bytes");
+  }
+  check_cuda("Array", result);
+  return memory;
+}
+
+void release(Device /*space*/, void* memory) noexcept { cudaFree(memory); }
+
+void copy_bytes(Cuda where, const void* from, void* to, std::int64_t bytes) {
+  check_cuda("copy", cudaMemcpyAsync(to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault,
+                                     where.stream));
+}
+
+}  // namespace detail
+
+int cuda_device_count() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) == cudaSuccess) return count;
+  cudaGetLastError();
+  return 0;
+}
+
+std::string cuda_device_name() {
+  constexpr const char* operation = "cuda_device_name";
+  cudaDeviceProp properties{};
+  detail::check_cuda(operation,
+                     cudaGetDeviceProperties(&properties, detail::current_device(operation)));
+  return properties.name;
+}
+
+void synchronize(Cuda where) {
+  detail::check_cuda("synchronize", cudaStreamSynchronize(where.stream));
+}
+
+}  // namespace fasttts

@@ -1,0 +1,120 @@
+// Every CUDA intrinsic and line of PTX that the kernels use.
+//
+// The test emulator replaces this one file, so each primitive stays a line or two and has a
+// conformance test in tests/simt. Kernels reach memory only through `load`, `store` and
+// `copy_async`, and warp-wide primitives need all 32 lanes.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fasttts/core/half.hpp"
+
+#define FASTTTS_DEVICE __device__ __forceinline__
+#define FASTTTS_UNROLL _Pragma("unroll")
+
+namespace fasttts::simt {
+
+// Grids and blocks are one-dimensional.
+FASTTTS_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+FASTTTS_DEVICE int block_index() { return static_cast<int>(blockIdx.x); }
+FASTTTS_DEVICE int block_size() { return static_cast<int>(blockDim.x); }
+FASTTTS_DEVICE int grid_size() { return static_cast<int>(gridDim.x); }
+
+FASTTTS_DEVICE void sync_warp() { __syncwarp(); }
+FASTTTS_DEVICE void sync_block() { __syncthreads(); }
+FASTTTS_DEVICE bool sync_block_any(bool vote) { return __syncthreads_or(vote) != 0; }
+
+/// A block barrier that warps with different roles may reach from different places in the code,
+/// which __syncthreads does not allow.
+FASTTTS_DEVICE void sync_roles() {
+  asm volatile("barrier.sync 1, %0;" ::"r"(blockDim.x) : "memory");
+}
+
+/// `value` as lane `source` has it. Shuffles do not order memory accesses.
+template <class T>
+FASTTTS_DEVICE T shuffle(T value, int source) {
+  return __shfl_sync(0xffffffffU, value, source);
+}
+
+/// `value` as the lane below has it. Lane 0 keeps its own.
+template <class T>
+FASTTTS_DEVICE T shuffle_up(T value) {
+  return __shfl_up_sync(0xffffffffU, value, 1);
+}
+
+/// The block's dynamic shared memory, aligned to 16 bytes.
+FASTTTS_DEVICE std::byte* shared_memory() {
+  extern __shared__ uint4 dynamic_shared[];
+  return reinterpret_cast<std::byte*>(dynamic_shared);
+}
+
+/// One access to global or shared memory, aligned to sizeof(T).
+template <class T>
+FASTTTS_DEVICE T load(const T* address) {
+  return *address;
+}
+
+template <class T>
+FASTTTS_DEVICE void store(T* address, detail::NonDeduced<T> value) {
+  *address = value;
+}
+
+/// Starts a copy from global to shared memory. It has landed, for this thread alone, after
+/// `wait_for_copies`. Before sm_80 it is a plain copy.
+FASTTTS_DEVICE void copy_async(float* shared, const float* global) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to),
+               "l"(__cvta_generic_to_global(global))
+               : "memory");
+#else
+  *shared = *global;
+#endif
+}
+
+FASTTTS_DEVICE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+FASTTTS_DEVICE int popcount(std::uint32_t bits) { return __popc(bits); }
+FASTTTS_DEVICE int leading_zeros(std::uint32_t bits) { return __clz(static_cast<int>(bits)); }
+
+/// Within 2 units in the last place, and without the subroutine call of the IEEE square root.
+FASTTTS_DEVICE float approximate_sqrt(float value) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+FASTTTS_DEVICE void sincospi(float half_turns, float* sine, float* cosine) {
+  sincospif(half_turns, sine, cosine);
+}
+
+FASTTTS_DEVICE float to_float(float value) { return value; }
+FASTTTS_DEVICE float to_float(std::int16_t value) { return value; }
+FASTTTS_DEVICE float to_float(Float16 value) { return __half2float(__ushort_as_half(value.bits)); }
+FASTTTS_DEVICE float to_float(BFloat16 value) {
+  return __uint_as_float(unsigned{value.bits} << 16);
+}
+
+/// Rounds to nearest, ties to even.
+template <class T>
+FASTTTS_DEVICE T from_float(float value) {
+  T result;
+  if constexpr (std::is_same_v<T, Float16>) {
+    result.bits = __half_as_ushort(__float2half_rn(value));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    result.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value));
+  } else {
+    result = value;
+  }
+  return result;
+}
+
+}  // namespace fasttts::simt

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fasttts/core/workspace.hpp"
+
+namespace fasttts::detail {
+
+/// The widest vector that any target uses, in floats. Workspaces are sized for it, so that their
+/// size does not depend on the machine.
+inline constexpr int max_lanes = 16;
+
+/// One worker's share of a workspace is a `Scratch`, whose constructor takes its arrays from a
+/// `Carver` given the same `sizes`.
+template <class Scratch, class Sizes>
+std::int64_t scratch_bytes(const Sizes& sizes) {
+  Carver measure;
+  [[maybe_unused]] const Scratch unplaced(measure, sizes);
+  return measure.bytes();
+}
+
+template <class Scratch, class Sizes>
+Scratch scratch_of(int worker, std::byte* workspace, const Sizes& sizes) {
+  Carver carver(workspace + worker * scratch_bytes<Scratch>(sizes));
+  return Scratch(carver, sizes);
+}
+
+}  // namespace fasttts::detail

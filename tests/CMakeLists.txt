@@ -1,0 +1,51 @@
+option(FASTTTS_EMULATOR "Run the kernels on the emulator in the tests" ON)
+
+# These run on every SIMD target, on the emulator and on a GPU.
+set(bodies
+  alignment/dense_path_test.cpp
+  alignment/faults_test.cpp
+  alignment/search_test.cpp
+  spectrogram/faults_test.cpp
+  spectrogram/mel_test.cpp)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# The tests' own code takes longer to optimise than to run.
+target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+# fasttts_add_test(<name> <program> [doctest options...] LABELS ... ENVIRONMENT ...)
+function(fasttts_add_test name program)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${program} ${arg_UNPARSED_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES
+    LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77 TIMEOUT 1800)
+endfunction()
+
+fasttts_add_program(test_cpu
+  SOURCES ${bodies} core/core_test.cpp core/thread_pool_test.cpp support/main_cpu.cpp
+  LINK FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
+  NEEDS doctest eigen highway)
+target_include_directories(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
+fasttts_add_test(cpu test_cpu --test-suite-exclude=slow,fork LABELS cpu)
+fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
+fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
+
+if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
+  fasttts_add_program(cuda_test_bodies OBJECTS SOURCES ${bodies} LINK test_support NEEDS doctest eigen)
+  target_compile_definitions(cuda_test_bodies PUBLIC FASTTTS_TEST_CUDA)
+endif()
+
+if(FASTTTS_EMULATOR)
+  add_subdirectory(emulator)
+endif()
+
+if(FASTTTS_WITH_CUDA)
+  fasttts_add_program(test_gpu
+    SOURCES simt/primitives_test.cu support/main_cuda.cpp
+    LINK cuda_test_bodies FastTTS::cuda CUDA::cudart_static)
+  target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+  fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
+  fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* LABELS gpu)
+  set_tests_properties(gpu PROPERTIES DEPENDS gpu.primitives)
+endif()

@@ -1,0 +1,24 @@
+# The shipped kernels and launchers, compiled as host C++. The emulator's include folder comes
+# first, so that its cuda_runtime.h and simt/primitives.cuh are the ones found.
+set(cuda_sources ${fasttts_kernel_sources} ../simt/primitives_test.cu)
+set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+
+fasttts_add_program(emulated_cuda OBJECTS
+  SOURCES ${fasttts_kernel_sources} access.cpp fiber.cpp host.cpp launch.cpp memory.cpp races.cpp
+          scheduler.cpp streams.cpp traffic.cpp transfers.cpp
+  NEEDS boost_context)
+target_include_directories(emulated_cuda PUBLIC include ${PROJECT_SOURCE_DIR}/kernels ..)
+target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
+
+fasttts_add_program(test_emulator
+  SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ../simt/primitives_test.cu
+          ../alignment/counts_test.cpp ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
+  LINK emulated_cuda cuda_test_bodies)
+
+foreach(sm IN ITEMS 75 80 86 90)
+  fasttts_add_test(emulator.sm_${sm} test_emulator --test-suite-exclude=slow,counts
+                   LABELS emulator ENVIRONMENT FASTTTS_TEST_SM=${sm})
+  fasttts_add_test(emulator.sm_${sm}.counts test_emulator --test-suite=counts
+                   LABELS counts ENVIRONMENT FASTTTS_TEST_SM=${sm})
+endforeach()
+fasttts_add_test(emulator.slow test_emulator --test-suite=slow LABELS slow)

@@ -1,0 +1,25 @@
+// The state that the emulated runtime's calls share.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <string>
+
+#include "emulator/emulator.hpp"
+
+namespace emulator {
+
+inline constexpr int device_count = 2;
+
+int current_device();
+
+/// The live `Recording`, or null.
+Recording* recording();
+
+/// The innermost open NVTX range, or "".
+std::string nvtx_range();
+
+/// Returns `error`, and keeps `why` for cudaGetErrorString.
+cudaError_t refuse(cudaError_t error, std::string why);
+
+}  // namespace emulator

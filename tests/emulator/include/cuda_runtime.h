@@ -1,0 +1,98 @@
+// The part of the CUDA runtime that FastTTS and its tests use, served by the emulator.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <typeinfo>
+
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorMemoryAllocation,
+  cudaErrorInvalidConfiguration,
+  cudaErrorInsufficientDriver,
+  cudaErrorNoDevice,
+  cudaErrorLaunchFailure,
+};
+
+enum cudaDeviceAttr {
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+  cudaDevAttrReservedSharedMemoryPerBlock,
+};
+
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaMemcpyKind { cudaMemcpyDefault };
+inline constexpr unsigned cudaStreamNonBlocking = 1;
+
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
+
+struct cudaDeviceProp {
+  char name[256];
+};
+
+struct dim3 {
+  unsigned x;
+  explicit dim3(unsigned count) : x(count) {}
+};
+
+/// The text says what the emulator caught, and where.
+const char* cudaGetErrorString(cudaError_t error);
+cudaError_t cudaGetLastError();
+
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+cudaError_t cudaDeviceSynchronize();
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes);
+cudaError_t cudaFree(void* memory);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags = 0);
+cudaError_t cudaEventCreate(cudaEvent_t* event);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+
+namespace emulator {
+
+struct Launch {
+  const std::type_info* kernel;
+  std::function<void()> body;
+  int max_threads;
+  unsigned blocks;
+  unsigned threads;
+  std::size_t shared_bytes;
+};
+
+cudaError_t enqueue(Launch launch, cudaStream_t stream);
+cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes);
+
+}  // namespace emulator
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(void (* /*entry*/)(Kernel), cudaFuncAttribute /*attribute*/,
+                                 int bytes) {
+  return emulator::allow_shared_bytes(typeid(Kernel), bytes);
+}
+
+template <class Kernel>
+cudaError_t cudaLaunchKernel(void (*entry)(Kernel), dim3 grid, dim3 block, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream) {
+  static_assert(sizeof(Kernel) <= 4096, "kernel arguments are limited to 4 KiB");
+  const auto body = [entry, kernel = *static_cast<const Kernel*>(arguments[0])] { entry(kernel); };
+  return emulator::enqueue(
+      {&typeid(Kernel), body, Kernel::max_threads, grid.x, block.x, shared_bytes}, stream);
+}

@@ -1,0 +1,46 @@
+// Device memory. Its addresses lie in a range that the host cannot touch, and the bytes are kept
+// elsewhere. So the host, or a kernel that goes around `simt::load`, dies at its first access.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "emulator/races.hpp"
+
+namespace emulator {
+
+/// Fills with 0x7fff, which is NaN in every floating type and a huge integer.
+void poison(std::byte* bytes, std::size_t count);
+
+struct Allocation {
+  std::byte* address;
+  int device;
+  std::vector<std::byte> bytes;
+  History history;
+
+  Allocation(std::byte* start, std::size_t size, int owner);
+
+  std::size_t offset_of(const void* at) const {
+    return reinterpret_cast<std::uintptr_t>(at) - reinterpret_cast<std::uintptr_t>(address);
+  }
+
+  bool contains(const void* at, std::size_t count) const {
+    return offset_of(at) <= bytes.size() && count <= bytes.size() - offset_of(at);
+  }
+};
+
+bool is_device_address(const void* address);
+bool is_shared_address(const void* address);
+
+/// Where every block's shared memory starts.
+std::byte* shared_window();
+
+/// Addresses are never used twice, so a use after free is always caught. Null if out of memory.
+void* allocate(std::size_t bytes, int device);
+bool release(const void* address);
+
+/// The allocation that holds all of [address, address + bytes), or null.
+Allocation* find_allocation(const void* address, std::size_t bytes);
+
+}  // namespace emulator

@@ -1,0 +1,122 @@
+// The emulator's launch limits, streams and counters.
+#include "emulator/emulator.hpp"
+#include "simt/kernel.hpp"
+
+namespace test {
+namespace {
+
+using simt::load;
+using simt::thread_index;
+
+struct Nothing {
+  static constexpr int max_threads = 128;
+  static constexpr int min_blocks = 1;
+
+  void operator()() const {}
+};
+
+cudaError_t launch_without_opt_in(std::size_t shared_bytes) {
+  Nothing kernel;
+  void* arguments[] = {&kernel};
+  return cudaLaunchKernel(simt::entry<Nothing>, dim3(1), dim3(32), arguments, shared_bytes,
+                          nullptr);
+}
+
+TEST_CASE("emulator: enforces launch limits") {
+  CHECK_ERROR(simt::launch("test", where(), {0, 32}, Nothing{}), "a grid of 0 blocks");
+  CHECK_ERROR(simt::launch("test", where(), {1LL << 31, 32}, Nothing{}), "a grid of 2147483648");
+  CHECK_ERROR(simt::launch("test", where(), {1, 160}, Nothing{}), "launch bounds of 128");
+  const int too_much = emulator::model().shared_bytes_per_block + 1;
+  CHECK_ERROR(simt::launch("test", where(), {1, 32, too_much}, Nothing{}), "shared bytes");
+}
+
+TEST_CASE("emulator: the shared-memory opt-in and allocations belong to one device") {
+  const fasttts::Array<int, 1, Space> on_first({1});
+  CHECK(launch_without_opt_in(48 << 10) == cudaSuccess);
+  simt::launch("test", where(), {1, 32, 60 << 10}, Nothing{});
+  CHECK(launch_without_opt_in(60 << 10) == cudaSuccess);
+
+  REQUIRE(cudaSetDevice(1) == cudaSuccess);
+  CHECK(launch_without_opt_in(60 << 10) == cudaErrorInvalidConfiguration);
+  const int* far = on_first.view().data();
+  CHECK_ERROR(run_kernel([=](int*) { load(far); }, {1, 1}, std::vector{0}), "another device");
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
+}
+
+TEST_CASE("emulator: a missing stream wait gives a wrong answer") {
+  for (const bool waits : {true, false}) {
+    fasttts::Cuda producer;
+    cudaEvent_t ready = nullptr;
+    cudaStreamCreateWithFlags(&producer.stream, cudaStreamNonBlocking);
+    cudaEventCreate(&ready);
+
+    fasttts::Array<int, 1, Space> cell({1});
+    const auto produce = [](int* data) { simt::store(data, 42); };
+    simt::launch("test", producer, {1, 1},
+                 SmallKernel<decltype(produce), int>{produce, cell.view().data()});
+    cudaEventRecord(ready, producer.stream);
+    if (waits) cudaStreamWaitEvent(where().stream, ready);
+
+    int seen = 0;
+    fasttts::copy(where(), cell.view(), fasttts::HostView<int, 1>(&seen, {1}));
+    CHECK(seen == 0);
+    fasttts::synchronize(where());
+    CHECK((seen == 42) == waits);
+    cudaEventDestroy(ready);
+    cudaStreamDestroy(producer.stream);
+  }
+}
+
+TEST_CASE("emulator: counts allocations, copies, launches and host waits") {
+  emulator::Recording recording;
+  run_kernel([](int*) {}, {1, 1}, std::vector{0});
+  CHECK(recording.allocations == 1);
+  CHECK(recording.copies == 2);
+  CHECK(recording.launches.size() == 1);
+  CHECK(recording.host_waits == 2);  // cudaFree waits too.
+}
+
+template <class Body>
+emulator::LaunchReport one_warp(Body body) {
+  emulator::Recording recording;
+  run_kernel(body, {1, 32, 8192}, std::vector<float>(2048));
+  return recording.launches.at(0);
+}
+
+TEST_CASE("emulator: counts sectors") {
+  const auto sectors = [](int offset, int stride) {
+    return one_warp([=](float* data) { load(data + offset + stride * thread_index()); }).sectors;
+  };
+  CHECK(sectors(0, 0) == 1);
+  CHECK(sectors(0, 1) == 4);
+  CHECK(sectors(1, 1) == 5);
+  CHECK(sectors(0, 8) == 32);
+  const auto twice = [](float* data) {
+    for (int pass = 0; pass < 2; ++pass) load(data + thread_index());
+  };
+  CHECK(one_warp(twice).sectors == 8);
+}
+
+template <int width>
+std::int64_t conflicts(int stride) {
+  const auto body = [=](float*) {
+    load(simt::as_pack<width>(shared<float>() + stride * thread_index()));
+  };
+  return one_warp(body).conflicts_in("runtime_test.cpp");
+}
+
+TEST_CASE("emulator: counts bank conflicts") {
+  CHECK(conflicts<1>(0) == 0);
+  CHECK(conflicts<1>(1) == 0);
+  CHECK(conflicts<1>(2) == 1);
+  CHECK(conflicts<1>(32) == 31);
+  CHECK(conflicts<1>(33) == 0);
+  CHECK(conflicts<2>(2) == 0);
+  CHECK(conflicts<2>(4) == 2);
+  CHECK(conflicts<4>(4) == 0);
+  CHECK(conflicts<4>(32) == 28);
+  CHECK(conflicts<4>(36) == 0);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,109 @@
+// A batch of clips, and the means to transform it and to check the result.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "reference/mel.hpp"
+#include "support/backend.hpp"
+
+namespace test {
+
+using fasttts::MelOptions;
+using fasttts::Status;
+
+template <class Sample>
+struct AudioBatch {
+  static constexpr float full_scale = std::is_integral_v<Sample> ? 32768 : 1;
+
+  fasttts::MelPlan<Space> plan;
+  Tensor<Sample, 2> audio;
+  Tensor<std::int64_t, 1> lengths;
+  Tensor<float, 3> mel;
+  Tensor<std::int32_t, 1> frame_lengths;
+  Tensor<Status, 1> status;
+
+  /// Every sample starts as NaN, where its type has one.
+  AudioBatch(const MelOptions& options, int samples, const std::vector<std::int64_t>& clip_lengths,
+             Layout audio_layout = Layout::dense, Layout mel_layout = Layout::dense,
+             int spare_frames = 0)
+      : plan(where(), options),
+        audio({static_cast<int>(clip_lengths.size()), samples}, audio_layout),
+        lengths(decltype(lengths)::of(clip_lengths)),
+        mel({size(), options.n_mels, plan.frames(samples) + spare_frames}, mel_layout),
+        frame_lengths(Shape<1>{size()}),
+        status(Shape<1>{size()}) {}
+
+  int size() const { return static_cast<int>(audio.extent(0)); }
+
+  template <class Value>
+  void fill(int item, Value value) {
+    const auto clip = audio.view()[item];
+    for (int n = 0; n < lengths(item); ++n) clip(n) = static_cast<Sample>(value(n) * full_scale);
+  }
+
+  /// A chirp over noise, so that no two frames or bands are alike.
+  void fill(Random& random) {
+    for (int item = 0; item < size(); ++item) {
+      const float sweep = random.real(1e-5F, 1e-4F);
+      fill(item, [&](int n) {
+        return 0.5F * static_cast<float>(std::sin(1.0 * sweep * n * n)) +
+               random.real(-0.05F, 0.05F);
+      });
+    }
+  }
+
+  /// `around` is given the call to make, so that it can watch it.
+  template <class Around>
+  void transform(Around around) {
+    Mirror in(audio);
+    Mirror in_lengths(lengths);
+    Mirror out(mel);
+    Mirror out_lengths(frame_lengths);
+    Mirror out_status(status);
+    Scratch workspace(fasttts::mel_workspace_bytes(where(), plan, audio.shape()));
+    around([&] {
+      fasttts::mel_spectrogram(where(), plan, in.view(), in_lengths.view(),
+                               {out.view(), out_lengths.view(), out_status.view()},
+                               workspace.view());
+    });
+    out.copy_back();
+    out_lengths.copy_back();
+    out_status.copy_back();
+  }
+
+  void transform() {
+    transform([](auto call) { call(); });
+  }
+
+  /// One item's output, padding included.
+  Eigen::ArrayXXd result(int item) {
+    const auto cells = mel.view()[item];
+    return Eigen::ArrayXXd::NullaryExpr(
+        cells.extent(0), cells.extent(1),
+        [&](Eigen::Index band, Eigen::Index frame) { return double{cells(band, frame)}; });
+  }
+
+  void expect(int item, const reference::MelSettings& settings) {
+    INFO("item ", item, ": ", lengths(item), " samples");
+    std::vector<double> clip(lengths(item));
+    for (int n = 0; n < lengths(item); ++n)
+      clip[n] = static_cast<float>(audio(item, n)) / full_scale;
+    const Eigen::ArrayXXd expected = reference::log_mel(clip, settings);
+    const Eigen::ArrayXXd actual = result(item);
+
+    REQUIRE(frame_lengths(item) == expected.cols());
+    CHECK(status(item) == (expected.cols() > 0 ? Status::ok : Status::empty));
+    CHECK((actual.rightCols(actual.cols() - expected.cols()) == 0).all());
+    if (expected.cols() == 0) return;
+    const Eigen::ArrayXXd error = (actual.leftCols(expected.cols()) - expected).abs();
+    CHECK(error.maxCoeff<Eigen::PropagateNaN>() <= 2e-3);
+    CHECK(error.mean() <= 1e-5);
+  }
+
+  void expect(const reference::MelSettings& settings) {
+    for (int item = 0; item < size(); ++item) expect(item, settings);
+  }
+};
+
+}  // namespace test

@@ -1,0 +1,61 @@
+// What the spectrogram costs a GPU, as far as counting can tell.
+#include "support/counts.hpp"
+#include "spectrogram/batch.hpp"
+
+namespace test {
+namespace {
+
+/// The floor reads each sample of each clip once, and writes each output once.
+template <class Sample>
+void count_mel(const char* name, int samples, const std::vector<std::int64_t>& lengths,
+               Layout layout) {
+  Random random(0);
+  AudioBatch<Sample> batch(MelOptions::recipe("vits"), samples, lengths, Layout::dense, layout);
+  batch.fill(random);
+  emulator::LaunchReport report;
+  batch.transform(OneLaunch(report));
+  batch.expect(batch.size() - 1, reference::vits);
+
+  auto floor = static_cast<double>(batch.mel.view().size() * sizeof(float));
+  for (const std::int64_t length : lengths) floor += static_cast<double>(length * sizeof(Sample));
+  const double traffic = static_cast<double>(report.global_bytes()) / floor;
+  MESSAGE(std::string(name), ": traffic is ", traffic, " times the floor");
+  CHECK(traffic <= 1.5);
+  CHECK(report.conflicts_in("fft.cuh") == 0);
+  CHECK(report.nvtx_range == "fasttts::mel_spectrogram");
+  CHECK(ran(report, "LogMel<1024>"));
+  for (auto [site, count] : report.bank_conflicts) MESSAGE(site, " ", count);
+}
+
+TEST_CASE("mel: counts for 32 clips of 6 s" * doctest::test_suite("counts")) {
+  const std::vector<std::int64_t> lengths(32, 132300);
+  count_mel<float>("float to [B,mels,F]", 132300, lengths, Layout::dense);
+  count_mel<std::int16_t>("int16 to [B,F,mels]", 132300, lengths, Layout::transposed);
+}
+
+TEST_CASE("mel: counts, ragged at 1001 frames" * doctest::test_suite("counts")) {
+  Random random(0);
+  constexpr int samples = 1001 * 256 + 1;
+  std::vector<std::int64_t> lengths(16, samples);
+  for (int item = 1; item < 16; ++item) lengths[item] = random.integer(samples * 6 / 10, samples);
+  count_mel<float>("ragged float to [B,mels,F]", samples, lengths, Layout::dense);
+}
+
+TEST_CASE("mel: the FFT has no bank conflicts at any size") {
+  for (int n_fft = 32; n_fft <= 4096; n_fft *= 2) {
+    CAPTURE(n_fft);
+    MelOptions options;
+    options.n_fft = n_fft;
+    options.hop_length = n_fft / 4;
+    Random random(0);
+    AudioBatch<float> batch(options, 16 * n_fft, {std::int64_t{16} * n_fft});
+    batch.fill(random);
+    emulator::LaunchReport report;
+    batch.transform(OneLaunch(report));
+    CHECK(ran(report, "LogMel<" + std::to_string(n_fft) + ">"));
+    CHECK(report.conflicts_in("fft.cuh") == 0);
+  }
+}
+
+}  // namespace
+}  // namespace test
