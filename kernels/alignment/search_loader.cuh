@@ -39,13 +39,11 @@ struct Square {
       carries_total = frame >= band.frames;
     }
     const auto filler = simt::from_float<Score>(carries_total ? 0 : minus_infinity);
-    // Stepping in bytes saves two address instructions on each load.
-    const auto* cell = reinterpret_cast<const std::byte*>(scores.address(frame, token));
-    const std::int64_t stride =
-        scores.stride(lanes == Lanes::along_tokens ? 0 : 1) * std::int64_t{sizeof(Score)};
+    const Score* cell = scores.address(frame, token);
+    const std::int64_t stride = scores.stride(lanes == Lanes::along_tokens ? 0 : 1);
     FASTTTS_UNROLL
     for (int i = 0; i < simt::warp_size; ++i, cell += stride) {
-      cells[i] = (inside >> i & 1) != 0 ? simt::load(reinterpret_cast<const Score*>(cell)) : filler;
+      cells[i] = (inside >> i & 1) != 0 ? simt::load(cell) : filler;
     }
   }
 

@@ -22,7 +22,9 @@ void count_search(const char* name, Item extents, const std::vector<Item>& items
   }
   const double traffic = static_cast<double>(report.global_bytes()) / floor;
   MESSAGE(std::string(name), ": traffic is ", traffic, " times the floor");
-  CHECK(traffic <= 1.25);
+  // Where rows of halves start at odd addresses, a warp's 64 bytes lie on three sectors, not two.
+  const double misalignment = sizeof(Score) == 2 && extents.tokens % 2 == 1 ? 1.5 : 1;
+  CHECK(traffic <= 1.25 * misalignment);
   CHECK(report.conflicts_in("") == 0);
   CHECK(report.nvtx_range == "fasttts::align");
   CHECK(ran(report, "search_kernel::Search<"));

@@ -24,7 +24,6 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   CHECK(report.conflicts_in("fft.cuh") == 0);
   CHECK(report.nvtx_range == "fasttts::mel_spectrogram");
   CHECK(ran(report, "LogMel<1024>"));
-  for (auto [site, count] : report.bank_conflicts) MESSAGE(site, " ", count);
 }
 
 TEST_CASE("mel: counts for 32 clips of 6 s" * doctest::test_suite("counts")) {

@@ -41,7 +41,8 @@ TEST_CASE("mel: random options at every FFT size") {
     const int n_fft = options.n_fft = 32 << (seed % 8);
     options.sample_rate = random.integer(8000, 48000);
     options.win_length = seed % 3 == 0 ? n_fft : random.integer(n_fft / 2, n_fft);
-    options.hop_length = seed < 8 ? n_fft : random.integer(1, seed % 5 == 0 ? 4 : n_fft / 2);
+    options.hop_length =
+        seed < 8 ? n_fft : n_fft / 128 + random.integer(1, seed % 5 == 0 ? 4 : n_fft / 2);
     options.n_mels = seed < 8 ? 512 : random.integer(1, 130);
     options.f_min = seed % 2 == 0 ? 0 : random.integer(0, 500);
     options.f_max = seed % 3 == 1 ? random.integer(2000, 4000) : options.sample_rate / 2.0;
@@ -51,8 +52,10 @@ TEST_CASE("mel: random options at every FFT size") {
     const int pad = options.padding == fasttts::Padding::centre ? n_fft / 2 : (n_fft - hop) / 2;
     INFO("seed ", seed, ": n_fft ", n_fft, ", hop ", hop, ", mels ", options.n_mels);
 
-    const int samples = hop * random.integer(20, 80) + random.integer(0, hop);
-    AudioBatch<float> batch(options, samples, {samples, random.integer(1, samples)},
+    // Clips outlast their padding. A short one repeats, and between the lines of its spectrum
+    // there is only rounding error to compare.
+    const int samples = n_fft + hop * random.integer(20, 80) + random.integer(0, hop);
+    AudioBatch<float> batch(options, samples, {samples, random.integer(n_fft / 2, samples)},
                             random.layout(), random.layout());
     for (int item = 0; item < 2; ++item) batch.fill(item, [&](int) { return random.real(-1, 1); });
     batch.transform();
