@@ -1,0 +1,58 @@
+#include <benchmark/benchmark.h>
+
+#include <cstdio>
+#include <cub/device/device_reduce.cuh>
+#include <stdexcept>
+
+#include "native/machine.hpp"
+
+namespace bench {
+namespace {
+
+void check(cudaError_t result) {
+  if (result != cudaSuccess) throw std::runtime_error(cudaGetErrorString(result));
+}
+
+/// Several times any GPU's L2 cache. Clearing it also keeps the GPU busy while the host queues the
+/// work, so that the time holds no launch latency.
+fasttts::DeviceView<std::byte, 1> spare_memory() {
+  static fasttts::Array<std::byte, 1, fasttts::Device> memory({512 << 20});
+  return memory.view();
+}
+
+}  // namespace
+
+double seconds(const std::function<void()>& work) {
+  cudaEvent_t start = nullptr;
+  cudaEvent_t stop = nullptr;
+  check(cudaEventCreate(&start));
+  check(cudaEventCreate(&stop));
+  check(cudaMemsetAsync(spare_memory().data(), 0, spare_memory().size(), where.stream));
+  check(cudaEventRecord(start, where.stream));
+  work();
+  check(cudaEventRecord(stop, where.stream));
+  check(cudaEventSynchronize(stop));
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, start, stop));
+  check(cudaEventDestroy(start));
+  check(cudaEventDestroy(stop));
+  return milliseconds / 1e3;
+}
+
+void sum(fasttts::DeviceView<const float, 1> values, fasttts::DeviceView<float, 1> total) {
+  auto bytes = static_cast<std::size_t>(spare_memory().size());
+  check(cub::DeviceReduce::Sum(spare_memory().data(), bytes, values.data(), total.data(),
+                               static_cast<int>(values.size()), where.stream));
+}
+
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  if (fasttts::cuda_device_count() == 0) {
+    std::puts("This machine has no GPU.");
+    return 77;
+  }
+  benchmark::Initialize(&argc, argv);
+  benchmark::AddCustomContext("FastTTS", fasttts::cuda_device_name());
+  benchmark::RunSpecifiedBenchmarks();
+}
