@@ -1,39 +1,47 @@
-// The types that the CPU search shares between its SIMD targets.
+// What the CPU search shares between its SIMD targets.
 #pragma once
 
 #include <cstdint>
 #include <variant>
 
 #include "core/scratch.hpp"
+#include "fasttts/alignment/search_problem.hpp"
 #include "fasttts/core/half.hpp"
 #include "fasttts/core/view.hpp"
 
 namespace fasttts::detail {
 
-inline constexpr int tile_frames = 32;
-
 using ItemScores =
     std::variant<HostView<const float, 2>, HostView<const Float16, 2>, HostView<const BFloat16, 2>>;
 
-struct ItemPath {
-  HostView<std::int32_t, 1> durations;
-  HostView<std::int32_t, 1> frame_tokens;
-};
-
 struct SearchScratch {
-  float* totals;                        ///< [T]: the current row of Q
-  HostView<float, 2> tile;              ///< [tile_frames, T]: transposed scores
+  float* totals;                        ///< [T]: a row of Q
+  float* edge;                          ///< [F]: a column of Q
   HostView<std::uint8_t, 2> decisions;  ///< [F, T/8]: whether a cell's best path moved into it
 
   SearchScratch(Carver& carver, const Shape<3>& shape) {
+    constexpr int widest_strip = 4 * max_lanes;
     const std::int64_t frames = shape[1];
-    const std::int64_t tokens = round_up(shape[2], max_lanes);
-    // An odd number of cache lines, so that the rows of a column do not share a cache set.
-    const std::int64_t pitch = tokens | max_lanes;
+    const std::int64_t tokens = round_up(shape[2], widest_strip);
     totals = carver.take<float>(tokens);
-    tile = {carver.take<float>(tile_frames * pitch), {tile_frames, pitch}};
+    edge = carver.take<float>(frames);
     decisions = {carver.take<std::uint8_t>(frames * tokens / 8), {frames, tokens / 8}};
   }
 };
+
+/// Writes the path of an item whose status is `ok`.
+inline void walk_back(Band band, HostView<const std::uint8_t, 2> decisions,
+                      HostView<std::int32_t, 1> durations, HostView<std::int32_t, 1> frame_tokens) {
+  auto token = static_cast<unsigned>(band.tokens - 1);
+  int token_end = band.frames;
+  for (int frame = band.frames - 1; frame >= 0; --frame) {
+    // Branch-free: where tokens begin is what a branch predictor cannot guess.
+    const unsigned moved = (decisions.address(frame, 0)[token / 8] >> (token % 8)) & 1U;
+    frame_tokens(frame) = static_cast<int>(token);
+    durations(token) = token_end - frame;
+    token_end = moved != 0 ? frame : token_end;
+    token -= moved;
+  }
+}
 
 }  // namespace fasttts::detail

@@ -63,16 +63,40 @@ HWY_INLINE Vector load_floats(const Float16* from) {
 
 /// Up to `count` elements, `stride` apart, and then zeros. It reads nothing else.
 template <class T>
-HWY_INLINE Vector load_floats(const T* from, std::int64_t stride, int count) {
+HWY_INLINE Vector load_floats(const T* from, std::int64_t stride, std::int64_t count) {
   if (HWY_LIKELY(stride == 1 && count >= lanes)) return load_floats(from);
   T gathered[lanes] = {};
-  for (int lane = 0; lane < std::min(count, lanes); ++lane) gathered[lane] = from[lane * stride];
+  for (int lane = 0; lane < lanes && lane < count; ++lane) gathered[lane] = from[lane * stride];
   return load_floats(gathered);
+}
+
+/// Prefetches `origin[offset]`, which need not exist.
+template <class T>
+HWY_INLINE void prefetch(const T* origin, std::int64_t offset) {
+  __builtin_prefetch(bit_cast<const void*>(bit_cast<std::uintptr_t>(origin) + offset * sizeof(T)));
 }
 
 /// Transposes a square of floats. Each round moves one bit from the column index to the row index.
 HWY_INLINE void transpose([[maybe_unused]] Vector (&rows)[lanes]) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX2
+  // AVX2 shuffles are cheap only within a 128-bit half, so only the last round leaves it.
+  Vector next[lanes];
+  for (std::size_t row = 0; row < lanes; row += 4) {
+    const Vector* in = rows + row;
+    const Vector low[] = {hn::InterleaveLower(floats, in[0], in[2]),
+                          hn::InterleaveLower(floats, in[1], in[3])};
+    const Vector high[] = {hn::InterleaveUpper(floats, in[0], in[2]),
+                           hn::InterleaveUpper(floats, in[1], in[3])};
+    next[row] = hn::InterleaveLower(floats, low[0], low[1]);
+    next[row + 1] = hn::InterleaveUpper(floats, low[0], low[1]);
+    next[row + 2] = hn::InterleaveLower(floats, high[0], high[1]);
+    next[row + 3] = hn::InterleaveUpper(floats, high[0], high[1]);
+  }
+  for (int row = 0; row < 4; ++row) {
+    rows[row] = hn::ConcatLowerLower(floats, next[row + 4], next[row]);
+    rows[row + 4] = hn::ConcatUpperUpper(floats, next[row + 4], next[row]);
+  }
+#elif HWY_TARGET != HWY_SCALAR
 #pragma GCC unroll 4
   for (int round = 1; round < lanes; round *= 2) {
     Vector next[lanes];
