@@ -21,7 +21,7 @@ namespace fasttts::detail::HWY_NAMESPACE {
 
 inline constexpr int strip_vectors = lanes >= 4 ? 4 : 8;
 inline constexpr int strip_tokens = strip_vectors * lanes;
-inline constexpr int tile_frames = 32;
+inline constexpr int tile_frames = 16;
 
 /// Transposes `lanes` tokens of `lanes` frames into `to`, whose rows are a strip wide.
 template <class Score>
