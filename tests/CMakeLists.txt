@@ -1,4 +1,6 @@
 option(FASTTTS_EMULATOR "Run the kernels on the emulator in the tests" ON)
+set(FASTTTS_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared/data CACHE PATH
+    "A folder with ljspeech/metadata.csv, for the tests on real speech")
 
 # These run on every SIMD target, on the emulator and on a GPU.
 set(bodies
@@ -18,6 +20,12 @@ target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 function(fasttts_add_test name program)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${program} ${arg_UNPARSED_ARGUMENTS})
+  if("data" IN_LIST arg_LABELS)
+    list(APPEND arg_ENVIRONMENT FASTTTS_TEST_DATA=${FASTTTS_TEST_DATA})
+    if(NOT EXISTS ${FASTTTS_TEST_DATA}/ljspeech/metadata.csv)
+      set_tests_properties(${name} PROPERTIES DISABLED ON)
+    endif()
+  endif()
   set_tests_properties(${name} PROPERTIES
     LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77 TIMEOUT 1800)
 endfunction()
@@ -32,7 +40,9 @@ fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
 fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
 
 if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
-  fasttts_add_program(cuda_test_bodies OBJECTS SOURCES ${bodies} LINK test_support NEEDS doctest eigen)
+  fasttts_add_program(cuda_test_bodies OBJECTS
+    SOURCES ${bodies} examples/aligner_cuda_test.cpp
+    LINK test_support forced_aligner_parts FastTTS::cpu NEEDS doctest eigen)
   target_compile_definitions(cuda_test_bodies PUBLIC FASTTTS_TEST_CUDA)
 endif()
 
@@ -43,9 +53,13 @@ endif()
 if(FASTTTS_WITH_CUDA)
   fasttts_add_program(test_gpu
     SOURCES simt/primitives_test.cu support/main_cuda.cpp
-    LINK cuda_test_bodies FastTTS::cuda CUDA::cudart_static)
+    LINK cuda_test_bodies forced_aligner_parts FastTTS::cuda CUDA::cudart_static)
   target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
   fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
-  fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* LABELS gpu)
+  fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)
+  fasttts_add_test(gpu.data test_gpu --test-suite=data LABELS data)
   set_tests_properties(gpu PROPERTIES DEPENDS gpu.primitives)
 endif()
+
+add_subdirectory(examples)
+add_subdirectory(package)

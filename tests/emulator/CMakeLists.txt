@@ -13,12 +13,13 @@ target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
 fasttts_add_program(test_emulator
   SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ../simt/primitives_test.cu
           ../alignment/counts_test.cpp ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
-  LINK emulated_cuda cuda_test_bodies)
+  LINK emulated_cuda cuda_test_bodies forced_aligner_parts)
 
 foreach(sm IN ITEMS 75 80 86 90)
-  fasttts_add_test(emulator.sm_${sm} test_emulator --test-suite-exclude=slow,counts
+  fasttts_add_test(emulator.sm_${sm} test_emulator --test-suite-exclude=slow,counts,data
                    LABELS emulator ENVIRONMENT FASTTTS_TEST_SM=${sm})
   fasttts_add_test(emulator.sm_${sm}.counts test_emulator --test-suite=counts
-                   LABELS counts ENVIRONMENT FASTTTS_TEST_SM=${sm})
+                   LABELS counts.sm_${sm} ENVIRONMENT FASTTTS_TEST_SM=${sm})
 endforeach()
 fasttts_add_test(emulator.slow test_emulator --test-suite=slow LABELS slow)
+fasttts_add_test(emulator.data test_emulator --test-suite=data LABELS data)

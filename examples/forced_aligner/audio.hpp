@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace aligner {
+
+/// Mono samples at `sample_rate`, from any file that libsndfile knows by its content.
+/// Throws the reason if the file is unusable.
+std::vector<float> read_audio(const std::filesystem::path& path);
+
+}  // namespace aligner

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace aligner {
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark. Throws, naming the line, for anything else.
+std::u32string decode(std::string_view bytes);
+
+std::string to_utf8(std::u32string_view text);
+
+/// The text with each run of white space made one space, and with none at its ends.
+std::u32string squeeze_spaces(std::u32string_view text);
+
+/// The sound that spaces and punctuation share.
+inline constexpr char32_t gap = U' ';
+
+/// A character in lower case, or `gap`. An apostrophe is part of its word.
+char32_t sound_of(char32_t character);
+
+}  // namespace aligner

@@ -1,0 +1,14 @@
+fasttts_add_program(test_aligner
+  SOURCES aligner_test.cpp aligner_input_test.cpp
+  LINK forced_aligner_parts FastTTS::cpu test_support NEEDS doctest)
+fasttts_add_test(aligner test_aligner --test-suite-exclude=data LABELS cpu)
+fasttts_add_test(aligner.data test_aligner --test-suite=data LABELS data)
+
+# The programs as users run them. On a machine with no driver, this also shows that a CUDA build
+# loads and runs its CPU paths.
+fasttts_add_test(demo forced_aligner --out ${CMAKE_CURRENT_BINARY_DIR}/demo LABELS demo)
+set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION "Mean boundary error: [01]\\.")
+fasttts_add_test(demo.missing_corpus forced_aligner --corpus absent.csv LABELS demo)
+set_tests_properties(demo.missing_corpus PROPERTIES WILL_FAIL ON)
+fasttts_add_test(quick_start quick_start LABELS demo)
+set_tests_properties(quick_start PROPERTIES PASS_REGULAR_EXPRESSION "^success: 2 1 3")

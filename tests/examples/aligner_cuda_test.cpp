@@ -1,0 +1,43 @@
+// The forced aligner's pipeline on the emulator or a GPU, against the same pipeline on the CPU.
+#include "forced_aligner/corpus.hpp"
+#include "forced_aligner/features.hpp"
+#include "forced_aligner/synthetic.hpp"
+#include "forced_aligner/training.hpp"
+#include "support/backend.hpp"
+#include "support/data.hpp"
+
+namespace aligner {
+namespace {
+
+void compare_pipelines(const std::filesystem::path& list) {
+  const auto run = [&](auto where) {
+    Report report;
+    std::vector<Clip> clips = read_ljspeech(list, report);
+    clips.resize(pictured_clips);
+    clips = load_features(where, clips, report);
+    train(where, clips, 3, report);
+    return clips;
+  };
+  const std::vector<Clip> expected = run(fasttts::Cpu{});
+  const std::vector<Clip> actual = run(test::where());
+  REQUIRE(actual.size() == pictured_clips);
+  for (std::size_t item = 0; item < pictured_clips; ++item) {
+    const Eigen::ArrayXXf error = (actual[item].mel - expected[item].mel).array().abs();
+    CHECK(error.maxCoeff<Eigen::PropagateNaN>() <= 2e-3);
+    CHECK(error.mean() <= 1e-5);
+    CHECK(actual[item].durations == expected[item].durations);
+  }
+}
+
+TEST_CASE("aligner: CUDA matches the CPU on synthetic clips") {
+  const test::TemporaryFolder folder;
+  write_synthetic_corpus(folder / "corpus");
+  compare_pipelines(folder / "corpus/metadata.csv");
+}
+
+TEST_CASE("aligner: CUDA matches the CPU on LJ Speech" * doctest::test_suite("data")) {
+  compare_pipelines(test::data_folder() / "ljspeech/metadata.csv");
+}
+
+}  // namespace
+}  // namespace aligner
