@@ -21,10 +21,14 @@ function(fasttts_export component)
 endfunction()
 
 # A compiled component. It is a shared library that keeps its dependencies to itself, so that a
-# consumer needs neither Highway's headers nor the CUDA toolkit.
+# consumer needs neither Highway's headers nor the CUDA toolkit. In a wheel it is part of the module.
 function(fasttts_add_component component)
   set(target fasttts_${component})
-  add_library(${target} SHARED ${ARGN})
+  if(SKBUILD)
+    add_library(${target} STATIC ${ARGN})
+  else()
+    add_library(${target} SHARED ${ARGN})
+  endif()
   fasttts_set_options(${target})
   fasttts_export(${component})
   target_link_libraries(${target} PUBLIC FastTTS::core)

@@ -18,8 +18,8 @@ void check_cuda(const char* operation, cudaError_t result) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Otherwise the caller's next, unrelated check would find it again.
   const bool no_gpu = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver;
-  fail(operation,
-       no_gpu ? "this machine has no usable GPU: " : "CUDA failed: ", cudaGetErrorString(result));
+  fail<DeviceError>(operation, no_gpu ? "this machine has no usable GPU: " : "CUDA failed: ",
+                    cudaGetErrorString(result));
 }
 
 DeviceLimits device_limits(const char* operation) {
@@ -35,12 +35,14 @@ DeviceLimits device_limits(const char* operation) {
           attribute(cudaDevAttrReservedSharedMemoryPerBlock)};
 }
 
+void set_device(int device) { check_cuda("set_device", cudaSetDevice(device)); }
+
 void* allocate(Device /*space*/, std::int64_t bytes) {
   void* memory = nullptr;
   const cudaError_t result = cudaMalloc(&memory, static_cast<std::size_t>(bytes));
   if (result == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    fail("Array", "the GPU has no room for ", bytes, " bytes");
+    fail<DeviceError>("Array", "the GPU has no room for ", bytes, " bytes");
   }
   check_cuda("Array", result);
   return memory;

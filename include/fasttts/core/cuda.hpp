@@ -30,6 +30,7 @@ void synchronize(Cuda where);
 
 namespace detail {
 
+void set_device(int device);
 void* allocate(Device space, std::int64_t bytes);
 void release(Device space, void* memory) noexcept;
 void copy_bytes(Cuda where, const void* from, void* to, std::int64_t bytes);

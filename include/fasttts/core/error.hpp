@@ -16,13 +16,19 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
-template <class... Parts>
+/// The machine's fault, and not the arguments'. Python raises a different type for it.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class Kind = Error, class... Parts>
 [[noreturn]] void fail(std::string_view operation, const Parts&... parts) {
   std::ostringstream message;
   message.imbue(std::locale::classic());
   message << "fasttts::" << operation << ": ";
   (message << ... << parts);
-  throw Error(message.str());
+  throw Kind(message.str());
 }
 
 }  // namespace detail

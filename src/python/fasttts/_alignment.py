@@ -1,0 +1,108 @@
+"""Monotonic alignment search."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fasttts import _native
+from fasttts._binding import call, define
+from fasttts._checks import REAL, Check
+
+
+class Alignment(NamedTuple):
+    """What `align` finds. All three are int32, on the scores' device."""
+
+    durations: Tensor
+    """[B,T]: the frames of each token; 0 on padding."""
+    frame_tokens: Tensor
+    """[B,F]: the token of each frame; -1 on padding."""
+    status: Tensor
+    """[B]: a `Status`; 0 is success."""
+
+
+def align(
+    scores: Tensor,
+    frame_lengths: Tensor | None = None,
+    token_lengths: Tensor | None = None,
+    *,
+    ties: Literal["stay", "move"] = "stay",
+) -> Alignment:
+    """Gives every frame a token, in order and skipping none, so that the total score is greatest.
+
+    The recurrence is `Q[f,t] = scores[f,t] + max(Q[f-1,t], Q[f-1,t-1])`, in float32, so paths equal
+    those of the Glow-TTS and VITS code exactly. It has no gradient.
+
+    Args:
+        scores: [B,F,T] of float32, float16 or bfloat16, with any strides: pass [B,T,F] as
+            `scores.transpose(1, 2)`. Minus infinity forbids a cell.
+        frame_lengths: [B] of int32 or int64, on the scores' device. None means F for every item.
+        token_lengths: The same, for tokens.
+        ties: What the walk back does on equal totals. Glow-TTS and VITS "stay" on the token, and
+            NeMo and JETS "move".
+
+    An item that cannot be aligned gets a non-zero status, zero durations and token -1 throughout.
+    """
+    check = Check("align")
+    check.tensor("scores", scores, "BFT", REAL)
+    check.lengths("frame_lengths", frame_lengths)
+    check.lengths("token_lengths", token_lengths)
+    check.choice("ties", ties, ("stay", "move"))
+    return Alignment(*_align(scores.detach(), frame_lengths, token_lengths, ties == "move"))
+
+
+def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The one-hot [B,F,T] form of an alignment: 1 where `frame_tokens[b,f] == t`, and else 0.
+
+    Args:
+        frame_tokens: [B,F] of int32, as `align` returns it. A token outside [0,T), such as the -1
+            of padding, gives a frame of zeros.
+        tokens: T.
+        dtype: float32, float16 or bfloat16.
+    """
+    check = Check("dense_path")
+    check.tensor("frame_tokens", frame_tokens, "BF", (torch.int32,))
+    check.count("tokens", tokens)
+    check.choice("dtype", dtype, REAL)
+    path: Tensor = _dense_path(frame_tokens, tokens, dtype)
+    return path
+
+
+def empty_alignment(scores: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
+    batch, frames, tokens = scores.shape
+    return (
+        scores.new_empty((batch, tokens), dtype=torch.int32),
+        scores.new_empty((batch, frames), dtype=torch.int32),
+        scores.new_empty((batch,), dtype=torch.int32),
+    )
+
+
+def run_align(
+    scores: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None, move: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    outputs = empty_alignment(scores)
+    call(_native.align, scores.device, scores, frame_lengths, token_lengths, move, *outputs)
+    return outputs
+
+
+def _empty_path(frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
+    return frame_tokens.new_empty((*frame_tokens.shape, tokens), dtype=dtype)
+
+
+def _run_dense_path(frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
+    path = _empty_path(frame_tokens, tokens, dtype)
+    call(_native.dense_path, path.device, frame_tokens, path)
+    return path
+
+
+_align = define(
+    "align(Tensor scores, Tensor? frame_lengths, Tensor? token_lengths, bool move_on_ties)"
+    " -> (Tensor, Tensor, Tensor)",
+    run_align,
+    empty_alignment,
+)
+_dense_path = define(
+    "dense_path(Tensor frame_tokens, SymInt tokens, ScalarType dtype) -> Tensor",
+    _run_dense_path,
+    _empty_path,
+)

@@ -1,0 +1,54 @@
+"""One small call of every public operation, for the tests that apply to them all."""
+
+import torch
+
+import fasttts
+from fasttts.compat import glow_tts, hifigan, vits
+
+_mel = fasttts.Mel.recipe("hifigan")
+
+
+def _search(scores, frames, tokens):
+    found = fasttts.align(scores.mT, frames, tokens)
+    return *found, fasttts.dense_path(found.frame_tokens, scores.shape[1])
+
+
+def _drop_ins(scores):
+    mask = torch.ones_like(scores)
+    return vits.maximum_path(scores.mT, mask.mT), glow_tts.maximum_path(scores, mask)
+
+
+def _hifigan(audio):
+    return (hifigan.mel_spectrogram(audio, 1024, 80, 22050, 256, 1024, 0, None),)
+
+
+def _lengths(*values):
+    return torch.tensor(values)
+
+
+# name: (the call, its arguments for a size n, whether it has a gradient)
+OPERATIONS = {
+    "align": (
+        _search,
+        lambda n: (torch.randn(2, n, 3 * n), _lengths(3 * n, n), _lengths(n, 2)),
+        False,
+    ),
+    "maximum_path": (_drop_ins, lambda n: (torch.randn(2, n, 3 * n),), False),
+    "mel": (_mel, lambda n: (torch.randn(2, 300 * n), _lengths(300 * n, 700)), True),
+    "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
+}
+
+
+def arguments(name, device, size=7):
+    _, make, differentiable = OPERATIONS[name]
+    tensors = [tensor.to(device) for tensor in make(size)]
+    return [t.requires_grad_(differentiable and t.is_floating_point()) for t in tensors]
+
+
+def results(function, inputs):
+    """The outputs, and then the gradients of their squares."""
+    outputs = list(function(*inputs))
+    losses = [output.square().sum() for output in outputs if output.requires_grad]
+    if losses:
+        outputs += torch.autograd.grad(losses, [t for t in inputs if t.requires_grad])
+    return [output.detach() for output in outputs]
