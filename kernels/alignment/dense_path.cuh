@@ -43,12 +43,14 @@ struct DensePath {
     const int frame = frames_are_contiguous ? inner : outer + simt::lane_index();
     const int token = frame < path.extent(1) ? simt::load(frame_tokens.address(item, frame)) : -1;
     const int count = simt::min(side, static_cast<int>(lines.extent(0)) - outer);
-    for (int line = 0; line < count; ++line) {
+    const bool inside = inner < lines.extent(1);
+    const T zero = simt::from_float<T>(0);
+    const T one = simt::from_float<T>(1);
+    T* cell = lines.address(outer, inner);
+    for (int line = 0; line < count; ++line, cell = simt::advanced(cell, lines.stride(0))) {
       const bool hot =
           frames_are_contiguous ? token == outer + line : simt::shuffle(token, line) == inner;
-      if (inner < lines.extent(1)) {
-        simt::store(lines.address(outer + line, inner), simt::from_float<T>(hot ? 1 : 0));
-      }
+      if (inside) simt::store(cell, hot ? one : zero);
     }
   }
 };

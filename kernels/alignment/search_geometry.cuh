@@ -25,9 +25,10 @@ inline constexpr int group_loaders = group_tokens / simt::warp_size;
 inline constexpr int group_threads = (1 + group_loaders) * simt::warp_size;
 inline constexpr int max_groups = 4;  // One search warp for each scheduler of a multiprocessor
 
-/// The padding lets eight lanes store a float4 each to eight rows without a bank conflict.
-inline constexpr int tile_pitch = group_tokens + 4;
-inline constexpr int tile_floats = tile_frames * tile_pitch;
+/// The padding lets eight lanes store a float4 each to eight rows without a bank conflict. A
+/// group's two tiles lie side by side and share it, which just fits three groups on sm_86.
+inline constexpr int tile_pitch = 2 * group_tokens + 4;
+inline constexpr int group_floats = tile_frames * tile_pitch;
 
 /// Double buffers in shared memory: a tile is filled while the one before it is searched.
 struct Stages {
@@ -35,13 +36,13 @@ struct Stages {
   simt::SharedArray<float> edges;
 
   static Stages place(simt::SharedLayout& layout, std::int64_t groups) {
-    const auto scores = layout.take<float>(groups * 2 * tile_floats);
+    const auto scores = layout.take<float>(groups * group_floats);
     return {scores, layout.take<float>(groups * 2 * tile_frames)};
   }
 
   /// [tile_frames, tile_pitch], as float whatever the input's type and layout.
   FASTTTS_DEVICE float* scores_of(int group, int tile) const {
-    return scores.get() + (2 * group + (tile & 1)) * tile_floats;
+    return scores.get() + group * group_floats + (tile & 1) * group_tokens;
   }
 
   /// For each frame f of the tile, Q[f-1] of the token to the left of the group.

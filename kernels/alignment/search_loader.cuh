@@ -22,27 +22,41 @@ struct Square {
   Score cells[simt::warp_size];
 
   /// Issues the loads. Nothing waits for them until `commit`, a whole step later.
-  ///
+  FASTTTS_DEVICE void fetch(DeviceView<const Score, 2> scores, Band band, int frame, int token) {
+    constexpr int last = simt::warp_size - 1;
+    const bool in_band =
+        token >= band.first_token(frame + last) && token + last <= band.last_token(frame);
+    (lanes == Lanes::along_tokens ? token : frame) += simt::lane_index();
+    const Score* cell = scores.address(frame, token);
+    const std::int64_t stride = scores.stride(lanes == Lanes::along_tokens ? 0 : 1);
+
+    // Loaders share schedulers with the search, so the usual square skips the test on each cell.
+    if (in_band) {
+      FASTTTS_UNROLL
+      for (int i = 0; i <= last; ++i, cell = simt::advanced(cell, stride))
+        cells[i] = simt::load(cell);
+    } else {
+      fetch_at_edge(cell, stride, band, frame, token);
+    }
+  }
+
   /// Cells outside the band are not read, and count as -infinity. The exception is the last token
   /// past the last frame: zeros there carry the item's total to the end of the tile, so that the
   /// search never needs a partial tile.
-  FASTTTS_DEVICE void fetch(DeviceView<const Score, 2> scores, Band band, int frame, int token) {
+  FASTTTS_DEVICE void fetch_at_edge(const Score* cell, std::int64_t stride, Band band, int frame,
+                                    int token) {
     std::uint32_t inside = 0;
     bool carries_total = false;
     if constexpr (lanes == Lanes::along_tokens) {
-      token += simt::lane_index();
       if (token < band.tokens) inside = bits_between(token - frame, token + band.slack() - frame);
       carries_total = token == band.tokens - 1;
     } else {
-      frame += simt::lane_index();
       inside = bits_between(band.first_token(frame) - token, band.last_token(frame) - token);
       carries_total = frame >= band.frames;
     }
     const auto filler = simt::from_float<Score>(carries_total ? 0 : minus_infinity);
-    const Score* cell = scores.address(frame, token);
-    const std::int64_t stride = scores.stride(lanes == Lanes::along_tokens ? 0 : 1);
     FASTTTS_UNROLL
-    for (int i = 0; i < simt::warp_size; ++i, cell += stride) {
+    for (int i = 0; i < simt::warp_size; ++i, cell = simt::advanced(cell, stride)) {
       cells[i] = (inside >> i & 1) != 0 ? simt::load(cell) : filler;
     }
   }

@@ -23,20 +23,28 @@ struct Grid {
   std::int64_t shared_bytes = 0;
 };
 
+/// The setting is per device. It is changed only once, since that can wait for copies in flight.
 template <class Kernel>
-void launch(const char* operation, Cuda where, Grid grid, Kernel kernel) {
-  if (grid.shared_bytes > detail::shared_bytes_without_opt_in) {
-    // The setting is per device. Asking for all of it means that no two threads can disagree.
-    const int most = detail::device_limits(operation).shared_bytes_per_block;
-    detail::check_cuda(
-        operation,
-        cudaFuncSetAttribute(entry<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
-  }
-  void* arguments[] = {&kernel};
+void allow_all_shared_memory(const char* operation) {
+  const int most = detail::device_limits(operation).shared_bytes_per_block;
+  cudaFuncAttributes now{};
+  detail::check_cuda(operation, cudaFuncGetAttributes(&now, entry<Kernel>));
+  if (now.maxDynamicSharedSizeBytes == most) return;
   detail::check_cuda(
       operation,
-      cudaLaunchKernel(entry<Kernel>, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
-                       arguments, static_cast<std::size_t>(grid.shared_bytes), where.stream));
+      cudaFuncSetAttribute(entry<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+}
+
+template <class Kernel>
+void launch(const char* operation, Cuda where, Grid grid, Kernel kernel) {
+  if (grid.shared_bytes > detail::shared_bytes_without_opt_in)
+    allow_all_shared_memory<Kernel>(operation);
+  void* arguments[] = {&kernel};
+  // CUDA 12.0 cannot deduce the function's type.
+  const cudaError_t result = cudaLaunchKernel<void(Kernel)>(
+      entry<Kernel>, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads), arguments,
+      static_cast<std::size_t>(grid.shared_bytes), where.stream);
+  detail::check_cuda(operation, result);
 }
 
 }  // namespace fasttts::simt

@@ -64,6 +64,15 @@ FASTTTS_DEVICE void store(T* address, detail::NonDeduced<T> value) {
   *address = value;
 }
 
+/// `address + stride`, in global memory, as one 64-bit addition. In an unrolled loop the compiler
+/// would otherwise rebuild each address from its index, in five instructions.
+template <class T>
+FASTTTS_DEVICE T* advanced(T* address, std::int64_t stride) {
+  asm("add.s64 %0, %0, %1;" : "+l"(address) : "l"(stride * std::int64_t{sizeof(T)}));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 /// Starts a copy from global to shared memory. It has landed, for this thread alone, after
 /// `wait_for_copies`. Before sm_80 it is a plain copy.
 FASTTTS_DEVICE void copy_async(float* shared, const float* global) {
@@ -86,9 +95,9 @@ FASTTTS_DEVICE void wait_for_copies() {
 FASTTTS_DEVICE int popcount(std::uint32_t bits) { return __popc(bits); }
 FASTTTS_DEVICE int leading_zeros(std::uint32_t bits) { return __clz(static_cast<int>(bits)); }
 
-/// Within 2 units in the last place, and without the subroutine call of the IEEE square root.
+/// One instruction, within 2 units in the last place. A subnormal counts as zero.
 FASTTTS_DEVICE float approximate_sqrt(float value) {
-  asm("sqrt.approx.f32 %0, %0;" : "+f"(value));
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
 
@@ -110,7 +119,7 @@ FASTTTS_DEVICE T from_float(float value) {
   if constexpr (std::is_same_v<T, Float16>) {
     result.bits = __half_as_ushort(__float2half_rn(value));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    result.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value));
+    result.bits = __nv_bfloat16_raw(__float2bfloat16_rn(value)).x;
   } else {
     result = value;
   }

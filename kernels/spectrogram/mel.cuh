@@ -1,8 +1,8 @@
 // From samples to log-mel in one kernel.
 //
 // Blocks are persistent, so each reads the window and the bank once. A block takes one tile of
-// frames at a time, with a team of lanes for each frame. The next tile's samples arrive while the
-// bank is applied to this one.
+// frames at a time, with a team of lanes for each frame. From sm_80, the next tile's float samples
+// arrive while the bank is applied to this one.
 #pragma once
 
 #include "core/lengths.cuh"

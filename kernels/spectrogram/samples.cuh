@@ -49,7 +49,12 @@ class AnyAudio {
     // The part inside the clip is a straight copy.
     const int begin = simt::min(simt::max(-start, 0), count);
     const int end = simt::max(simt::min(clip.samples - start, count), begin);
-    copy_run(samples.address(start + begin), samples.stride(0), end - begin, to + begin);
+    const Sample* from = samples.address(start + begin);
+    if (samples.stride(0) == 1) {  // The constant saves a 64-bit product for each sample.
+      copy_run(from, 1, end - begin, to + begin);
+    } else {
+      copy_run(from, samples.stride(0), end - begin, to + begin);
+    }
 
     for (int n = simt::thread_index(); n < count - (end - begin); n += simt::block_size()) {
       const int i = n < begin ? n : n + (end - begin);

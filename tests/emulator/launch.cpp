@@ -38,6 +38,10 @@ std::string broken_limit(const Launch& launch) {
 
 }  // namespace
 
+int allowed_shared_bytes(const std::type_info& kernel) {
+  return static_cast<int>(shared_allowance(kernel));
+}
+
 cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes) {
   if (bytes < 0 || bytes > model().shared_bytes_per_block) {
     return refuse(cudaErrorInvalidValue, "an opt-in for more shared memory than the device has");

@@ -24,6 +24,19 @@ TEST_CASE("simt: indices") {
         table(192, [](int i) { return 3000 + i % 64 / 32 * 100 + i % 32; }));
 }
 
+struct Advance {
+  std::int64_t stride;
+
+  FASTTTS_DEVICE void operator()(int* data) const {
+    simt::store(simt::advanced(data + 2, stride), 7);
+  }
+};
+
+TEST_CASE("simt: advanced") {
+  CHECK(run_kernel(Advance{1}, {1, 1}, std::vector<int>(4)) == std::vector{0, 0, 0, 7});
+  CHECK(run_kernel(Advance{-2}, {1, 1}, std::vector<int>(4)) == std::vector{7, 0, 0, 0});
+}
+
 struct Shuffles {
   bool up;
 
@@ -128,7 +141,7 @@ TEST_CASE("simt: approximate_sqrt and sincospi") {
   const auto x = table<float>(768, [](int i) { return i == 1 ? 1e-40 : i / 100.0; });
   const auto y = run_kernel(Functions{}, {1, 256}, x);
   for (int i = 0; i < 256; ++i) {
-    CHECK(std::abs(y[i] - std::sqrt(double{x[i]})) <= 0x1p-22 * y[i]);
+    CHECK(std::abs(y[i] - (i == 1 ? 0 : std::sqrt(double{x[i]}))) <= 0x1p-22 * y[i]);
     CHECK(std::abs(y[256 + i] - std::sin(M_PI * x[i])) <= 0x1p-23);
     CHECK(std::abs(y[512 + i] - std::cos(M_PI * x[i])) <= 0x1p-23);
   }

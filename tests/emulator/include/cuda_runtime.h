@@ -37,6 +37,10 @@ struct cudaDeviceProp {
   char name[256];
 };
 
+struct cudaFuncAttributes {
+  int maxDynamicSharedSizeBytes;
+};
+
 struct dim3 {
   unsigned x;
   explicit dim3(unsigned count) : x(count) {}
@@ -79,8 +83,24 @@ struct Launch {
 
 cudaError_t enqueue(Launch launch, cudaStream_t stream);
 cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes);
+int allowed_shared_bytes(const std::type_info& kernel);
+
+template <class Kernel>
+cudaError_t enqueue(void (*entry)(Kernel), dim3 grid, dim3 block, void** arguments,
+                    std::size_t shared_bytes, cudaStream_t stream) {
+  static_assert(sizeof(Kernel) <= 4096, "kernel arguments are limited to 4 KiB");
+  const auto body = [entry, kernel = *static_cast<const Kernel*>(arguments[0])] { entry(kernel); };
+  return enqueue({&typeid(Kernel), body, Kernel::max_threads, grid.x, block.x, shared_bytes},
+                 stream);
+}
 
 }  // namespace emulator
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*entry*/)(Kernel)) {
+  attributes->maxDynamicSharedSizeBytes = emulator::allowed_shared_bytes(typeid(Kernel));
+  return cudaSuccess;
+}
 
 template <class Kernel>
 cudaError_t cudaFuncSetAttribute(void (* /*entry*/)(Kernel), cudaFuncAttribute /*attribute*/,
@@ -88,11 +108,8 @@ cudaError_t cudaFuncSetAttribute(void (* /*entry*/)(Kernel), cudaFuncAttribute /
   return emulator::allow_shared_bytes(typeid(Kernel), bytes);
 }
 
-template <class Kernel>
-cudaError_t cudaLaunchKernel(void (*entry)(Kernel), dim3 grid, dim3 block, void** arguments,
+template <class Function>
+cudaError_t cudaLaunchKernel(Function* entry, dim3 grid, dim3 block, void** arguments,
                              std::size_t shared_bytes, cudaStream_t stream) {
-  static_assert(sizeof(Kernel) <= 4096, "kernel arguments are limited to 4 KiB");
-  const auto body = [entry, kernel = *static_cast<const Kernel*>(arguments[0])] { entry(kernel); };
-  return emulator::enqueue(
-      {&typeid(Kernel), body, Kernel::max_threads, grid.x, block.x, shared_bytes}, stream);
+  return emulator::enqueue(entry, grid, block, arguments, shared_bytes, stream);
 }

@@ -63,6 +63,11 @@ void store(T* address, detail::NonDeduced<T> value, Site site = Site::here()) {
   emulator::write(address, &value, sizeof(T), site);
 }
 
+template <class T>
+T* advanced(T* address, std::int64_t stride) {
+  return address + stride;
+}
+
 inline void copy_async(float* shared, const float* global, Site site = Site::here()) {
   emulator::start_copy(shared, global, sizeof(float), site);
 }
@@ -71,7 +76,9 @@ inline void wait_for_copies() { emulator::land_copies(); }
 
 inline int popcount(std::uint32_t bits) { return __builtin_popcount(bits); }
 inline int leading_zeros(std::uint32_t bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
-inline float approximate_sqrt(float value) { return std::sqrt(value); }
+inline float approximate_sqrt(float value) {
+  return std::fpclassify(value) == FP_SUBNORMAL ? 0 : std::sqrt(value);
+}
 
 inline void sincospi(float half_turns, float* sine, float* cosine) {
   *sine = static_cast<float>(std::sin(detail::pi * half_turns));
