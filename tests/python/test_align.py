@@ -1,10 +1,10 @@
 import math
 
 import pytest
-import references
 import torch
 
 import fasttts
+import references
 from fasttts import Status
 
 LAYOUTS = {

@@ -1,9 +1,9 @@
 import warnings
 
 import pytest
-import references
 import torch
 
+import references
 from fasttts.compat import _failures, glow_tts, hifigan, vits
 
 

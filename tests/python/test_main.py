@@ -11,7 +11,11 @@ def test_it_describes_the_build_and_passes(monkeypatch, capsys):
     assert __main__.main() == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith(f"FastTTS {fasttts.__version__}")
-    assert [line.split(":")[0] for line in lines[1:4]] == ["SIMD target", "CUDA architectures", "GPU"]
+    assert [line.split(":")[0] for line in lines[1:4]] == [
+        "SIMD target",
+        "CUDA architectures",
+        "GPU",
+    ]
     assert sum(line.endswith(" ok") for line in lines) >= len(__main__.CHECKS)
 
 

@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-import references
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+import references
 from fasttts import Mel, Status
 
 

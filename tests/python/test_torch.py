@@ -7,10 +7,10 @@ import sys
 
 import pytest
 import torch
-from operations import OPERATIONS, arguments, results
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import fasttts
+from operations import OPERATIONS, arguments, results
 
 each_operation = pytest.mark.parametrize("name", OPERATIONS)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import call, define
+from fasttts._binding import call, define, detached
 from fasttts._checks import REAL, Check
 
 
@@ -48,7 +48,7 @@ def align(
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
     check.choice("ties", ties, ("stay", "move"))
-    return Alignment(*_align(scores.detach(), frame_lengths, token_lengths, ties == "move"))
+    return Alignment(*_align(detached(scores), frame_lengths, token_lengths, ties == "move"))
 
 
 def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -70,10 +70,11 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
 
 def empty_alignment(scores: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     batch, frames, tokens = scores.shape
+    device = scores.device
     return (
-        scores.new_empty((batch, tokens), dtype=torch.int32),
-        scores.new_empty((batch, frames), dtype=torch.int32),
-        scores.new_empty((batch,), dtype=torch.int32),
+        torch.empty(batch, tokens, dtype=torch.int32, device=device),
+        torch.empty(batch, frames, dtype=torch.int32, device=device),
+        torch.empty(batch, dtype=torch.int32, device=device),
     )
 
 

@@ -42,6 +42,13 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
         return function((device.index, torch.cuda.current_stream().cuda_stream, allocate), *lent)
 
 
+def detached(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach() if tensor.requires_grad else tensor
+
+
 def needs_gradient(*tensors: torch.Tensor | None) -> bool:
     """Whether an `autograd.Function` is worth its cost."""
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return False

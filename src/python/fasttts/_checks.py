@@ -14,9 +14,12 @@ class Check:
     The first tensor sets the device, and the first with a given axis sets that axis's size.
     """
 
+    __slots__ = ("_device", "_first", "_operation", "_sizes")
+
     def __init__(self, operation: str) -> None:
-        self._prefix = f"fasttts.{operation}: "
-        self._first: tuple[str, torch.device] | None = None
+        self._operation = operation
+        self._first = ""
+        self._device: torch.device | None = None
         self._sizes: dict[str, tuple[str, int]] = {}
 
     def tensor(
@@ -24,28 +27,31 @@ class Check:
     ) -> None:
         """`axes` has a letter for each axis. With `dtypes` of None, any will do."""
         if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"{self._prefix}{name} is {type(tensor).__name__}, not a tensor")
+            raise self.error(f"{name} is {type(tensor).__name__}, not a tensor", TypeError)
         if dtypes is not None and tensor.dtype not in dtypes:
             choices = " or ".join([str(dtype) for dtype in dtypes])
-            raise TypeError(f"{self._prefix}{name} is {tensor.dtype}, but must be {choices}")
-        if tensor.layout != torch.strided:
-            raise TypeError(f"{self._prefix}{name} is {tensor.layout}, but must be dense")
+            raise self.error(f"{name} is {tensor.dtype}, but must be {choices}", TypeError)
+        if tensor.layout is not torch.strided:
+            raise self.error(f"{name} is {tensor.layout}, but must be dense", TypeError)
 
-        shape = tensor.shape
+        shape, sizes = tensor.shape, self._sizes
         if len(shape) != len(axes):
             raise self.error(f"{name} has shape {list(shape)}, but must be [{', '.join(axes)}]")
-        for axis, size in zip(axes, shape, strict=True):
-            source, expected = self._sizes.setdefault(axis, (name, size))
-            if size != expected:
-                raise self.error(f"{name} has {axis} = {size}, but {source} has {expected}")
+        for index, axis in enumerate(axes):
+            if axis not in sizes:
+                sizes[axis] = (name, shape[index])
+            elif shape[index] != sizes[axis][1]:
+                source, size = sizes[axis]
+                raise self.error(f"{name} has {axis} = {shape[index]}, but {source} has {size}")
 
-        device = tensor.device
-        if self._first is None:
-            self._first = (name, device)
+        if self._device is None:
+            self._first, self._device = name, tensor.device
             if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
-                raise self.error(f"{name} is on {device}, but must be on the CPU or a CUDA GPU")
-        elif device != self._first[1]:
-            raise self.error(f"{name} is on {device}, but {self._first[0]} is on {self._first[1]}")
+                raise self.error(f"{name} is on {self._device}, but must be on the CPU or CUDA")
+        elif tensor.device != self._device:
+            raise self.error(
+                f"{name} is on {tensor.device}, but {self._first} is on {self._device}"
+            )
 
     def lengths(self, name: str, lengths: torch.Tensor | None) -> None:
         if lengths is not None:
@@ -58,9 +64,9 @@ class Check:
 
     def count(self, name: str, value: int) -> None:
         if not isinstance(value, int | torch.SymInt):
-            raise TypeError(f"{self._prefix}{name} is {type(value).__name__}, not an int")
+            raise self.error(f"{name} is {type(value).__name__}, not an int", TypeError)
         if value < 0:
             raise self.error(f"{name} is {value}, but must not be negative")
 
-    def error(self, complaint: str) -> ValueError:
-        return ValueError(self._prefix + complaint)
+    def error(self, complaint: str, kind: type[Exception] = ValueError) -> Exception:
+        return kind(f"fasttts.{self._operation}: {complaint}")

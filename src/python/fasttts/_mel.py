@@ -72,7 +72,7 @@ class Mel(torch.nn.Module):
     def frames(self, samples: int) -> int:
         """The frames that a clip of this many samples gives."""
         Check("Mel.frames").count("samples", samples)
-        return _mel_options.frames_of(_mel_options.decode(self._options), samples)
+        return _mel_options.layout(self._options).frames(samples)
 
     def forward(
         self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool = False
@@ -117,12 +117,12 @@ class _LogMel(torch.autograd.Function):
 
 def _empty_mel(audio: Tensor, _: Tensor | None, options: str) -> tuple[Tensor, Tensor, Tensor]:
     batch, samples = audio.shape
-    decoded = _mel_options.decode(options)
-    shape = (batch, decoded.n_mels, _mel_options.frames_of(decoded, samples))
+    layout, device = _mel_options.layout(options), audio.device
+    frames = layout.frames(samples)
     return (
-        audio.new_empty(shape, dtype=torch.float32),
-        audio.new_empty((batch,), dtype=torch.int32),
-        audio.new_empty((batch,), dtype=torch.int32),
+        torch.empty(batch, layout.n_mels, frames, dtype=torch.float32, device=device),
+        torch.empty(batch, dtype=torch.int32, device=device),
+        torch.empty(batch, dtype=torch.int32, device=device),
     )
 
 

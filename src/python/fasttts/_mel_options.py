@@ -5,7 +5,7 @@ An operator's arguments cannot be objects, so options travel as text: "n_fft=102
 
 import ast
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -52,19 +52,25 @@ def recipe(name: str) -> dict[str, Any]:
     return values | {"padding": options.padding.name}
 
 
-def padding_of(options: _native.MelOptions) -> int:
-    """The samples added to each end of a clip."""
-    unpadded = options.hop_length if options.padding is _native.Padding.hifigan else 0
-    return (options.n_fft - unpadded) // 2
+class Layout(NamedTuple):
+    """What sizes the output. `pad` is the samples added to each end of a clip."""
+
+    n_mels: int
+    n_fft: int
+    hop_length: int
+    pad: int
+
+    def frames(self, samples: int) -> int:
+        """`samples` may be symbolic."""
+        count = 1 + (samples + 2 * self.pad - self.n_fft) // self.hop_length
+        return count if samples > 0 and count > 0 else 0
 
 
-def frames_of(options: _native.MelOptions, samples: int) -> int:
-    """`samples` may be symbolic."""
-    if samples == 0:
-        return 0
-    spare = samples + 2 * padding_of(options) - options.n_fft
-    frames: int = torch.sym_max(1 + spare // options.hop_length, 0)
-    return frames
+@functools.cache
+def layout(text: str) -> Layout:
+    o = decode(text)
+    unpadded = o.hop_length if o.padding is _native.Padding.hifigan else 0
+    return Layout(o.n_mels, o.n_fft, o.hop_length, (o.n_fft - unpadded) // 2)
 
 
 @functools.cache

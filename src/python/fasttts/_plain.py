@@ -59,10 +59,10 @@ class _MelChain:
             lengths = torch.full((batch,), samples, device=audio.device)
         ends = lengths.where(lengths <= samples, 0).clamp(min=0).long()[:, None, None]
 
-        pad = _mel_options.padding_of(o)
-        frames = torch.arange(_mel_options.frames_of(o, samples), device=audio.device)
-        starts = frames[:, None] * o.hop_length - pad
-        self.valid = (ends > 0) & (starts + o.n_fft <= ends + pad)
+        layout = _mel_options.layout(options)
+        frames = torch.arange(layout.frames(samples), device=audio.device)
+        starts = frames[:, None] * o.hop_length - layout.pad
+        self.valid = (ends > 0) & (starts + o.n_fft <= ends + layout.pad)
         period = (2 * ends - 2).clamp(min=1)
         folded = (starts + torch.arange(o.n_fft, device=audio.device)) % period
         self.positions = torch.minimum(folded, period - folded)

@@ -23,7 +23,7 @@ def mel_spectrogram(
 ) -> Tensor:
     """`meldataset.mel_spectrogram`: [B,N] samples to float32 [B,num_mels,F], with a gradient.
 
-    The original prints samples outside [-1, 1]. This does not, since looking would wait for the GPU.
+    The original prints samples outside [-1, 1]. This does not: looking would wait for the GPU.
     """
     Check("compat.hifigan.mel_spectrogram").tensor("y", y, "BN", REAL)
     if center:  # The original then pads twice.

@@ -1,0 +1,78 @@
+"""Alignment search against the Glow-TTS Cython code, and on a GPU against Super-MAS."""
+
+import torch
+
+import fasttts
+from timing import Bench, Work
+
+
+def run(bench: Bench) -> None:
+    _search(bench, "32x1024x256", 1024, 256, ragged=False)
+    _search(bench, "ragged 32x1001x257", 1001, 257, ragged=True)
+    _overhead(bench)
+
+
+def ragged_lengths(batch: int, most: int, device: torch.device) -> torch.Tensor:
+    """From all of `most` down to 60% of it."""
+    return torch.linspace(most, 0.6 * most, batch, device=device).long()
+
+
+def _search(bench: Bench, shape: str, frames: int, tokens: int, *, ragged: bool) -> None:
+    lengths = [
+        ragged_lengths(32, most, bench.device)
+        if ragged
+        else torch.full((32,), most).to(bench.device)
+        for most in (frames, tokens)
+    ]
+    in_frames, in_tokens = (
+        torch.arange(int(n.max()), device=bench.device) < n[:, None] for n in lengths
+    )
+    # The peers take [B,T,F].
+    mask = (in_tokens[:, :, None] & in_frames[:, None, :]).float()
+    value = torch.randn_like(mask) - 4
+    scores, scores_mask = value.mT.contiguous(), mask.mT.contiguous()
+    path = fasttts.compat.glow_tts.maximum_path(value, mask)
+    assert torch.equal(fasttts.compat.vits.maximum_path(scores, scores_mask), path.mT)
+    for layout in (scores, value.mT):
+        assert torch.equal(fasttts.align(layout, *lengths).durations, path.sum(2).int())
+
+    works = {
+        "align [B,F,T]": lambda: fasttts.align(scores, *lengths),
+        "align [B,T,F]": lambda: fasttts.align(value.mT, *lengths),
+        "vits drop-in": lambda: fasttts.compat.vits.maximum_path(scores, scores_mask),
+        "glow_tts drop-in": lambda: fasttts.compat.glow_tts.maximum_path(value, mask),
+    }
+    if cython := bench.peer("monotonic_alignment_search"):
+        assert torch.equal(cython.maximum_path(value, mask), path)
+        for name, work in works.items():
+            target = "" if ragged else bench.on_cpu("15x" if name.startswith("align") else "3x")
+            peer = {"Cython": lambda: cython.maximum_path(value, mask)}
+            bench.compare(f"{name}, {shape}", work, peer, target)
+
+    if bench.on_gpu and (super_mas := bench.peer("super_monotonic_align")):
+        # It overwrites its input. Its time does not depend on the values, so one copy serves.
+        scratch = value.clone()
+        assert torch.equal(super_mas.maximum_path(scratch, mask), path)
+        for name, work in works.items():
+            peer = {"Super-MAS": lambda: super_mas.maximum_path(scratch, mask)}
+            bench.compare(f"{name}, {shape}", work, peer, "10x" if name.startswith("align") else "")
+
+
+def _overhead(bench: Bench) -> None:
+    scores = torch.zeros(1, 6, 3, device=bench.device)
+    audio = torch.zeros(1, 256, device=bench.device)
+    frames, tokens = torch.tensor([[6], [3]], device=bench.device)
+    mel = fasttts.Mel.recipe("hifigan")
+    assert fasttts.align(scores, frames, tokens).durations.tolist() == [[1, 1, 4]]
+    peer = {"25 additions each": _repeat(2500, lambda: scores + scores)}
+    tiny_align = _repeat(100, lambda: fasttts.align(scores, frames, tokens))
+    bench.compare("100 tiny calls of align", tiny_align, peer, "1x")
+    bench.compare("100 tiny calls of Mel", _repeat(100, lambda: mel(audio)), peer, "1x")
+
+
+def _repeat(count: int, work: Work) -> Work:
+    def repeated() -> None:
+        for _ in range(count):
+            work()
+
+    return repeated

@@ -1,0 +1,56 @@
+"""Times FastTTS in turn with a peer, and prints the ratio."""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from types import ModuleType
+
+import torch
+
+Work = Callable[[], object]
+
+
+class Bench:
+    """On the CPU it uses one thread. On a GPU it times with events, from a cold L2 cache."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.on_gpu = device.type == "cuda"
+        self._flush = torch.empty(512 << 20 if self.on_gpu else 0, dtype=torch.uint8, device=device)
+
+    def peer(self, name: str) -> ModuleType | None:
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            print(f"not run: {name} is not installed")
+            return None
+
+    def seconds(self, work: Work) -> float:
+        if not self.on_gpu:
+            began = time.perf_counter()
+            work()
+            return time.perf_counter() - began
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self._flush.zero_()
+        start.record()
+        work()
+        stop.record()
+        stop.synchronize()
+        return float(start.elapsed_time(stop)) / 1e3
+
+    def compare(
+        self, name: str, ours: Work, peers: Mapping[str, Work], target: str = "", rounds: int = 15
+    ) -> None:
+        """`peers` are arrangements of one peer, and the fastest counts. Check results first."""
+        works = [ours, *peers.values()]
+        warm_up = 2
+        times = [[self.seconds(work) for work in works] for _ in range(warm_up + rounds)]
+        own, *others = (statistics.median(column[warm_up:]) for column in zip(*times, strict=True))
+        best, peer = min(zip(others, peers, strict=True))
+        row = f"{name:44}{own * 1e3:9.3f} ms {best / own:7.2f}x  {peer} ({best * 1e3:.3f} ms)"
+        print(row + (f"; target {target}" if target else ""), flush=True)
+
+    def on_cpu(self, target: str) -> str:
+        """For a target that holds only there."""
+        return "" if self.on_gpu else target

@@ -1,0 +1,91 @@
+# ./run gpu-check
+
+failures=()
+
+# Carries on after a failure, since time on a GPU is scarce.
+step() {
+  say "$1"
+  "${@:2}" || failures+=("$1")
+}
+
+gpu_check() {
+  has nvcc || die "nvcc is not on PATH: install the CUDA toolkit, version 12 or later"
+  [[ -n ${CUDAARCHS:-} ]] || has_gpu ||
+    die "nvidia-smi finds no GPU. To pack this check for another machine: ./run gpu-check --bundle DIR"
+  python=${FASTTTS_PYTHON:-$(command -v python3)}
+  "$python" -c 'import torch' || die "$python has no PyTorch: set FASTTTS_PYTHON to one that has"
+
+  if [[ -d bundled ]]; then
+    export CMAKE_PREFIX_PATH=$root/bundled
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$root/bundled/lib
+    export PYTHONPATH=$root/bundled/python
+  else
+    need_packages "${test_packages[@]}"
+    export PYTHONPATH=$root/build/gpu-tools
+    [[ -d $PYTHONPATH ]] || install_python_tools "$PYTHONPATH"
+  fi
+  local architecture=${CUDAARCHS:-$(nvidia-smi -i 0 --query-gpu=compute_cap --format=csv,noheader)}
+  cmake -S . -B build/gpu -DFASTTTS_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${architecture/./}" \
+    -DCMAKE_CUDA_FLAGS=-lineinfo -DFASTTTS_TESTS=ON -DFASTTTS_EMULATOR=OFF \
+    -DFASTTTS_BENCHMARKS=ON -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python"
+  cmake --build build/gpu --parallel "$(nproc)" --target test_gpu bench_gpu forced_aligner _native
+
+  export FASTTTS_REQUIRE_GPU=1
+  local tool tests=(build/gpu/bin/test_gpu)
+  step "primitives" "${tests[@]}" --test-case='simt:*'
+  step "kernels" "${tests[@]}" --test-suite-exclude=data
+  step "demo" build/gpu/bin/forced_aligner --out build/gpu/demo
+  step "python -m fasttts" with_package gpu -m fasttts
+  step "PyTorch tests" with_package gpu -m pytest -q -m 'not slow'
+  step "native benchmarks" build/gpu/bin/bench_gpu
+  step "benchmarks against peers" with_package gpu bench/peers/main.py --device cuda
+  for tool in memcheck synccheck initcheck racecheck; do
+    step "compute-sanitizer $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      "${tests[@]}" --test-suite-exclude=data,slow
+  done
+  ((${#failures[@]} == 0)) || die "failed:$(printf ' [%s]' "${failures[@]}")"
+  say "All passed"
+}
+
+# Pure Python, apart from the Cython peer, which is added for each version that has a wheel.
+install_python_tools() {
+  say "Installing nanobind, pytest and the Cython peer in $1"
+  local pip=("$python" -m pip --quiet --disable-pip-version-check) version wheels
+  PIP_ROOT_USER_ACTION=ignore "${pip[@]}" install --no-compile --target "$1" nanobind pytest
+  wheels=$(mktemp -d)
+  for version in 3.10 3.11 3.12 3.13; do
+    if "${pip[@]}" download --no-deps --only-binary :all: --python-version "$version" \
+      --dest "$wheels/$version" monotonic-alignment-search; then
+      "$python" -m zipfile --extract "$wheels/$version"/*.whl "$1"
+    fi
+  done
+  rm -r "$wheels"
+}
+
+write_bundle() {
+  local bundle=$1 header library
+  [[ ! -e $bundle || -z $(ls -A "$bundle") ]] || die "$bundle is not empty"
+  has apt-get || die "a bundle is made from Debian's or Ubuntu's packages"
+  need_packages "${test_packages[@]}" git python3-pip
+  python=${FASTTTS_PYTHON:-$(command -v python3)}
+
+  git ls-files -zco --exclude-standard | {
+    mapfile -d '' sources
+    mkdir -p "$bundle"/bundled/{include,lib}
+    cp --parents -t "$bundle" -- "${sources[@]}"
+  }
+  for header in benchmark CLI doctest eigen3 hwy nlohmann sndfile.h sndfile.hh soxr.h stb; do
+    cp -rL "/usr/include/$header" "$bundle/bundled/include"
+  done
+  for library in benchmark hwy sndfile soxr stb; do
+    library=$(g++ -print-file-name="lib$library.so")
+    # Under its soname, with all that it loads but the C and C++ runtimes.
+    soname=$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')
+    cp -L "$library" "$bundle/bundled/lib/$soname"
+    ln -s "$soname" "$bundle/bundled/lib/${library##*/}"
+    ldd "$library" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|gcc_s|gomp|stdc\+\+)\.so/ { print $3 }' |
+      xargs -r cp -L -t "$bundle/bundled/lib"
+  done
+  install_python_tools "$bundle/bundled/python"
+  say "Wrote $bundle ($(du -sm "$bundle" | cut -f 1) MB). In it, on the GPU machine: ./run gpu-check"
+}

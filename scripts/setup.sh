@@ -1,0 +1,76 @@
+# Installing and building, for ./run.
+
+demo_packages=(g++ cmake ninja-build libhwy-dev libsndfile1-dev libsoxr-dev libeigen3-dev
+  libcli11-dev nlohmann-json3-dev libstb-dev)
+test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'Error: %s\n' "$*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+has_gpu() { nvidia-smi --list-gpus >/dev/null 2>&1; }
+
+if ! has nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH=$PATH:/usr/local/cuda/bin; fi
+
+need_packages() {
+  if ! has apt-get; then
+    say "This is not Debian or Ubuntu. If the build stops, install your system's versions of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -Wf '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    has sudo || die "ask an administrator to run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing with apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Sets $python to an interpreter with PyTorch and the development tools.
+need_python() {
+  python=${FASTTTS_PYTHON:-$root/build/env/bin/python}
+  [[ -n ${FASTTTS_PYTHON:-} ]] && return
+  cmp -s scripts/requirements.txt build/env/requirements.txt && return
+  if [[ ! -x $python ]]; then
+    if has micromamba; then
+      say "Installing Python and a CPU build of PyTorch in build/env, from conda-forge"
+      micromamba create -qy -p "$root/build/env" -c conda-forge \
+        python=3.11 pip pytorch-cpu torchaudio librosa >/dev/null
+    else
+      need_packages python3-dev python3-venv
+      python3 -m venv build/env
+    fi
+  fi
+  say "Installing scripts/requirements.txt in build/env"
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r scripts/requirements.txt
+  cp scripts/requirements.txt build/env/
+}
+
+# build <preset> [cmake options...]
+build() {
+  say "Building build/$1"
+  cmake --preset "$@" | grep -E '^-- (FastTTS |  )' >&2
+  cmake --build "build/$1" --parallel "$(nproc)" >&2
+}
+
+build_dev() {
+  need_packages "${test_packages[@]}"
+  need_python
+  build dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python"
+}
+
+# with_package <build> [python arguments...] runs Python with that build's fasttts.
+with_package() {
+  PYTHONPATH=$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH} "$python" "${@:2}"
+}
