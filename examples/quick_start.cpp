@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <fasttts/fasttts.hpp>
 
-int main() {
+int main() try {
   using namespace fasttts;
   const float cells[6][3] = {{9, 0, 0}, {9, 0, 0}, {0, 9, 0}, {0, 0, 9}, {0, 0, 9}, {0, 0, 9}};
   const HostView<const float, 3> scores(&cells[0][0], {1, 6, 3});  // [batch, frames, tokens]
@@ -16,4 +16,7 @@ int main() {
 
   const auto item = durations.view()[0];
   std::printf("%s: %d %d %d\n", describe(status.view()(0)), item(0), item(1), item(2));
+} catch (const fasttts::Error& error) {
+  std::puts(error.what());
+  return 1;
 }

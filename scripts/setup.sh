@@ -4,6 +4,8 @@ demo_packages=(g++ cmake ninja-build libhwy-dev libsndfile1-dev libsoxr-dev libe
   libcli11-dev nlohmann-json3-dev libstb-dev)
 test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev)
 
+export FASTTTS_TEST_DATA=${FASTTTS_TEST_DATA:-$root/../shared/data}
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {
@@ -60,7 +62,8 @@ need_python() {
 # build <preset> [cmake options...]
 build() {
   say "Building build/$1"
-  cmake --preset "$@" | grep -E '^-- (FastTTS |  )' >&2
+  cmake --preset "$@" --no-warn-unused-cli -DFASTTTS_TEST_DATA="$FASTTTS_TEST_DATA" |
+    grep -E '^-- (FastTTS |  )' >&2
   cmake --build "build/$1" --parallel "$(nproc)" >&2
 }
 

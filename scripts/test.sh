@@ -1,7 +1,5 @@
 # ./run test
 
-export FASTTTS_TEST_DATA=${FASTTTS_TEST_DATA:-$root/../shared/data}
-
 # check <build> [ctest options...]
 check() { ctest --test-dir "build/$1" --parallel "$(nproc)" --output-on-failure "${@:2}"; }
 

@@ -1,5 +1,5 @@
 option(FASTTTS_EMULATOR "Run the kernels on the emulator in the tests" ON)
-set(FASTTTS_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared/data CACHE PATH
+set(FASTTTS_TEST_DATA "$ENV{FASTTTS_TEST_DATA}" CACHE PATH
     "A folder with ljspeech/metadata.csv, for the tests on real speech")
 
 # These run on every SIMD target, on the emulator and on a GPU.

@@ -70,9 +70,10 @@ class Tensor {
   }
 
   bool gaps_are_untouched() const {
-    const T blank = unwritten();
+    using Bytes = std::array<std::byte, sizeof(T)>;
+    const auto blank = fasttts::detail::bit_cast<Bytes>(unwritten());
     const auto written = [&](const T& value) {
-      return std::memcmp(&value, &blank, sizeof(T)) != 0;
+      return fasttts::detail::bit_cast<Bytes>(value) != blank;
     };
     Tensor erased = *this;
     if (view().size() > 0) erase(erased.view());

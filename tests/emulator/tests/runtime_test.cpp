@@ -10,7 +10,6 @@ using simt::thread_index;
 
 struct Nothing {
   static constexpr int max_threads = 128;
-  static constexpr int min_blocks = 1;
 
   void operator()() const {}
 };
