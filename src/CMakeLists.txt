@@ -1,7 +1,14 @@
 fasttts_require(highway)
 fasttts_add_component(cpu
   alignment/dense_path.cpp
+  alignment/durations.cpp
+  alignment/forward_sum.cpp
+  alignment/gaussian.cpp
+  alignment/gaussian_backward.cpp
+  alignment/prior.cpp
   alignment/search.cpp
+  alignment/segments.cpp
+  core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp
   spectrogram/mel.cpp)

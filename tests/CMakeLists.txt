@@ -5,8 +5,13 @@ set(FASTTTS_TEST_DATA "$ENV{FASTTTS_TEST_DATA}" CACHE PATH
 # These run on every SIMD target, on the emulator and on a GPU.
 set(bodies
   alignment/dense_path_test.cpp
+  alignment/durations_test.cpp
   alignment/faults_test.cpp
+  alignment/forward_sum_test.cpp
+  alignment/gaussian_test.cpp
+  alignment/prior_test.cpp
   alignment/search_test.cpp
+  alignment/segments_test.cpp
   spectrogram/faults_test.cpp
   spectrogram/mel_test.cpp)
 

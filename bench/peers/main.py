@@ -4,11 +4,12 @@ import argparse
 
 import torch
 
+import block
 import search
 import spectrogram
 from timing import Bench
 
-AREAS = {"search": search.run, "spectrogram": spectrogram.run}
+AREAS = {"search": search.run, "block": block.run, "spectrogram": spectrogram.run}
 
 
 def main() -> None:

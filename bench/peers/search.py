@@ -12,18 +12,13 @@ def run(bench: Bench) -> None:
     _overhead(bench)
 
 
-def ragged_lengths(batch: int, most: int, device: torch.device) -> torch.Tensor:
-    """From all of `most` down to 60% of it."""
-    return torch.linspace(most, 0.6 * most, batch, device=device).long()
+def ragged_lengths(batch: int, most: int, device: torch.device, ragged: bool) -> torch.Tensor:
+    """From all of `most` down to 60% of it, or all of it throughout."""
+    return torch.linspace(most, 0.6 * most if ragged else most, batch, device=device).round().long()
 
 
 def _search(bench: Bench, shape: str, frames: int, tokens: int, *, ragged: bool) -> None:
-    lengths = [
-        ragged_lengths(32, most, bench.device)
-        if ragged
-        else torch.full((32,), most).to(bench.device)
-        for most in (frames, tokens)
-    ]
+    lengths = [ragged_lengths(32, most, bench.device, ragged) for most in (frames, tokens)]
     in_frames, in_tokens = (
         torch.arange(int(n.max()), device=bench.device) < n[:, None] for n in lengths
     )

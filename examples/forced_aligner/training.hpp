@@ -52,44 +52,40 @@ inline void split_evenly(Clip& clip) {
   }
 }
 
-/// Log-likelihoods, less a constant, as one product of [x^2, x, 1] with each token's coefficients.
-inline void score(const Model& model, const Clip& clip, fasttts::HostView<float, 2> scores) {
-  const auto tokens = static_cast<Eigen::Index>(clip.tokens.size());
-  Eigen::MatrixXf coefficients(tokens, 2 * channels + 1);
-  for (Eigen::Index t = 0; t < tokens; ++t) {
-    const Gaussian& gaussian = model.of(clip.tokens[t]);
-    const auto precision = (-2 * gaussian.log_std).exp().eval();
-    coefficients.row(t) << -precision.transpose() / 2, (precision * gaussian.mean).transpose(),
-        -(gaussian.log_std + precision * gaussian.mean.square() / 2).sum();
-  }
-  Eigen::MatrixXf powers(2 * channels + 1, clip.frames());
-  powers << clip.features.cwiseAbs2(), clip.features, Eigen::RowVectorXf::Ones(clip.frames());
-  Eigen::Map<Eigen::MatrixXf>(scores.data(), scores.extent(1), clip.frames())
-      .topRows(tokens)
-      .noalias() = coefficients * powers;
-}
-
 /// Replaces the batch's durations. Returns how many frames its boundaries moved in all.
+/// Only features and Gaussians go to the GPU, and only durations come back.
 template <class Where>
-std::int64_t realign(Where where, const Model& model, const Batch& batch, Report& report) {
+std::int64_t realign(Where where, const fasttts::Blas<fasttts::SpaceOf<Where>>& blas,
+                     const Model& model, const Batch& batch, Report& report) {
   using Space = fasttts::SpaceOf<Where>;
-  const fasttts::Shape<3> shape{batch.size(), batch.frames, batch.tokens};
-  Staged<float, 3, Where> scores(where, shape);
+  Staged<float, 3, Where> frames(where, {batch.size(), batch.frames, channels});
+  Staged<float, 3, Where> mean(where, {batch.size(), batch.tokens, channels});
+  Staged<float, 3, Where> log_std(where, {batch.size(), batch.tokens, channels});
   Staged<std::int32_t, 1, Where> frame_lengths(where, {batch.size()});
   Staged<std::int32_t, 1, Where> token_lengths(where, {batch.size()});
   for (int item = 0; item < batch.size(); ++item) {
-    score(model, *batch.clips[item], scores.host()[item]);
-    frame_lengths.host()(item) = batch.clips[item]->frames();
-    token_lengths.host()(item) = static_cast<int>(batch.clips[item]->tokens.size());
+    const Clip& clip = *batch.clips[item];
+    frame_lengths.host()(item) = clip.frames();
+    token_lengths.host()(item) = static_cast<int>(clip.tokens.size());
+    std::copy_n(clip.features.data(), clip.features.size(), frames.host()[item].data());
+    for (std::size_t t = 0; t < clip.tokens.size(); ++t) {
+      const Gaussian& gaussian = model.of(clip.tokens[t]);
+      std::copy_n(gaussian.mean.data(), channels, mean.host().address(item, t, 0));
+      std::copy_n(gaussian.log_std.data(), channels, log_std.host().address(item, t, 0));
+    }
   }
-  report.charge("score");
+  const fasttts::Gaussians<Space> inputs{
+      frames.upload().transposed(1, 2), mean.upload().transposed(1, 2),
+      log_std.upload().transposed(1, 2), frame_lengths.upload(), token_lengths.upload()};
+  report.charge("batch");
 
   Staged<std::int32_t, 2, Where> durations(where, {batch.size(), batch.tokens});
   Staged<fasttts::Status, 1, Where> status(where, {batch.size()});
   fasttts::Array<std::int32_t, 2, Space> frame_tokens({batch.size(), batch.frames});
-  fasttts::Array<std::byte, 1, Space> workspace({fasttts::align_workspace_bytes(where, shape)});
-  fasttts::align(where, scores.upload(), frame_lengths.upload(), token_lengths.upload(),
-                 {durations.view(), frame_tokens.view(), status.view()}, workspace.view());
+  fasttts::Array<std::byte, 1, Space> workspace(
+      {fasttts::gaussian_align_workspace_bytes(where, inputs)});
+  fasttts::gaussian_align(where, blas, inputs, {},
+                          {durations.view(), frame_tokens.view(), status.view()}, workspace.view());
   const auto found = durations.download();
   const auto outcomes = status.download();
 
@@ -105,7 +101,7 @@ std::int64_t realign(Where where, const Model& model, const Batch& batch, Report
       moved += std::abs(shift);
     }
   }
-  report.charge("search");
+  report.charge("align");
   return moved;
 }
 
@@ -118,12 +114,13 @@ void train(Where where, std::vector<Clip>& clips, int rounds, Report& report) {
     tokens += clip.tokens.size();
   }
   const std::vector<Batch> batches = make_batches(clips);
+  const fasttts::Blas blas(where);
   for (int round = 1; round <= rounds; ++round) {
     const Model model(clips);
     report.charge("estimate");
     std::int64_t moved = 0;
     for (std::size_t done = 0; done < batches.size(); ++done) {
-      moved += realign(where, model, batches[done], report);
+      moved += realign(where, blas, model, batches[done], report);
       report.progress("Aligning", done + 1, batches.size());
     }
     char line[80];

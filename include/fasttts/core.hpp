@@ -2,7 +2,9 @@
 // Views of Eigen types are in <fasttts/core/eigen.hpp>, which needs Eigen.
 #pragma once
 
+#include "fasttts/core/any_view.hpp"
 #include "fasttts/core/array.hpp"
+#include "fasttts/core/blas.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
 #include "fasttts/core/error.hpp"

@@ -1,10 +1,10 @@
 // Monotonic alignment search, one block for each item. search_geometry.cuh has the picture.
 #pragma once
 
+#include "alignment/item_size.cuh"
 #include "alignment/search_loader.cuh"
 #include "alignment/search_recurrence.cuh"
 #include "alignment/search_walk.cuh"
-#include "core/lengths.cuh"
 
 namespace fasttts::detail::search_kernel {
 
@@ -37,13 +37,11 @@ struct Search {
   FASTTTS_DEVICE void operator()() const {
     const int item = simt::block_index();
     const int warp = simt::warp_index();
-    const Shape<3>& shape = problem.scores.shape();
-    const std::int64_t frames = length_of(problem.frame_lengths, item, shape[1]);
-    const std::int64_t tokens = length_of(problem.token_lengths, item, shape[2]);
-    const Band band{static_cast<int>(frames), static_cast<int>(tokens)};
+    const ItemSize size = size_of(problem.ragged, item);
+    const Band band = size.band();
     const Decisions decisions{decision_store.of_item(item), decision_pitch};
 
-    Status status = check_item(frames, tokens, shape);
+    Status status = size.path_status();
     if (status == Status::ok) status = sweep(item, warp, band, decisions);
 
     // Warp 0 writes the path, and the others write the padding.

@@ -4,15 +4,12 @@
 
 namespace fasttts {
 namespace detail {
-namespace {
 
 int current_device(const char* operation) {
   int device = 0;
   check_cuda(operation, cudaGetDevice(&device));
   return device;
 }
-
-}  // namespace
 
 void check_cuda(const char* operation, cudaError_t result) {
   if (result == cudaSuccess) return;

@@ -13,6 +13,8 @@ inline constexpr int shared_bytes_without_opt_in = 48 * 1024;
 /// Turns a failed CUDA call into an `Error` in the name of `operation`.
 void check_cuda(const char* operation, cudaError_t result);
 
+int current_device(const char* operation);
+
 struct DeviceLimits {
   int multiprocessors;
   int shared_bytes_per_block;  ///< With the opt-in

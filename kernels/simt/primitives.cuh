@@ -101,6 +101,18 @@ FASTTTS_DEVICE float approximate_sqrt(float value) {
   return value;
 }
 
+/// The same, and exact for whole numbers.
+FASTTTS_DEVICE float approximate_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+/// One instruction, within 1 unit in the last place.
+FASTTTS_DEVICE float approximate_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 FASTTTS_DEVICE void sincospi(float half_turns, float* sine, float* cosine) {
   sincospif(half_turns, sine, cosine);
 }

@@ -12,23 +12,30 @@
 #include "alignment/search_strips-inl.hpp"
 #include "core/thread_pool.hpp"
 #include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/core/any_view.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
 template <Ties ties, class Score>
 Status sweep(HostView<const Score, 2> scores, Band band, const SearchScratch& scratch) {
-  return scores.stride(1) == 1 && scores.stride(0) >= 0 ? sweep_rows<ties>(scores, band, scratch)
-                                                        : sweep_strips<ties>(scores, band, scratch);
+  if (scores.stride(1) != 1 || scores.stride(0) < 0)
+    return sweep_strips<ties>(scores, band, scratch);
+  // A row's last vector may run on into the next row, but never past the item's last score.
+  const Score* end = scores.address(band.frames - 1, band.tokens - 1) + 1;
+  // Rows of the band are too short for a hardware prefetcher to get far enough ahead.
+  const std::int64_t ahead = 8 * scores.stride(0);
+  return sweep_rows<ties>(band, scratch, [&](int frame) {
+    return Row<Score>{scores.address(frame, 0), end, ahead};
+  });
 }
 
-Status sweep_item(const ItemScores& scores, Band band, Ties ties, const SearchScratch& scratch) {
-  return std::visit(
-      [&](auto typed) {
-        return ties == Ties::stay ? sweep<Ties::stay>(typed, band, scratch)
-                                  : sweep<Ties::move>(typed, band, scratch);
-      },
-      scores);
+Status sweep_item(const RealInput<2, Host>& scores, Band band, Ties ties,
+                  const SearchScratch& scratch) {
+  return scores.visit([&](auto typed) {
+    return ties == Ties::stay ? sweep<Ties::stay>(typed, band, scratch)
+                              : sweep<Ties::move>(typed, band, scratch);
+  });
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE
@@ -47,23 +54,13 @@ template <class Score>
 void search(Cpu where, const SearchProblem<Score, Host>& problem, std::byte* workspace) {
   const Shape<3>& shape = problem.scores.shape();
 
-  parallel_for(worker_count(where, shape[0]), shape[0], [&](std::int64_t item, int worker) {
-    const Alignment<Host>& out = problem.out;
-    for (int token = 0; token < shape[2]; ++token) out.durations(item, token) = 0;
-    for (int frame = 0; frame < shape[1]; ++frame) out.frame_tokens(item, frame) = -1;
-
-    const std::int64_t frames = length_of(problem.frame_lengths, item, shape[1]);
-    const std::int64_t tokens = length_of(problem.token_lengths, item, shape[2]);
-    Status status = check_item(frames, tokens, shape);
-    if (status == Status::ok) {
-      const Band band{static_cast<int>(frames), static_cast<int>(tokens)};
-      const auto scratch = scratch_of<SearchScratch>(worker, workspace, shape);
-      status = HWY_DYNAMIC_DISPATCH(sweep_item)(problem.scores[item], band, problem.ties, scratch);
-      if (status == Status::ok)
-        walk_back(band, scratch.decisions, out.durations[item], out.frame_tokens[item]);
-    }
-    out.status(item) = status;
-  });
+  for_each_item<SearchScratch>(
+      where, shape[0], workspace, shape, [&](std::int64_t item, const auto& scratch) {
+        search_item(problem.ragged, item, scratch, problem.out, [&](Band band) {
+          return HWY_DYNAMIC_DISPATCH(sweep_item)(problem.scores[item], band, problem.ties,
+                                                  scratch);
+        });
+      });
 }
 
 template void search(Cpu, const SearchProblem<float, Host>&, std::byte*);

@@ -2,17 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <variant>
 
 #include "core/scratch.hpp"
 #include "fasttts/alignment/search_problem.hpp"
-#include "fasttts/core/half.hpp"
-#include "fasttts/core/view.hpp"
 
 namespace fasttts::detail {
-
-using ItemScores =
-    std::variant<HostView<const float, 2>, HostView<const Float16, 2>, HostView<const BFloat16, 2>>;
 
 struct SearchScratch {
   float* totals;                        ///< [T]: a row of Q
@@ -42,6 +36,20 @@ inline void walk_back(Band band, HostView<const std::uint8_t, 2> decisions,
     token_end = moved != 0 ? frame : token_end;
     token -= moved;
   }
+}
+
+/// Writes all of one item's outputs. `sweep(band)` fills in the decisions, and returns the status.
+template <class Sweep>
+void search_item(const Ragged<Host>& ragged, std::int64_t item, const SearchScratch& scratch,
+                 const Alignment<Host>& out, Sweep sweep) {
+  for (int token = 0; token < ragged.tokens(); ++token) out.durations(item, token) = 0;
+  for (int frame = 0; frame < ragged.frames(); ++frame) out.frame_tokens(item, frame) = -1;
+  const ItemSize size = size_of(ragged, item);
+  Status status = size.path_status();
+  if (status == Status::ok) status = sweep(size.band());
+  if (status == Status::ok)
+    walk_back(size.band(), scratch.decisions, out.durations[item], out.frame_tokens[item]);
+  out.status(item) = status;
 }
 
 }  // namespace fasttts::detail

@@ -11,6 +11,13 @@ namespace fasttts::detail {
 /// size does not depend on the machine.
 inline constexpr int max_lanes = 16;
 
+/// Rows that hold whole vectors, an odd number of cache lines apart so that a column does not fall
+/// in one cache set.
+inline HostView<float, 2> take_matrix(Carver& carver, std::int64_t rows, std::int64_t columns) {
+  const std::int64_t pitch = round_up(columns, max_lanes) | max_lanes;
+  return {carver.take<float>(rows * pitch), {rows, pitch}};
+}
+
 /// One worker's share of a workspace is a `Scratch`, whose constructor takes its arrays from a
 /// `Carver` given the same `sizes`.
 template <class Scratch, class Sizes>

@@ -70,6 +70,40 @@ HWY_INLINE Vector load_floats(const T* from, std::int64_t stride, std::int64_t c
   return load_floats(gathered);
 }
 
+/// `lanes` elements to any address, rounded to nearest, ties to even.
+HWY_INLINE void store_floats(Vector values, float* to) { hn::StoreU(values, floats, to); }
+
+HWY_INLINE void store_floats(Vector values, BFloat16* to) {
+  const hn::RebindToUnsigned<Floats> words;
+  const auto bits = hn::BitCast(words, hn::IfThenElse(hn::IsNaN(values), splat(NAN), values));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7fff))));
+  const hn::Rebind<std::uint16_t, Floats> shorts;
+  hn::StoreU(hn::DemoteTo(shorts, hn::BitCast(ints, rounded)), shorts, &to->bits);
+}
+
+HWY_INLINE void store_floats(Vector values, Float16* to) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  const hn::Rebind<std::uint16_t, Floats> shorts;
+  const auto halves = hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>(), values);
+  hn::StoreU(hn::BitCast(shorts, halves), shorts, &to->bits);
+#else
+  // Highway's software conversion truncates.
+  float spilled[lanes];
+  store_floats(values, spilled);
+  for (int lane = 0; lane < lanes; ++lane) to[lane] = Float16(spilled[lane]);
+#endif
+}
+
+/// Up to `count` elements, `stride` apart.
+template <class T>
+HWY_INLINE void store_floats(Vector values, T* to, std::int64_t stride, std::int64_t count) {
+  if (HWY_LIKELY(stride == 1 && count >= lanes)) return store_floats(values, to);
+  T spilled[lanes];
+  store_floats(values, spilled);
+  for (int lane = 0; lane < lanes && lane < count; ++lane) to[lane * stride] = spilled[lane];
+}
+
 /// Prefetches `origin[offset]`, which need not exist.
 template <class T>
 HWY_INLINE void prefetch(const T* origin, std::int64_t offset) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/scratch.hpp"
 #include "fasttts/core/cpu.hpp"
 
 namespace fasttts::detail {
@@ -21,6 +22,15 @@ void parallel_for(int workers, std::int64_t tasks, const Body& body) {
     (*static_cast<const Body*>(closure))(task, worker);
   };
   run_tasks(workers, tasks, call, &body);
+}
+
+/// Calls `body(item, scratch)` for each item, with its worker's share of the workspace.
+template <class Scratch, class Sizes, class Body>
+void for_each_item(Cpu where, std::int64_t batch, std::byte* workspace, const Sizes& sizes,
+                   const Body& body) {
+  parallel_for(worker_count(where, batch), batch, [&](std::int64_t item, int worker) {
+    body(item, scratch_of<Scratch>(worker, workspace, sizes));
+  });
 }
 
 }  // namespace fasttts::detail

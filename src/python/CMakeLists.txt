@@ -8,7 +8,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   native/alignment.cpp
+  native/durations.cpp
   native/module.cpp
+  native/scores.cpp
   native/spectrogram.cpp)
 fasttts_set_options(_native)
 target_include_directories(_native PRIVATE .)

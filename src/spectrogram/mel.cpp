@@ -86,13 +86,6 @@ HWY_INLINE Vector clamped_log(Vector value, float floor) {
   return hn::IfThenElse(hn::IsFinite(value), logarithm, value);
 }
 
-HWY_INLINE void store_floats(Vector values, float* to, std::int64_t stride, int count) {
-  if (stride == 1 && count >= lanes) return hn::StoreU(values, floats, to);
-  HWY_ALIGN float spilled[lanes];
-  hn::Store(values, floats, spilled);
-  for (int lane = 0; lane < std::min(count, lanes); ++lane) to[lane * stride] = spilled[lane];
-}
-
 void log_mel_chunk(const MelTables& tables, const ClipSamples& samples, Chunk chunk,
                    const MelScratch& scratch, HostView<float, 2> mel) {
   const Framing framing = tables.framing;

@@ -32,10 +32,9 @@ struct MelScratch {
     const std::int64_t rows = round_up(framing.hop_length, max_lanes);
     const std::int64_t hops =
         round_up(chunk_frames + ceil_div(framing.n_fft, framing.hop_length), max_lanes);
-    // An odd number of cache lines, so that the rows of a column do not share a cache set.
-    const std::int64_t pitch = hops | max_lanes;
+
     padded = carver.take<float>(hops * framing.hop_length + max_lanes);
-    phases = {carver.take<float>(rows * pitch), {rows, pitch}};
+    phases = take_matrix(carver, rows, hops);
     points = carver.take<float>(std::int64_t{framing.n_fft} * max_lanes);
   }
 };

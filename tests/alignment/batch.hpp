@@ -3,46 +3,27 @@
 
 #include <vector>
 
+#include "alignment/items.hpp"
 #include "reference/alignment.hpp"
-#include "support/backend.hpp"
+#include "support/call.hpp"
 
 namespace test {
 
-using fasttts::Status;
 using fasttts::Ties;
 
-struct Item {
-  int frames;
-  int tokens;
-};
-
-template <class Score, class Length = std::int32_t>
-struct ScoreBatch {
-  std::vector<Item> items;
+template <class Score>
+struct ScoreBatch : Items<std::int64_t> {
   Tensor<Score, 3> scores;
-  Tensor<Length, 1> frame_lengths;
-  Tensor<Length, 1> token_lengths;
   Tensor<std::int32_t, 2> durations;
   Tensor<std::int32_t, 2> frame_tokens;
-  Tensor<Status, 1> status;
 
   /// Every score starts as NaN. `layout` is the scores', and `other` is that of everything else.
-  ScoreBatch(Item extents, const std::vector<Item>& lengths, Layout layout = Layout::dense,
+  ScoreBatch(Item most, const std::vector<Item>& lengths, Layout layout = Layout::dense,
              Layout other = Layout::dense)
-      : items(lengths),
-        scores({size(), extents.frames, extents.tokens}, layout),
-        frame_lengths({size()}, other),
-        token_lengths({size()}, other),
-        durations({size(), extents.tokens}, other),
-        frame_tokens({size(), extents.frames}, other),
-        status({size()}, other) {
-    for (int item = 0; item < size(); ++item) {
-      frame_lengths(item) = items[item].frames;
-      token_lengths(item) = items[item].tokens;
-    }
-  }
-
-  int size() const { return static_cast<int>(items.size()); }
+      : Items(most, lengths, other),
+        scores(shape(), layout),
+        durations({size(), most.tokens}, other),
+        frame_tokens({size(), most.frames}, other) {}
 
   /// Sets the cells that a path can reach to `value(frame, token)`. The rest stay NaN.
   template <class Value>
@@ -59,28 +40,12 @@ struct ScoreBatch {
     for (int item = 0; item < size(); ++item) fill(item, value);
   }
 
-  /// `around` is given the call to make, so that it can watch it.
-  template <class Around>
-  void align(Ties ties, Around around) {
-    Mirror in(scores);
-    Mirror frames(frame_lengths);
-    Mirror tokens(token_lengths);
-    Mirror out_durations(durations);
-    Mirror out_tokens(frame_tokens);
-    Mirror out_status(status);
-    Scratch workspace(fasttts::align_workspace_bytes(where(), scores.shape()));
-    around([&] {
-      fasttts::align(where(), in.view(), frames.view(), tokens.view(),
-                     {out_durations.view(), out_tokens.view(), out_status.view()}, workspace.view(),
-                     {ties});
+  void align(Ties ties = Ties::stay, const Watcher& watch = unwatched) {
+    Call call(scores, frame_lengths, token_lengths, durations, frame_tokens, status);
+    call.run(watch, fasttts::align_workspace_bytes(where(), shape()), [&](auto workspace) {
+      fasttts::align(where(), call[scores], call[frame_lengths], call[token_lengths],
+                     {call[durations], call[frame_tokens], call[status]}, workspace, {ties});
     });
-    out_durations.copy_back();
-    out_tokens.copy_back();
-    out_status.copy_back();
-  }
-
-  void align(Ties ties = Ties::stay) {
-    align(ties, [](auto call) { call(); });
   }
 
   /// Checks all three outputs, padding included. A failed item has no `expected` durations.
@@ -108,18 +73,5 @@ struct ScoreBatch {
     }
   }
 };
-
-/// The first item fills the extents, and the others have from `shortest` to all of each.
-inline std::vector<Item> ragged(Random& random, int batch, Item extents, float shortest = 0) {
-  const auto draw = [&](int most) {
-    return random.integer(std::max(1, static_cast<int>(shortest * static_cast<float>(most))), most);
-  };
-  std::vector<Item> items{extents};
-  while (static_cast<int>(items.size()) < batch) {
-    const int frames = draw(extents.frames);
-    items.push_back({frames, std::min(frames, draw(extents.tokens))});
-  }
-  return items;
-}
 
 }  // namespace test

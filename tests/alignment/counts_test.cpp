@@ -12,7 +12,7 @@ void count_search(const char* name, Item extents, const std::vector<Item>& items
   ScoreBatch<Score> batch(extents, items, layout);
   batch.fill([&](int, int) { return random.real(-4, 0); });
   emulator::LaunchReport report;
-  batch.align(Ties::stay, OneLaunch(report));
+  batch.align(Ties::stay, one_launch(report));
   batch.expect_same_as(reference::recurrence, Ties::stay);
 
   double floor = 0;
@@ -52,7 +52,7 @@ TEST_CASE("align: decisions move to the workspace when they outgrow shared memor
     ScoreBatch<float> batch(extents, {{300, 64}});
     batch.fill([](int frame, int token) { return frame / 5 == token ? 1.0F : 0.0F; });
     emulator::LaunchReport report;
-    batch.align(Ties::stay, OneLaunch(report));
+    batch.align(Ties::stay, one_launch(report));
     batch.expect_same_as(reference::recurrence, Ties::stay);
     CHECK(ran(report, extents.frames == 300 ? "InShared" : "InWorkspace"));
   }
@@ -65,7 +65,7 @@ TEST_CASE("dense_path: counts" * doctest::test_suite("counts")) {
     Mirror in(tokens);
     Mirror out(path);
     emulator::LaunchReport report;
-    OneLaunch{report}([&] { fasttts::dense_path(where(), in.view(), out.view()); });
+    one_launch(report)([&] { fasttts::dense_path(where(), in.view(), out.view()); });
     CHECK(ran(report, "DensePath<float>"));
     CHECK(static_cast<double>(report.global_bytes()) <= 1.3 * 4 * 2 * 1001 * 258);
   }

@@ -75,7 +75,7 @@ TEST_CASE("align: lengths outside the view are a status") {
        {Item{-1, 3}, Item{6, -1}, Item{7, 3}, Item{6, 6}, Item{INT32_MIN, INT32_MAX}}) {
     expect_lone_failure(bad, Status::bad_length);
   }
-  ScoreBatch<float, std::int64_t> batch({6, 3}, {{6, 3}});
+  ScoreBatch<float> batch({6, 3}, {{6, 3}});
   batch.fill(zero);
   batch.frame_lengths(0) += std::int64_t{1} << 32;
   batch.align();

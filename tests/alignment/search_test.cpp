@@ -35,8 +35,8 @@ TEST_CASE_TEMPLATE("align: ragged batches equal the plain recurrence", Score, fl
     Random random(seed);
     const int tokens = random.integer(1, seed % 2 == 0 ? 70 : 700);
     const Item extents{tokens + random.integer(0, 200), tokens};
-    ScoreBatch<Score, std::int64_t> batch(extents, ragged(random, 3, extents), layouts[seed % 5],
-                                          random.layout());
+    ScoreBatch<Score> batch(extents, ragged(random, 3, extents), layouts[seed % 5],
+                            random.layout());
     // A large offset makes the sums round, so that their order shows.
     const float offset = seed % 3 == 0 ? -3000 : 0;
     batch.fill([&](int, int) { return offset + random.real(-4, 4); });

@@ -22,6 +22,27 @@ def _hifigan(audio):
     return (hifigan.mel_spectrogram(audio, 1024, 80, 22050, 256, 1024, 0, None),)
 
 
+def _block(frames, mean, log_std, frame_lengths, token_lengths):
+    lengths = frame_lengths, token_lengths
+    size = frames.shape[2], mean.shape[2]
+    prior = fasttts.beta_binomial_prior(*lengths, *size, log=True)
+    scores = fasttts.gaussian_scores(frames, mean, log_std, *lengths, prior=prior)
+    durations = fasttts.gaussian_align(frames, mean, None, *lengths).durations
+    path = fasttts.path_from_durations(durations, size[0])
+    return (
+        fasttts.forward_sum_loss(scores, *lengths),
+        fasttts.expand(mean.mT.contiguous().mT, durations, size[0]),
+        fasttts.average_by_duration(frames, durations, *lengths),
+        fasttts.slice_segments(frames, token_lengths, 4),
+        fasttts.durations_from_path(path),
+    )
+
+
+def _block_inputs(n):
+    gaussians = torch.randn(2, 5, n), torch.rand(2, 5, n)
+    return torch.randn(2, 5, 3 * n), *gaussians, _lengths(3 * n, n), _lengths(n, 2)
+
+
 def _lengths(*values):
     return torch.tensor(values)
 
@@ -34,6 +55,7 @@ OPERATIONS = {
         False,
     ),
     "maximum_path": (_drop_ins, lambda n: (torch.randn(2, n, 3 * n),), False),
+    "block": (_block, _block_inputs, True),
     "mel": (_mel, lambda n: (torch.randn(2, 300 * n), _lengths(300 * n, 700)), True),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
 }

@@ -39,7 +39,7 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture
 def python(tmp_path):
-    venv.create(tmp_path / "env", with_pip=True)
+    venv.create(tmp_path / "env", with_pip=True, symlinks=True)
     return tmp_path / "env/bin/python"
 
 

@@ -147,6 +147,27 @@ TEST_CASE("simt: approximate_sqrt and sincospi") {
   }
 }
 
+struct Exp2AndReciprocal {
+  FASTTTS_DEVICE void operator()(float* data) const {
+    const float x = simt::load(data + simt::thread_index());
+    simt::store(data + simt::thread_index(), simt::approximate_exp2(x));
+    simt::store(data + 256 + simt::thread_index(), simt::approximate_reciprocal(3 - x));
+  }
+};
+
+TEST_CASE("simt: approximate_exp2 and approximate_reciprocal") {
+  const auto x = table<float>(512, [](int i) {
+    return i == 255 ? -1e38 : i < 200 ? -i : i / 55.0 - 4.1;
+  });
+  const auto y = run_kernel(Exp2AndReciprocal{}, {1, 256}, x);
+  for (int i = 0; i < 255; ++i) {
+    const double power = x[i] < -126 ? 0 : std::exp2(double{x[i]});
+    CHECK(std::abs(y[i] - power) <= (i < 200 ? 0 : 0x1p-22 * power));
+    CHECK(std::abs(y[256 + i] * double{3 - x[i]} - 1) <= 0x1p-23);
+  }
+  CHECK(y[255] == 0);
+}
+
 template <class T>
 struct RoundTrip {
   FASTTTS_DEVICE void operator()(float* data) const {

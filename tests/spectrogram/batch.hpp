@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "reference/mel.hpp"
-#include "support/backend.hpp"
+#include "support/call.hpp"
 
 namespace test {
 
@@ -53,27 +53,13 @@ struct AudioBatch {
     }
   }
 
-  /// `around` is given the call to make, so that it can watch it.
-  template <class Around>
-  void transform(Around around) {
-    Mirror in(audio);
-    Mirror in_lengths(lengths);
-    Mirror out(mel);
-    Mirror out_lengths(frame_lengths);
-    Mirror out_status(status);
-    Scratch workspace(fasttts::mel_workspace_bytes(where(), plan, audio.shape()));
-    around([&] {
-      fasttts::mel_spectrogram(where(), plan, in.view(), in_lengths.view(),
-                               {out.view(), out_lengths.view(), out_status.view()},
-                               workspace.view());
-    });
-    out.copy_back();
-    out_lengths.copy_back();
-    out_status.copy_back();
-  }
-
-  void transform() {
-    transform([](auto call) { call(); });
+  void transform(const Watcher& watch = unwatched) {
+    Call call(audio, lengths, mel, frame_lengths, status);
+    call.run(watch, fasttts::mel_workspace_bytes(where(), plan, audio.shape()),
+             [&](auto workspace) {
+               fasttts::mel_spectrogram(where(), plan, call[audio], call[lengths],
+                                        {call[mel], call[frame_lengths], call[status]}, workspace);
+             });
   }
 
   /// One item's output, padding included.

@@ -13,7 +13,7 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   AudioBatch<Sample> batch(MelOptions::recipe("vits"), samples, lengths, Layout::dense, layout);
   batch.fill(random);
   emulator::LaunchReport report;
-  batch.transform(OneLaunch(report));
+  batch.transform(one_launch(report));
   batch.expect(batch.size() - 1, reference::vits);
 
   auto floor = static_cast<double>(batch.mel.view().size() * sizeof(float));
@@ -50,7 +50,7 @@ TEST_CASE("mel: the FFT has no bank conflicts at any size") {
     AudioBatch<float> batch(options, 16 * n_fft, {std::int64_t{16} * n_fft});
     batch.fill(random);
     emulator::LaunchReport report;
-    batch.transform(OneLaunch(report));
+    batch.transform(one_launch(report));
     CHECK(ran(report, "LogMel<" + std::to_string(n_fft) + ">"));
     CHECK(report.conflicts_in("fft.cuh") == 0);
   }

@@ -1,30 +1,30 @@
 #pragma once
 
+#include <functional>
+
 #include "emulator/emulator.hpp"
-#include "support/backend.hpp"
+#include "support/call.hpp"
 
 namespace test {
 
-/// Watches a call on the emulator. It must be one launch, with no allocation, copy or host wait.
-class OneLaunch {
- public:
-  explicit OneLaunch(emulator::LaunchReport& report) : report_(report) {}
+/// Makes a call on the emulator. It must not allocate, copy or wait.
+inline std::vector<emulator::LaunchReport> launches_of(const std::function<void()>& call) {
+  emulator::Recording recording;
+  call();
+  CHECK(recording.allocations == 0);
+  CHECK(recording.copies == 0);
+  CHECK(recording.host_waits == 0);
+  fasttts::synchronize(where());
+  return recording.launches;
+}
 
-  template <class Call>
-  void operator()(Call call) const {
-    emulator::Recording recording;
-    call();
-    CHECK(recording.allocations == 0);
-    CHECK(recording.copies == 0);
-    CHECK(recording.host_waits == 0);
-    REQUIRE(recording.launches.size() == 1);
-    fasttts::synchronize(where());
-    report_ = recording.launches[0];
-  }
-
- private:
-  emulator::LaunchReport& report_;
-};
+inline Watcher one_launch(emulator::LaunchReport& report) {
+  return [&report](const std::function<void()>& call) {
+    const std::vector<emulator::LaunchReport> launches = launches_of(call);
+    REQUIRE(launches.size() == 1);
+    report = launches[0];
+  };
+}
 
 inline bool ran(const emulator::LaunchReport& report, const std::string& kernel) {
   return report.kernel.find(kernel) != std::string::npos;

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 
-#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/shape.hpp"
+#include "fasttts/core/cpu.hpp"
+#include "fasttts/core/cuda.hpp"
 #include "fasttts/core/half.hpp"
 
 namespace fasttts {

@@ -37,19 +37,15 @@ void align(Where where, View<Score, 3, SpaceOf<Where>> scores,
            const Lengths<SpaceOf<Where>>& token_lengths, const Alignment<SpaceOf<Where>>& out,
            Workspace<SpaceOf<Where>> workspace, const AlignOptions& options = {}) {
   static_assert(detail::is_real<Score>, "scores must be float, Float16 or BFloat16");
-  const auto [batch, frames, tokens] = scores.shape();
+  const detail::Ragged<SpaceOf<Where>> ragged{scores.shape(), frame_lengths, token_lengths};
   const detail::Check check("align");
-  detail::check_alignment_shape(check, scores.shape());
+  detail::check_ragged(check, ragged);
   check.input("scores", scores);
-  check.lengths("frame_lengths", frame_lengths, batch);
-  check.lengths("token_lengths", token_lengths, batch);
-  check.output("durations", out.durations, {batch, tokens});
-  check.output("frame_tokens", out.frame_tokens, {batch, frames});
-  check.output("status", out.status, {batch});
+  detail::check_alignment(check, out, scores.shape());
   check.workspace(workspace, detail::search_workspace_bytes(where, scores.shape()));
-  if (batch == 0) return;
-  detail::search<std::remove_const_t<Score>>(
-      where, {scores, frame_lengths, token_lengths, out, options.ties}, workspace.data());
+  if (ragged.batch() == 0) return;
+  detail::search<std::remove_const_t<Score>>(where, {scores, ragged, out, options.ties},
+                                             workspace.data());
 }
 
 }  // namespace fasttts

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <ostream>
 
+#include "fasttts/core/any_view.hpp"
 #include "fasttts/core/arithmetic.hpp"
 #include "fasttts/core/error.hpp"
 #include "fasttts/core/lengths.hpp"
@@ -71,9 +72,25 @@ class Check {
     }
   }
 
-  template <class T, int Rank, class Space>
-  void optional_output(const char* name, const View<T, Rank, Space>& view,
-                       const NonDeduced<Shape<Rank>>& shape) const {
+  template <int Rank, class Space, class... Types>
+  void input(const char* name, const AnyView<Rank, Space, Types...>& view) const {
+    input(name, view, view.shape());
+  }
+
+  template <int Rank, class Space, class... Types>
+  void input(const char* name, const AnyView<Rank, Space, Types...>& view,
+             const NonDeduced<Shape<Rank>>& shape) const {
+    view.visit([&](const auto& typed) { this->input(name, typed, shape); });
+  }
+
+  template <int Rank, class Space, class... Types>
+  void output(const char* name, const AnyView<Rank, Space, Types...>& view,
+              const NonDeduced<Shape<Rank>>& shape) const {
+    view.visit([&](const auto& typed) { this->output(name, typed, shape); });
+  }
+
+  template <class Output>
+  void optional_output(const char* name, const Output& view, decltype(view.shape()) shape) const {
     if (view.data() != nullptr) output(name, view, shape);
   }
 

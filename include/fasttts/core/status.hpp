@@ -13,6 +13,8 @@ enum class Status : std::int32_t {
   too_few_frames = 3,  ///< The item has more tokens than frames.
   bad_score = 4,       ///< A score that some path can reach is NaN, or 1e30 or more.
   no_path = 5,         ///< Every path has a total of minus infinity.
+  bad_duration = 6,    ///< A duration is negative, or they add up to more than the frames.
+  bad_offset = 7,      ///< A segment does not lie within its item.
 };
 
 /// A phrase that completes "item 3: ...".
@@ -24,6 +26,8 @@ constexpr const char* describe(Status status) {
     case Status::too_few_frames: return "more tokens than frames";
     case Status::bad_score: return "a reachable score is NaN, or 1e30 or more";
     case Status::no_path: return "no path has a finite score";
+    case Status::bad_duration: return "a duration is negative, or they overrun the frames";
+    case Status::bad_offset: return "the segment does not lie within the item";
   }
   return "unknown status";
 }

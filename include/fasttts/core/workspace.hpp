@@ -19,7 +19,7 @@ namespace detail {
 /// both sizes a workspace and carves it, and the two cannot disagree.
 class Carver {
  public:
-  static constexpr std::int64_t alignment = 128;
+  static constexpr std::int64_t alignment = 256;  // What cuBLAS asks for.
 
   Carver() = default;
   explicit Carver(std::byte* memory)

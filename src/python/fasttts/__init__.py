@@ -1,16 +1,44 @@
-"""Alignment search and spectrograms for PyTorch speech trainers, on the CPU or a GPU.
+"""Alignment and spectrograms for PyTorch speech trainers, on the CPU or a GPU.
 
-In shapes, B is the batch, F frames, T tokens and N samples. Batches are ragged: padding may hold
-anything, and an item's result does not depend on its neighbours. No call waits for the GPU.
+In shapes, B is the batch, C channels, F frames, T tokens and N samples. Batches are ragged:
+padding may hold anything, and an item's result does not depend on its neighbours. No call waits
+for the GPU.
 
 A wrong dtype raises `TypeError`, and any other wrong argument `ValueError`. What only the data can
 show is reported for each item as a `Status`.
 """
 
 from fasttts import compat
-from fasttts._alignment import Alignment, align, dense_path
+from fasttts._alignment.durations import (
+    average_by_duration,
+    durations_from_path,
+    expand,
+    path_from_durations,
+)
+from fasttts._alignment.forward_sum import forward_sum_loss
+from fasttts._alignment.gaussian import gaussian_align, gaussian_scores
+from fasttts._alignment.prior import beta_binomial_prior
+from fasttts._alignment.search import Alignment, align, dense_path
+from fasttts._alignment.segments import slice_segments
 from fasttts._mel import Mel
 from fasttts._native import version as __version__
 from fasttts._status import Status
 
-__all__ = ["Alignment", "Mel", "Status", "__version__", "align", "compat", "dense_path"]
+__all__ = [
+    "Alignment",
+    "Mel",
+    "Status",
+    "__version__",
+    "align",
+    "average_by_duration",
+    "beta_binomial_prior",
+    "compat",
+    "dense_path",
+    "durations_from_path",
+    "expand",
+    "forward_sum_loss",
+    "gaussian_align",
+    "gaussian_scores",
+    "path_from_durations",
+    "slice_segments",
+]

@@ -1,25 +1,48 @@
 """Joins native functions to PyTorch: as operators, on the tensors' device and current stream."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+Launch = Callable[..., object]
+"""Either `call`, or while shapes are being traced, a function that does nothing."""
 
 _library = torch.library.Library("fasttts", "DEF")
 
 
-def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """Registers `torch.ops.fasttts.<name>`. `fake` makes its outputs without filling them.
+def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
+    """Makes `torch.ops.fasttts.<name>` from `body(launch, *arguments)`.
 
-    `torch.library.custom_op` would be shorter, but costs more on every call.
+    The body allocates its outputs and passes them to `launch`, so it is also its own fake
+    implementation. `torch.library.custom_op` would cost more on every call.
     """
     name, parenthesis, rest = schema.partition("(")
     qualified = f"fasttts::{name}"
-    torch.library.define(qualified, parenthesis + rest, lib=_library)
-    torch.library.impl(qualified, ("cpu", "cuda"), run, lib=_library)
-    torch.library.register_fake(qualified, fake, lib=_library)
-    return getattr(torch.ops.fasttts, name).default
+
+    def register(body: Callable[..., Any]) -> Any:
+        # An output's layout may follow an input's, so Inductor must keep the order of its strides.
+        tags = (torch.Tag.needs_fixed_stride_order,)
+        torch.library.define(qualified, parenthesis + rest, lib=_library, tags=tags)
+        torch.library.impl(qualified, ("cpu", "cuda"), functools.partial(body, call), lib=_library)
+        torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
+        return getattr(torch.ops.fasttts, name).default
+
+    return register
+
+
+class State(NamedTuple):
+    """An argument that stands for a native object, which is made on first use on each device.
+
+    It is never dropped, since a captured graph may point into it.
+    """
+
+    user: str
+    make: Callable[..., object]
+    arguments: tuple[object, ...] = ()
 
 
 def call(function: Callable[..., object], device: torch.device, *arguments: object) -> object:
@@ -32,21 +55,47 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
     def allocate(size: int) -> object:
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
-    lent = [
-        to_dlpack(a.detach() if a.requires_grad else a) if isinstance(a, torch.Tensor) else a
-        for a in arguments
-    ]
+    lent = [_lend(argument, device) for argument in arguments]
     if device.type == "cpu":
         return function((-1, torch.get_num_threads(), allocate), *lent)
     with torch.cuda.device(device):
         return function((device.index, torch.cuda.current_stream().cuda_stream, allocate), *lent)
 
 
-def detached(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach() if tensor.requires_grad else tensor
+def _skip(*_: object) -> None:
+    pass
 
 
-def needs_gradient(*tensors: torch.Tensor | None) -> bool:
+def _lend(argument: object, device: torch.device) -> object:
+    if isinstance(argument, Tensor):
+        return to_dlpack(argument.detach() if argument.requires_grad else argument)
+    if isinstance(argument, State):
+        return _made(argument, device)
+    if isinstance(argument, tuple):
+        return tuple(_lend(member, device) for member in argument)
+    return argument
+
+
+@functools.cache
+def _made(state: State, device: torch.device) -> object:
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(f"fasttts.{state.user}: call it once on this GPU before a capture")
+    return call(state.make, device, *state.arguments)
+
+
+def empty_status(like: Tensor) -> Tensor:
+    return torch.empty(like.shape[0], dtype=torch.int32, device=like.device)
+
+
+def empty_along(like: Tensor, length: int) -> Tensor:
+    """[B,C,length], with its channels contiguous if those of `like` are."""
+    batch, channels, _ = like.shape
+    if like.stride(1) == 1 and like.stride(2) != 1:
+        return like.new_empty(batch, length, channels).mT
+    return like.new_empty(batch, channels, length)
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
     """Whether an `autograd.Function` is worth its cost."""
     for tensor in tensors:
         if tensor is not None and tensor.requires_grad:

@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from fasttts import _mel_options, _native, _plain
-from fasttts._binding import call, define, needs_gradient
+from fasttts._binding import Launch, call, needs_gradient, operator
 from fasttts._checks import REAL, Check
 
 SAMPLES = (*REAL, torch.int16)
@@ -111,43 +112,32 @@ class _LogMel(torch.autograd.Function):
         return _mel(audio, lengths, options)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
         return _mel_backward(gradient, *ctx.saved_tensors, ctx.options), None, None
 
 
-def _empty_mel(audio: Tensor, _: Tensor | None, options: str) -> tuple[Tensor, Tensor, Tensor]:
+@operator("mel(Tensor audio, Tensor? lengths, str options) -> (Tensor, Tensor, Tensor)")
+def _mel(launch: Launch, audio: Tensor, lengths: Tensor | None, options: str) -> tuple[Tensor, ...]:
     batch, samples = audio.shape
     layout, device = _mel_options.layout(options), audio.device
-    frames = layout.frames(samples)
-    return (
-        torch.empty(batch, layout.n_mels, frames, dtype=torch.float32, device=device),
+    outputs = (
+        torch.empty(
+            batch, layout.n_mels, layout.frames(samples), dtype=torch.float32, device=device
+        ),
         torch.empty(batch, dtype=torch.int32, device=device),
         torch.empty(batch, dtype=torch.int32, device=device),
     )
-
-
-def _run_mel(audio: Tensor, lengths: Tensor | None, options: str) -> tuple[Tensor, Tensor, Tensor]:
-    outputs = _empty_mel(audio, lengths, options)
-    plan = _mel_options.plan(options, audio.device)
-    call(_native.mel, audio.device, plan, audio, lengths, *outputs)
+    launch(_native.mel, device, _mel_options.plan(options), audio, lengths, *outputs)
     return outputs
 
 
-def _run_mel_backward(
-    gradient: Tensor, audio: Tensor, lengths: Tensor | None, options: str
+@operator("mel_backward(Tensor gradient, Tensor audio, Tensor? lengths, str options) -> Tensor")
+def _mel_backward(
+    launch: Launch, gradient: Tensor, audio: Tensor, lengths: Tensor | None, options: str
 ) -> Tensor:
-    with torch.autocast(audio.device.type, enabled=False):
-        result = _plain.log_mel_gradient(gradient, audio.float(), lengths, options)
-    return result.to(audio.dtype).contiguous()
-
-
-_mel = define(
-    "mel(Tensor audio, Tensor? lengths, str options) -> (Tensor, Tensor, Tensor)",
-    _run_mel,
-    _empty_mel,
-)
-_mel_backward = define(
-    "mel_backward(Tensor gradient, Tensor audio, Tensor? lengths, str options) -> Tensor",
-    _run_mel_backward,
-    lambda gradient, audio, *_: audio.new_empty(audio.shape),
-)
+    result = audio.new_empty(audio.shape)
+    if launch is call:
+        with torch.autocast(audio.device.type, enabled=False):
+            result.copy_(_plain.log_mel_gradient(gradient, audio.float(), lengths, options))
+    return result

@@ -7,10 +7,8 @@ import ast
 import functools
 from typing import Any, NamedTuple
 
-import torch
-
 from fasttts import _native
-from fasttts._binding import call
+from fasttts._binding import State
 
 _INTEGERS = ("sample_rate", "n_fft", "win_length", "hop_length", "n_mels")
 _REALS = ("f_min", "f_max", "magnitude_epsilon", "log_floor")
@@ -74,8 +72,5 @@ def layout(text: str) -> Layout:
 
 
 @functools.cache
-def plan(text: str, device: torch.device) -> object:
-    """Plans are small and are never dropped, since a captured graph may point into one."""
-    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        raise RuntimeError("fasttts.Mel: call it once on this GPU before you capture a graph")
-    return call(_native.mel_plan, device, decode(text))
+def plan(text: str) -> State:
+    return State("Mel", _native.mel_plan, (decode(text),))

@@ -12,6 +12,8 @@ class Status(enum.IntEnum):
     TOO_FEW_FRAMES = 3
     BAD_SCORE = 4
     NO_PATH = 5
+    BAD_DURATION = 6
+    BAD_OFFSET = 7
 
     @property
     def description(self) -> str:

@@ -11,6 +11,7 @@
 #include <fasttts/core.hpp>
 #include <optional>
 #include <tuple>
+#include <variant>
 
 namespace fasttts::python {
 
@@ -19,6 +20,20 @@ namespace nb = nanobind;
 /// It has no constraints, so nanobind never has a reason to convert one into a temporary.
 using Tensor = nb::ndarray<>;
 using OptionalTensor = std::optional<Tensor>;
+
+/// A tensor or None, by reference. Copying a `Tensor` would be unsafe without the GIL.
+class TensorRef {
+ public:
+  TensorRef(const Tensor& tensor) : tensor_(&tensor) {}
+  TensorRef(const OptionalTensor& tensor) : tensor_(tensor ? &*tensor : nullptr) {}
+
+  explicit operator bool() const { return tensor_ != nullptr; }
+  const Tensor& operator*() const { return *tensor_; }
+  const Tensor* operator->() const { return tensor_; }
+
+ private:
+  const Tensor* tensor_;
+};
 
 /// The GPU's index and the stream, or -1 and the number of threads; and a function that allocates
 /// a tensor of so many bytes there.
@@ -55,7 +70,7 @@ struct Call {
   int device;
   nb::handle allocate;
 
-  Lengths<Space> lengths(const char* name, const OptionalTensor& tensor) const;
+  Lengths<Space> lengths(const char* name, TensorRef tensor) const;
 
   /// Calls `work(workspace)` without the GIL.
   template <class Work>
@@ -84,13 +99,38 @@ View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
 
 /// No view, for None.
 template <class T, int Rank, class Where>
-View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
-                                   const OptionalTensor& tensor) {
+View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name, TensorRef tensor) {
   return tensor ? view<T, Rank>(call, name, *tensor) : View<T, Rank, SpaceOf<Where>>();
 }
 
+/// These three give a view of whichever type the tensor has, or no view for None.
+template <int Rank, class Where>
+auto reals(const Call<Where>& call, const char* name, TensorRef tensor) {
+  RealInput<Rank, SpaceOf<Where>> any;
+  if (tensor)
+    with_real(name, *tensor, [&](auto t) { any = view<decltype(t), Rank>(call, name, *tensor); });
+  return any;
+}
+
+template <int Rank, class Where>
+auto real_output(const Call<Where>& call, const char* name, TensorRef tensor) {
+  RealOutput<Rank, SpaceOf<Where>> any;
+  if (tensor)
+    with_real(name, *tensor, [&](auto t) { any = view<decltype(t), Rank>(call, name, *tensor); });
+  return any;
+}
+
+template <int Rank, class Where>
+auto integers(const Call<Where>& call, const char* name, TensorRef tensor) {
+  IntegerInput<Rank, SpaceOf<Where>> any;
+  if (tensor)
+    with_element<std::int32_t, std::int64_t>(
+        name, *tensor, [&](auto t) { any = view<decltype(t), Rank>(call, name, *tensor); });
+  return any;
+}
+
 template <class Where>
-auto Call<Where>::lengths(const char* name, const OptionalTensor& tensor) const -> Lengths<Space> {
+auto Call<Where>::lengths(const char* name, TensorRef tensor) const -> Lengths<Space> {
   if (!tensor) return {};
   if (tensor->dtype() == dtype_of<std::int32_t>())
     return view<std::int32_t, 1>(*this, name, *tensor);
@@ -107,6 +147,21 @@ void Call<Where>::run(std::int64_t workspace_bytes, Work work) const {
   work(workspace);
 }
 
+/// Holds a `Kind<Host>`, or in a CUDA build a `Kind<Device>`.
+template <template <class> class Kind>
+struct AnySpace {
+#ifdef FASTTTS_HAS_CUDA
+  std::variant<Kind<Host>, Kind<Device>> held;
+#else
+  std::variant<Kind<Host>> held;
+#endif
+
+  template <class Where>
+  const auto& on(Where /*where*/) const {
+    return std::get<Kind<SpaceOf<Where>>>(held);
+  }
+};
+
 /// Calls `body` with the `Call<Cpu>` or `Call<Cuda>` that the context describes.
 template <class Body>
 auto dispatch(const Context& context, Body body) {
@@ -122,6 +177,8 @@ auto dispatch(const Context& context, Body body) {
 }
 
 void bind_alignment(nb::module_& module);
+void bind_durations(nb::module_& module);
+void bind_scores(nb::module_& module);
 void bind_spectrogram(nb::module_& module);
 
 }  // namespace fasttts::python

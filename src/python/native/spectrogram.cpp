@@ -1,20 +1,13 @@
 #include <nanobind/stl/string_view.h>
 
 #include <fasttts/spectrogram.hpp>
-#include <variant>
 
 #include "native/call.hpp"
 
 namespace fasttts::python {
 namespace {
 
-struct AnyPlan {
-#ifdef FASTTTS_HAS_CUDA
-  std::variant<MelPlan<Host>, MelPlan<Device>> plan;
-#else
-  std::variant<MelPlan<Host>> plan;
-#endif
-};
+using AnyPlan = AnySpace<MelPlan>;
 
 AnyPlan make_plan(const Context& context, const MelOptions& options) {
   return dispatch(context, [&](const auto& call) { return AnyPlan{MelPlan(call.where, options)}; });
@@ -24,7 +17,7 @@ void transform(const Context& context, const AnyPlan& any, const Tensor& audio,
                const OptionalTensor& lengths, const Tensor& mel, const Tensor& frame_lengths,
                const Tensor& status) {
   dispatch(context, [&](const auto& call) {
-    const auto& plan = std::get<MelPlan<SpaceOf<decltype(call.where)>>>(any.plan);
+    const auto& plan = any.on(call.where);
     with_element<float, Float16, BFloat16, std::int16_t>("audio", audio, [&](auto element) {
       const auto samples = view<decltype(element), 2>(call, "audio", audio);
       call.run(mel_workspace_bytes(call.where, plan, samples.shape()), [&](auto workspace) {

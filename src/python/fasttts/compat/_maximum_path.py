@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._alignment import run_align
-from fasttts._binding import call, define
+from fasttts._alignment.search import search as align
+from fasttts._binding import Launch, call, operator
 from fasttts._checks import REAL, Check
 from fasttts.compat import _failures
 
@@ -24,26 +24,19 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
     return path.to(dtype)
 
 
-def _empty(scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype) -> Tensor:
-    return scores.new_empty(scores.shape, dtype=dtype)
-
-
-def _run(scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype) -> Tensor:
-    path = _empty(scores, mask, frames_last, dtype)
+# One operator, so that torch.compile cannot drop the report as dead code.
+@operator("maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor")
+def _maximum_path(
+    launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
+) -> Tensor:
+    path = scores.new_empty(scores.shape, dtype=dtype)
     if frames_last:
         scores, mask = scores.mT, mask.mT
     # Counted and not summed, since a bfloat16 sum cannot be 257.
     frame_lengths = mask[:, :, :1].count_nonzero((1, 2))
     token_lengths = mask[:, :1].count_nonzero((1, 2))
-    _, frame_tokens, status = run_align(scores, frame_lengths, token_lengths, False)
-    call(_native.dense_path, path.device, frame_tokens, path.mT if frames_last else path)
-    _failures.report(status)
+    _, frame_tokens, status = align(scores, frame_lengths, token_lengths, False)
+    launch(_native.dense_path, path.device, frame_tokens, path.mT if frames_last else path)
+    if launch is call:
+        _failures.report(status)
     return path
-
-
-# One operator, so that torch.compile cannot drop the report as dead code.
-_maximum_path = define(
-    "maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor",
-    _run,
-    _empty,
-)

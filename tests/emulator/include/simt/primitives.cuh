@@ -80,6 +80,9 @@ inline float approximate_sqrt(float value) {
   return std::fpclassify(value) == FP_SUBNORMAL ? 0 : std::sqrt(value);
 }
 
+inline float approximate_exp2(float value) { return value < -126 ? 0 : std::exp2(value); }
+inline float approximate_reciprocal(float value) { return 1 / value; }
+
 inline void sincospi(float half_turns, float* sine, float* cosine) {
   *sine = static_cast<float>(std::sin(detail::pi * half_turns));
   *cosine = static_cast<float>(std::cos(detail::pi * half_turns));

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import call, define, detached
+from fasttts._binding import Launch, operator
 from fasttts._checks import REAL, Check
 
 
@@ -48,7 +48,7 @@ def align(
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
     check.choice("ties", ties, ("stay", "move"))
-    return Alignment(*_align(detached(scores), frame_lengths, token_lengths, ties == "move"))
+    return Alignment(*search(scores, frame_lengths, token_lengths, ties == "move"))
 
 
 def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -68,9 +68,9 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
     return path
 
 
-def empty_alignment(scores: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
-    batch, frames, tokens = scores.shape
-    device = scores.device
+def empty_alignment(
+    batch: int, frames: int, tokens: int, device: torch.device
+) -> tuple[Tensor, ...]:
     return (
         torch.empty(batch, tokens, dtype=torch.int32, device=device),
         torch.empty(batch, frames, dtype=torch.int32, device=device),
@@ -78,32 +78,21 @@ def empty_alignment(scores: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]
     )
 
 
-def run_align(
-    scores: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None, move: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    outputs = empty_alignment(scores)
-    call(_native.align, scores.device, scores, frame_lengths, token_lengths, move, *outputs)
+@operator(
+    "align(Tensor scores, Tensor? frame_lengths, Tensor? token_lengths, bool move_on_ties)"
+    " -> (Tensor, Tensor, Tensor)"
+)
+def search(
+    launch: Launch, scores: Tensor, frames: Tensor | None, tokens: Tensor | None, move: bool
+) -> tuple[Tensor, ...]:
+    (batch, most_frames, most_tokens), device = scores.shape, scores.device
+    outputs = empty_alignment(batch, most_frames, most_tokens, device)
+    launch(_native.align, device, scores, frames, tokens, move, *outputs)
     return outputs
 
 
-def _empty_path(frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
-    return frame_tokens.new_empty((*frame_tokens.shape, tokens), dtype=dtype)
-
-
-def _run_dense_path(frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
-    path = _empty_path(frame_tokens, tokens, dtype)
-    call(_native.dense_path, path.device, frame_tokens, path)
+@operator("dense_path(Tensor frame_tokens, SymInt tokens, ScalarType dtype) -> Tensor")
+def _dense_path(launch: Launch, frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
+    path = frame_tokens.new_empty((*frame_tokens.shape, tokens), dtype=dtype)
+    launch(_native.dense_path, path.device, frame_tokens, path)
     return path
-
-
-_align = define(
-    "align(Tensor scores, Tensor? frame_lengths, Tensor? token_lengths, bool move_on_ties)"
-    " -> (Tensor, Tensor, Tensor)",
-    run_align,
-    empty_alignment,
-)
-_dense_path = define(
-    "dense_path(Tensor frame_tokens, SymInt tokens, ScalarType dtype) -> Tensor",
-    _run_dense_path,
-    _empty_path,
-)

@@ -1,0 +1,68 @@
+#include "alignment/forward_sum.cuh"
+#include "simt/launch.cuh"
+
+namespace fasttts::detail {
+namespace {
+
+constexpr const char* operation = "forward_sum_loss";
+
+struct ForwardSumMemory {
+  DeviceView<float, 2> normalisers;
+  DeviceView<Shares, 3> shares;
+  DeviceView<Wide, 2> boundaries;
+
+  ForwardSumMemory(Carver& carver, const Shape<3>& shape) {
+    const std::int64_t batch = shape[0];
+    const std::int64_t rows = shape[1] + 1;
+    const std::int64_t pitch = round_up(shape[2] + 1, 4);  // Whole sectors
+    normalisers = {carver.take<float>(batch * rows), {batch, rows}};
+    shares = {carver.take<Shares>(batch * rows * pitch), {batch, rows, pitch}};
+    boundaries = {carver.take<Wide>(batch * rows), {batch, rows}};
+  }
+};
+
+template <class Score>
+void launch_sweeps(Cuda where, const ForwardSumProblem<Device>& problem,
+                   DeviceView<const Score, 3> scores, const ForwardSumMemory& memory) {
+  using Kernel = ForwardSumSweeps<Score>;
+  // Strips of equal width, since a frame takes as long for a narrow one.
+  const int columns = problem.ragged.tokens() + 1;
+  const int threads =
+      round_up(ceil_div(columns, ceil_div(columns, Kernel::max_threads)), simt::warp_size);
+  simt::SharedLayout shared;
+  const Kernel kernel{problem,
+                      scores,
+                      memory.normalisers,
+                      memory.shares,
+                      memory.boundaries,
+                      shared.take<Wide>(2 * (threads + 1)),
+                      shared.take<Wide>(1),
+                      shared.take<double>(simt::warp_size)};
+  simt::launch(operation, where, {problem.ragged.batch(), threads, shared.bytes()}, kernel);
+}
+
+}  // namespace
+
+std::int64_t forward_sum_scratch_bytes(Cuda /*where*/, const Shape<3>& shape) {
+  Carver measure;
+  [[maybe_unused]] const ForwardSumMemory unplaced(measure, shape);
+  return measure.bytes();
+}
+
+void forward_sum(Cuda where, const ForwardSumProblem<Device>& problem, std::byte* workspace) {
+  const NvtxRange range("fasttts::forward_sum_loss");
+  Carver carver(workspace);
+  const ForwardSumMemory memory(carver, problem.ragged.shape);
+  if (problem.has_blank) {
+    const auto turned = problem.scores.transposed(1, 2);
+    const ColumnTiling tiling(problem.ragged.frames(), rows_are_adjacent(turned));
+    simt::launch(
+        operation, where,
+        {problem.ragged.batch() * tiling.tiles_per_item, ColumnTiling::threads,
+         ColumnTiling::shared_bytes},
+        SoftmaxSums{problem.ragged, turned, problem.blank_score, tiling, memory.normalisers});
+  }
+  problem.scores.visit([&](auto scores) { launch_sweeps(where, problem, scores, memory); });
+}
+
+}  // namespace fasttts::detail

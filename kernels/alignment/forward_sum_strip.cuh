@@ -1,0 +1,168 @@
+// The forward sum's two sweeps over a strip of columns, with one thread for each column.
+// forward_sum_problem.hpp has the method.
+//
+// A frame costs one barrier, across which each thread hands one value to a neighbour. Whatever
+// comes from global memory is loaded a batch of frames ahead.
+#pragma once
+
+#include "alignment/wide.cuh"
+#include "core/runs.cuh"
+
+namespace fasttts::detail {
+
+/// Of a token's probability, the share that was already on it; and of what arrives at its column,
+/// the share that left the token before.
+struct alignas(8) Shares {
+  float stay;
+  float move;
+};
+
+template <class Score>
+struct ForwardSumStrip {
+  static constexpr int batch = 8;
+
+  const ForwardSumProblem<Device>& problem;
+  DeviceView<const Score, 2> scores;
+  const float* normalisers;      ///< [F]: the log of each softmax's sum
+  DeviceView<Shares, 2> shares;  ///< [F + 1, T + 1]
+  Wide* boundary;                ///< [F + 1]: what one strip leaves for the next
+  Wide* exchange;                ///< [2, threads + 1], in shared memory
+  Band band;
+  int token;
+
+  FASTTTS_DEVICE bool is_first() const { return token < simt::block_size(); }
+  FASTTTS_DEVICE bool is_last() const {
+    return token - simt::thread_index() + simt::block_size() > band.tokens;
+  }
+  FASTTTS_DEVICE Wide* slots(int frame) const {
+    return exchange + (frame & 1) * (simt::block_size() + 1);
+  }
+
+  FASTTTS_DEVICE Score fetch_score(int frame) const {
+    // A softmax takes in the cells that no path reaches.
+    const bool matters = frame >= 0 && frame < band.frames && token < band.tokens &&
+                         (problem.has_blank || band.contains(frame, token));
+    if (matters) return simt::load(scores.address(frame, token));
+    return simt::from_float<Score>(frame == band.frames && token == band.tokens ? 0
+                                                                                : minus_infinity);
+  }
+
+  /// Thread i of a batch brings in the strip's edge for the batch's frame i.
+  FASTTTS_DEVICE bool brings_edge(int first) const {
+    return simt::thread_index() < batch && first >= 0 &&
+           first + simt::thread_index() <= band.frames;
+  }
+
+  struct ForwardLoads {
+    Score scores[batch];
+    Wide edge;
+  };
+
+  FASTTTS_DEVICE ForwardLoads fetch_forward(int first) const {
+    ForwardLoads loads;
+    FASTTTS_UNROLL
+    for (int i = 0; i < batch; ++i) loads.scores[i] = fetch_score(first + i);
+    if (is_first() && first + simt::thread_index() == 0) loads.edge = {1, 0};
+    if (!is_first() && brings_edge(first))
+      loads.edge = simt::load(boundary + first + simt::thread_index());
+    return loads;
+  }
+
+  /// Returns this column's last probability, and clears `valid` if one of its scores is not.
+  FASTTTS_DEVICE Wide forward(bool& valid) const {
+    const int thread = simt::thread_index();
+    const Wide blank_factor = Wide::exp(problem.has_blank ? problem.blank_score : minus_infinity);
+    const bool records = problem.out.gradient.data() != nullptr && token <= band.tokens;
+    Wide own;
+    Wide blank;
+    ForwardLoads next = fetch_forward(0);
+    for (int first = 0; first <= band.frames; first += batch) {
+      const ForwardLoads now = next;
+      next = fetch_forward(first + batch);
+      FASTTTS_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        if (first + i > band.frames) break;
+        const float score = simt::to_float(now.scores[i]);
+        const Wide factor = Wide::exp(score);
+        valid &= score < score_limit;
+        simt::store(slots(i) + thread + 1, own);
+        if (thread == i) simt::store(slots(i), now.edge);
+        simt::sync_block();
+
+        if (!is_last() && thread == simt::block_size() - 1) simt::store(boundary + first + i, own);
+        Shares split{};
+        const Wide arriving = simt::load(slots(i) + thread).plus(blank, split.move);
+        own = own.plus(arriving, split.stay) * factor;
+        blank = arriving * blank_factor;
+        if (records) simt::store(shares.address(first + i, token), split);
+      }
+      own.normalise();
+      blank.normalise();
+    }
+    simt::sync_block();
+    return own;
+  }
+
+  struct BackwardLoads {
+    Score scores[batch];
+    Shares shares[batch];
+    float normaliser;  ///< Lane i has that of the batch's frame i.
+    Wide edge;
+  };
+
+  FASTTTS_DEVICE BackwardLoads fetch_backward(int first) const {
+    BackwardLoads loads{};
+    FASTTTS_UNROLL
+    for (int i = 0; i < batch; ++i) {
+      if (problem.has_blank) loads.scores[i] = fetch_score(first + i);
+      if (first >= 0 && first + i <= band.frames && token <= band.tokens)
+        loads.shares[i] = simt::load(shares.address(first + i, token));
+    }
+    const int frame = first + simt::lane_index() % batch;
+    if (problem.has_blank && frame >= 0 && frame < band.frames)
+      loads.normaliser = simt::load(normalisers + frame);
+    loads.edge.mantissa = 0;
+    if (!is_last() && brings_edge(first))
+      loads.edge = simt::load(boundary + first + simt::thread_index());
+    return loads;
+  }
+
+  /// Splits the posterior back through the frames, and writes this column of the gradient. Its
+  /// masses are plain floats, which travel as mantissas.
+  FASTTTS_DEVICE void backward(std::int64_t item) const {
+    const int thread = simt::thread_index();
+    const float weight = problem.has_blank ? 1 / static_cast<float>(band.tokens) : 1;
+    float stayed = token == band.tokens ? 1 : 0;
+    float moved = 0;
+    float blank = 0;
+    BackwardLoads next = fetch_backward(round_down(band.frames, batch));
+    for (int first = round_down(band.frames, batch); first >= 0; first -= batch) {
+      const BackwardLoads now = next;
+      next = fetch_backward(first - batch);
+      float gradient[batch] = {};
+      FASTTTS_UNROLL
+      for (int i = batch - 1; i >= 0; --i) {
+        if (first + i > band.frames) continue;
+        const float log_softmax = simt::to_float(now.scores[i]) - simt::shuffle(now.normaliser, i);
+        const float softmax = problem.has_blank ? simt::approximate_exp2(log_softmax * log2_e) : 0;
+        simt::store(slots(i) + thread, {moved, 0});
+        if (thread == i) simt::store(slots(i) + simt::block_size(), now.edge);
+        simt::sync_block();
+
+        if (!is_first() && thread == 0) simt::store(boundary + first + i, {moved, 0});
+        const float posterior = stayed + simt::load(slots(i) + thread + 1).mantissa;
+        gradient[i] = (softmax - posterior) * weight;
+        stayed = posterior * now.shares[i].stay;
+        const float arrived = (posterior - stayed) + blank;
+        moved = arrived * now.shares[i].move;
+        blank = arrived - moved;
+      }
+      const Run run{item, first, token, 1, batch};
+      store_run(problem.out.gradient, run.before(band.frames).only_if(token < band.tokens),
+                gradient);
+    }
+    simt::sync_block();
+  }
+};
+
+}  // namespace fasttts::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "fasttts/alignment/forward_sum_problem.hpp"
+#include "simt/simt.cuh"
+
+namespace fasttts::detail {
+
+/// mantissa * 2^exponent, as forward_sum_problem.hpp describes it.
+struct alignas(8) Wide {
+  float mantissa = 1;
+  float exponent = zero_exponent;  ///< A whole number
+
+  static FASTTTS_DEVICE Wide exp(float score) {
+    const float twos = score > -score_limit ? score * log2_e : zero_exponent;
+    const float whole = rintf(twos);
+    return {simt::approximate_exp2(twos - whole), whole};
+  }
+
+  FASTTTS_DEVICE Wide operator*(Wide other) const {
+    return {mantissa * other.mantissa, fmaxf(exponent + other.exponent, zero_exponent)};
+  }
+
+  /// Also gives the share of the sum that came from this.
+  FASTTTS_DEVICE Wide plus(Wide other, float& share) const {
+    const float top = fmaxf(exponent, other.exponent);
+    const float own = mantissa * simt::approximate_exp2(exponent - top);
+    const float sum = fmaf(other.mantissa, simt::approximate_exp2(other.exponent - top), own);
+    share = own == sum ? 1 : own * simt::approximate_reciprocal(sum);
+    return {sum, top};
+  }
+
+  /// A frame changes the mantissa by a factor of at most 5, so this is needed only now and then.
+  FASTTTS_DEVICE void normalise() {
+    int carried = 0;
+    mantissa = frexpf(mantissa, &carried);
+    exponent += static_cast<float>(carried);
+  }
+};
+
+}  // namespace fasttts::detail

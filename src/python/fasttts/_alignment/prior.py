@@ -1,0 +1,67 @@
+"""The beta-binomial prior."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from fasttts import _native
+from fasttts._binding import Launch, empty_status, operator
+from fasttts._checks import INTEGER, Check
+
+
+def beta_binomial_prior(
+    frame_lengths: Tensor,
+    token_lengths: Tensor,
+    frames: int,
+    tokens: int,
+    *,
+    scale: float = 1.0,
+    convention: Literal["nemo", "coqui", "jets"] = "nemo",
+    log: bool = False,
+    return_status: bool = False,
+) -> Any:
+    """The diagonal prior of RAD-TTS: [B,F,T] of float32, with zeros on padding.
+
+    For an item of F frames, `prior[f,t]` is the probability of t under a beta-binomial with
+    `alpha = scale * (f + 1)` and `beta = scale * (F - f)`.
+
+    Args:
+        frame_lengths: [B] of int32 or int64. The result is on its device.
+        token_lengths: The same, for tokens.
+        frames: F. Reading it from the lengths would wait for the GPU.
+        tokens: T.
+        scale: From 1e-6 to 1e6. A smaller one gives a wider prior.
+        convention: For an item of T tokens, "nemo" has T - 1 trials, and "coqui" and "jets" T.
+        log: Gives log-probabilities, which stay finite far from the diagonal.
+        return_status: Whether to return a pair, with `status` [B] second.
+    """
+    check = Check("beta_binomial_prior")
+    check.tensor("frame_lengths", frame_lengths, "B", INTEGER)
+    check.tensor("token_lengths", token_lengths, "B", INTEGER)
+    check.count("frames", frames)
+    check.count("tokens", tokens)
+    check.choice("convention", convention, ("nemo", "coqui", "jets"))
+    size = [frames, tokens]
+    outputs = _prior(frame_lengths, token_lengths, size, scale, convention != "nemo", log)
+    return outputs if return_status else outputs[0]
+
+
+@operator(
+    "beta_binomial_prior(Tensor frames, Tensor tokens, SymInt[] size, float scale, bool all_trials,"
+    " bool log) -> (Tensor, Tensor)"
+)
+def _prior(
+    launch: Launch,
+    frames: Tensor,
+    tokens: Tensor,
+    size: list[int],
+    scale: float,
+    all_trials: bool,
+    log: bool,
+) -> tuple[Tensor, ...]:
+    outputs = frames.new_empty(frames.shape[0], *size, dtype=torch.float32), empty_status(frames)
+    launch(
+        _native.beta_binomial_prior, frames.device, frames, tokens, scale, all_trials, log, *outputs
+    )
+    return outputs

@@ -1,0 +1,119 @@
+#include <fasttts/alignment.hpp>
+
+#include "native/call.hpp"
+
+namespace fasttts::python {
+namespace {
+
+using AnyBlas = AnySpace<Blas>;
+
+/// The members of `Gaussians` and of `ScoreTerms`, in order.
+using GaussianTensors = std::tuple<Tensor, Tensor, OptionalTensor, OptionalTensor, OptionalTensor>;
+using TermTensors = std::tuple<OptionalTensor, OptionalTensor, OptionalTensor>;
+
+template <class Where>
+Gaussians<SpaceOf<Where>> gaussians(const Call<Where>& call, const GaussianTensors& tensors) {
+  const auto& [frames, mean, log_std, frame_lengths, token_lengths] = tensors;
+  return {reals<3>(call, "frames", frames), reals<3>(call, "mean", mean),
+          reals<3>(call, "log_std", log_std), call.lengths("frame_lengths", frame_lengths),
+          call.lengths("token_lengths", token_lengths)};
+}
+
+template <class Where>
+ScoreTerms<SpaceOf<Where>> terms(const Call<Where>& call, const TermTensors& tensors) {
+  const auto& [prior, scale, seed] = tensors;
+  return {reals<3>(call, "prior", prior), reals<1>(call, "noise_scale", scale),
+          integers<1>(call, "noise_seed", seed)};
+}
+
+AnyBlas make_blas(const Context& context) {
+  return dispatch(context, [](const auto& call) { return AnyBlas{Blas(call.where)}; });
+}
+
+void score(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+           const TermTensors& added, const Tensor& scores, const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = gaussians(call, tensors);
+    const auto extra = terms(call, added);
+    call.run(gaussian_scores_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      gaussian_scores(call.where, blas.on(call.where), inputs, extra,
+                      view<float, 3>(call, "scores", scores),
+                      view<Status, 1>(call, "status", status), workspace);
+    });
+  });
+}
+
+void score_and_align(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+                     const TermTensors& added, bool move_on_ties, const Tensor& durations,
+                     const Tensor& frame_tokens, const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = gaussians(call, tensors);
+    const auto extra = terms(call, added);
+    call.run(gaussian_align_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      gaussian_align(call.where, blas.on(call.where), inputs, extra,
+                     {view<std::int32_t, 2>(call, "durations", durations),
+                      view<std::int32_t, 2>(call, "frame_tokens", frame_tokens),
+                      view<Status, 1>(call, "status", status)},
+                     workspace, {move_on_ties ? Ties::move : Ties::stay});
+    });
+  });
+}
+
+void differentiate(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+                   const Tensor& gradient, const OptionalTensor& of_frames,
+                   const OptionalTensor& of_mean, const OptionalTensor& of_log_std) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = gaussians(call, tensors);
+    const auto of_scores = reals<3>(call, "gradient", gradient);
+    const GaussianGradients<SpaceOf<decltype(call.where)>> out{
+        real_output<3>(call, "of_frames", of_frames), real_output<3>(call, "of_mean", of_mean),
+        real_output<3>(call, "of_log_std", of_log_std)};
+    call.run(gaussian_scores_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      gaussian_scores_backward(call.where, blas.on(call.where), inputs, of_scores, out, workspace);
+    });
+  });
+}
+
+void write_prior(const Context& context, const Tensor& frame_lengths, const Tensor& token_lengths,
+                 float scale, bool all_trials, bool log, const Tensor& prior,
+                 const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto frames = call.lengths("frame_lengths", frame_lengths);
+    const auto tokens = call.lengths("token_lengths", token_lengths);
+    const auto to = real_output<3>(call, "prior", prior);
+    call.run(0, [&](auto /*workspace*/) {
+      beta_binomial_prior(call.where, frames, tokens, to, view<Status, 1>(call, "status", status),
+                          {scale, all_trials ? Trials::tokens : Trials::tokens_less_one, log});
+    });
+  });
+}
+
+void forward_sum(const Context& context, const Tensor& scores, const OptionalTensor& frame_lengths,
+                 const OptionalTensor& token_lengths, std::optional<float> blank_score,
+                 const Tensor& loss, const OptionalTensor& gradient, const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto cells = reals<3>(call, "scores", scores);
+    const auto of_cells = real_output<3>(call, "gradient", gradient);
+    call.run(forward_sum_workspace_bytes(call.where, cells.shape()), [&](auto workspace) {
+      forward_sum_loss(
+          call.where, cells, call.lengths("frame_lengths", frame_lengths),
+          call.lengths("token_lengths", token_lengths),
+          {view<float, 1>(call, "loss", loss), of_cells, view<Status, 1>(call, "status", status)},
+          workspace, {blank_score});
+    });
+  });
+}
+
+}  // namespace
+
+void bind_scores(nb::module_& module) {
+  const nb::class_<AnyBlas> blas(module, "Blas");
+  module.def("blas", make_blas);
+  module.def("gaussian_scores", score);
+  module.def("gaussian_align", score_and_align);
+  module.def("gaussian_scores_backward", differentiate);
+  module.def("beta_binomial_prior", write_prior);
+  module.def("forward_sum", forward_sum);
+}
+
+}  // namespace fasttts::python
