@@ -33,7 +33,9 @@ build_with_cuda_12() {
   if [[ ! -x $toolkit/bin/nvcc ]]; then
     say "Installing CUDA 12.0 in build/cuda-12.0, from conda-forge"
     micromamba create -qy -p "$toolkit" -c conda-forge cuda-version=12.0 cuda-nvcc-impl \
-      cuda-cudart-dev cuda-cudart-static cuda-cccl cuda-nvtx-dev libcublas-dev >/dev/null
+      cuda-cudart-dev cuda-cudart-static cuda-cccl libcublas-dev >/dev/null
+    # conda-forge has no NVTX headers that old, and they do not depend on the version.
+    micromamba install -qy -p "$toolkit" -c conda-forge --no-deps --no-pin cuda-nvtx-dev=12.8 >/dev/null
   fi
   say "Building build/volta"
   cmake --preset every-gpu -B build/volta -DCMAKE_CUDA_COMPILER="$toolkit/bin/nvcc" \
