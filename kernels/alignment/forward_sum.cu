@@ -53,15 +53,13 @@ void forward_sum(Cuda where, const ForwardSumProblem<Device>& problem, std::byte
   const NvtxRange range("fasttts::forward_sum_loss");
   Carver carver(workspace);
   const ForwardSumMemory memory(carver, problem.ragged.shape);
-  if (problem.has_blank) {
-    const auto turned = problem.scores.transposed(1, 2);
-    const ColumnTiling tiling(problem.ragged.frames(), rows_are_adjacent(turned));
-    simt::launch(
-        operation, where,
-        {problem.ragged.batch() * tiling.tiles_per_item, ColumnTiling::threads,
-         ColumnTiling::shared_bytes},
-        SoftmaxSums{problem.ragged, turned, problem.blank_score, tiling, memory.normalisers});
-  }
+  const auto turned = problem.scores.transposed(1, 2);
+  const ColumnTiling tiling(problem.ragged.frames(), rows_are_adjacent(turned));
+  simt::launch(operation, where,
+               {problem.ragged.batch() * tiling.tiles_per_item, ColumnTiling::threads,
+                ColumnTiling::shared_bytes},
+               SoftmaxSums{problem.ragged, turned, problem.has_blank, problem.blank_score, tiling,
+                           memory.normalisers});
   problem.scores.visit([&](auto scores) { launch_sweeps(where, problem, scores, memory); });
 }
 

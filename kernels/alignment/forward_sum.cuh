@@ -7,13 +7,14 @@
 
 namespace fasttts::detail {
 
-/// The log of the sum of each frame's softmax.
+/// The log of the sum of each frame's softmax. With no blank it is only an offset, over the band.
 struct SoftmaxSums {
   static constexpr int max_threads = ColumnTiling::threads;
   static constexpr int min_blocks = 4;
 
   Ragged<Device> ragged;
   RealInput<3, Device> scores;  ///< [B,T,F]
+  bool has_blank;
   float blank_score;
   ColumnTiling tiling;
   DeviceView<float, 2> normalisers;
@@ -22,7 +23,7 @@ struct SoftmaxSums {
     const Run first = tiling.run(simt::block_index());
     const ItemSize size = size_of(ragged, first.item);
     const bool inside = first.column < size.frames;
-    float top = blank_score;
+    float top = has_blank ? blank_score : -score_limit;
     float sum = first.row == 0 ? 1 : 0;
     for (Run run = first.only_if(inside); run.row < size.tokens;
          run = run.below(ColumnTiling::rows_per_pass)) {
@@ -30,7 +31,11 @@ struct SoftmaxSums {
       load_run(scores, run.before(size.tokens), cells, minus_infinity);
       const float earlier = top;
       FASTTTS_UNROLL
-      for (const float cell : cells) top = fmaxf(top, cell);
+      for (int i = 0; i < ColumnTiling::run_size; ++i) {
+        if (!has_blank && !size.band().contains(run.column, run.row + i * run.step))
+          cells[i] = minus_infinity;
+        top = fmaxf(top, cells[i]);
+      }
       sum *= exp(earlier - top);
       FASTTTS_UNROLL
       for (const float cell : cells) sum += exp(cell - top);
@@ -88,10 +93,10 @@ struct ForwardSumSweeps {
   }
 
   FASTTTS_DEVICE Status forward(int item, Band band) const {
-    // The loss is a small difference of two large sums, so both are doubles.
+    // With no blank the offsets are part of the loss.
     if (simt::thread_index() < simt::warp_size) {
       double sum = 0;
-      for (int frame = simt::thread_index(); problem.has_blank && frame < band.frames;
+      for (int frame = simt::thread_index(); !problem.has_blank && frame < band.frames;
            frame += simt::warp_size) {
         sum += simt::load(normalisers.address(item, frame));
       }
@@ -108,15 +113,14 @@ struct ForwardSumSweeps {
 
   FASTTTS_DEVICE void write_loss(int item, int tokens, Status status) const {
     double log_total = 0;
-    double normaliser = 0;
+    double offsets = 0;
     if (status == Status::ok) {
       const Wide sum = simt::load(total.get());
       log_total = sum.exponent * ln_2 + logf(sum.mantissa);
       for (int lane = 0; lane < simt::warp_size; ++lane)
-        normaliser += simt::load(partial_sums.get() + lane);
+        offsets += simt::load(partial_sums.get() + lane);
     }
-    simt::store(problem.out.loss.address(item),
-                problem.loss(status, log_total, normaliser, tokens));
+    simt::store(problem.out.loss.address(item), problem.loss(status, log_total, offsets, tokens));
     if (problem.out.status.data() != nullptr) simt::store(problem.out.status.address(item), status);
   }
 

@@ -23,7 +23,7 @@ struct ForwardSumStrip {
 
   const ForwardSumProblem<Device>& problem;
   DeviceView<const Score, 2> scores;
-  const float* normalisers;      ///< [F]: the log of each softmax's sum
+  const float* normalisers;      ///< [F]: the offsets, which are the logs of the softmaxes' sums
   DeviceView<Shares, 2> shares;  ///< [F + 1, T + 1]
   Wide* boundary;                ///< [F + 1]: what one strip leaves for the next
   Wide* exchange;                ///< [2, threads + 1], in shared memory
@@ -53,8 +53,15 @@ struct ForwardSumStrip {
            first + simt::thread_index() <= band.frames;
   }
 
+  /// Lane i gets that of the batch's frame i.
+  FASTTTS_DEVICE float fetch_normaliser(int first) const {
+    const int frame = first + simt::lane_index() % batch;
+    return frame >= 0 && frame < band.frames ? simt::load(normalisers + frame) : 0;
+  }
+
   struct ForwardLoads {
     Score scores[batch];
+    float normaliser;
     Wide edge;
   };
 
@@ -62,6 +69,7 @@ struct ForwardSumStrip {
     ForwardLoads loads;
     FASTTTS_UNROLL
     for (int i = 0; i < batch; ++i) loads.scores[i] = fetch_score(first + i);
+    loads.normaliser = fetch_normaliser(first);
     if (is_first() && first + simt::thread_index() == 0) loads.edge = {1, 0};
     if (!is_first() && brings_edge(first))
       loads.edge = simt::load(boundary + first + simt::thread_index());
@@ -71,7 +79,7 @@ struct ForwardSumStrip {
   /// Returns this column's last probability, and clears `valid` if one of its scores is not.
   FASTTTS_DEVICE Wide forward(bool& valid) const {
     const int thread = simt::thread_index();
-    const Wide blank_factor = Wide::exp(problem.has_blank ? problem.blank_score : minus_infinity);
+    const float blank_score = problem.has_blank ? problem.blank_score : minus_infinity;
     const bool records = problem.out.gradient.data() != nullptr && token <= band.tokens;
     Wide own;
     Wide blank;
@@ -83,7 +91,9 @@ struct ForwardSumStrip {
       for (int i = 0; i < batch; ++i) {
         if (first + i > band.frames) break;
         const float score = simt::to_float(now.scores[i]);
-        const Wide factor = Wide::exp(score);
+        const float offset = simt::shuffle(now.normaliser, i);
+        const Wide factor = Wide::exp(score, offset);
+        const Wide blank_factor = Wide::exp(blank_score, offset);
         valid &= score < score_limit;
         simt::store(slots(i) + thread + 1, own);
         if (thread == i) simt::store(slots(i), now.edge);
@@ -106,7 +116,7 @@ struct ForwardSumStrip {
   struct BackwardLoads {
     Score scores[batch];
     Shares shares[batch];
-    float normaliser;  ///< Lane i has that of the batch's frame i.
+    float normaliser;
     Wide edge;
   };
 
@@ -118,9 +128,7 @@ struct ForwardSumStrip {
       if (first >= 0 && first + i <= band.frames && token <= band.tokens)
         loads.shares[i] = simt::load(shares.address(first + i, token));
     }
-    const int frame = first + simt::lane_index() % batch;
-    if (problem.has_blank && frame >= 0 && frame < band.frames)
-      loads.normaliser = simt::load(normalisers + frame);
+    loads.normaliser = fetch_normaliser(first);
     loads.edge.mantissa = 0;
     if (!is_last() && brings_edge(first))
       loads.edge = simt::load(boundary + first + simt::thread_index());

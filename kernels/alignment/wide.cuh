@@ -10,8 +10,9 @@ struct alignas(8) Wide {
   float mantissa = 1;
   float exponent = zero_exponent;  ///< A whole number
 
-  static FASTTTS_DEVICE Wide exp(float score) {
-    const float twos = score > -score_limit ? score * log2_e : zero_exponent;
+  /// exp(score - offset)
+  static FASTTTS_DEVICE Wide exp(float score, float offset) {
+    const float twos = score > -score_limit ? (score - offset) * log2_e : zero_exponent;
     const float whole = rintf(twos);
     return {simt::approximate_exp2(twos - whole), whole};
   }

@@ -33,7 +33,7 @@ FASTTTS_DEVICE void load_run(const RealInput<3, Device>& view, Run run, float (&
                              float filler = 0) {
   view.visit([&](auto typed) {
     using Element = std::remove_const_t<std::remove_pointer_t<decltype(typed.data())>>;
-    const Element* cell = typed.address(run.item, run.row, run.column);
+    const Element* cell = run.count > 0 ? typed.address(run.item, run.row, run.column) : nullptr;
     const std::int64_t stride = typed.stride(1) * run.step;
     Element held[size];
     FASTTTS_UNROLL

@@ -88,7 +88,7 @@ class ForwardSumItem {
   }
 
   double log_total = 0;
-  double normaliser = 0;
+  double correction = 0;
 
  private:
   void advance(int frame) {
@@ -108,18 +108,18 @@ class ForwardSumItem {
     constexpr int blank = 2;
 
     const Vector blank_score = splat(problem_.has_blank ? problem_.blank_score : minus_infinity);
-    const Wide blank_factor = wide_exp(blank_score);
-    Vector highest = blank_score;
+    Vector highest = hn::Max(blank_score, splat(-score_limit));
     for (int t = 0; t < width_; t += lanes) highest = hn::Max(highest, load_floats(cells + t));
-    const Vector top = wide_exp(hn::MaxOfLanes(floats, highest)).exponent;
-    const auto narrow = [&](Wide value) HWY_ATTR {
-      return hn::Mul(value.mantissa, power_of_two(hn::Sub(value.exponent, top)));
+    const Vector offset = hn::MaxOfLanes(floats, highest);
+    const Wide blank_factor = wide_exp(blank_score, offset);
+    const auto narrow = [](Wide value) HWY_ATTR {
+      return hn::Mul(value.mantissa, power_of_two(value.exponent));
     };
 
     // Right to left, so that the states update in place.
     Vector sum = splat(0);
     for (int t = width_ - lanes; t >= 0; t -= lanes) {
-      const Wide factor = wide_exp(load_floats(cells + t));
+      const Wide factor = wide_exp(load_floats(cells + t), offset);
       const Vector softmax = narrow(factor);
       store_floats(softmax, cells + t);
       sum = hn::Add(sum, softmax);
@@ -135,7 +135,7 @@ class ForwardSumItem {
     const bool has_softmax = problem_.has_blank && frame < band_.frames;
     const float total = hn::GetLane(hn::Add(hn::SumOfLanes(floats, sum), narrow(blank_factor)));
     scratch_.softmax_scales[frame] = has_softmax ? 1 / total : 0;
-    if (has_softmax) normaliser += hn::GetLane(top) * ln_2 + std::log(double{total});
+    correction += has_softmax ? -std::log(double{total}) : hn::GetLane(offset);
   }
 
   const ForwardSumProblem<Host>& problem_;
@@ -153,7 +153,7 @@ void forward_sum_item(const ForwardSumProblem<Host>& problem, std::int64_t item,
   if (status == Status::ok && !sum.forward()) status = Status::no_path;
 
   const ForwardSum<Host>& out = problem.out;
-  out.loss(item) = problem.loss(status, sum.log_total, sum.normaliser, size.tokens);
+  out.loss(item) = problem.loss(status, sum.log_total, sum.correction, size.tokens);
   if (out.status.data() != nullptr) out.status(item) = status;
   if (out.gradient.data() == nullptr) return;
   if (status == Status::ok) {

@@ -29,9 +29,11 @@ HWY_INLINE Vector power_of_two(Vector exponent) {
                             hn::BitCast(floats, hn::ShiftLeft<23>(biased)));
 }
 
-HWY_INLINE Wide wide_exp(Vector score) {
-  const Vector twos = hn::IfThenElse(hn::Gt(score, splat(-score_limit)),
-                                     hn::Mul(score, splat(log2_e)), splat(zero_exponent));
+/// exp(score - offset)
+HWY_INLINE Wide wide_exp(Vector score, Vector offset) {
+  const Vector twos =
+      hn::IfThenElse(hn::Gt(score, splat(-score_limit)),
+                     hn::Mul(hn::Sub(score, offset), splat(log2_e)), splat(zero_exponent));
   const Vector exponent = hn::Round(twos);
   const Vector rest = hn::Mul(hn::Sub(twos, exponent), splat(static_cast<float>(ln_2)));
   Vector series = splat(1.0F / 5040);

@@ -74,7 +74,7 @@ TEST_CASE("forward_sum: counts" * doctest::test_suite("counts")) {
                          {"ForwardSumSweeps<float>", cells + 2 * 1001 * 257, 4}}));
   batch.expect(1);
   batch.blank.reset();
-  batch.run(true, costs({{"ForwardSumSweeps<float>"}}));
+  batch.run(true, costs({{"SoftmaxSums"}, {"ForwardSumSweeps<float>"}}));
 }
 
 TEST_CASE("gaussian: counts" * doctest::test_suite("counts")) {

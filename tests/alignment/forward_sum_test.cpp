@@ -45,6 +45,10 @@ TEST_CASE("forward_sum: long items and large scores keep their digits") {
       large.run();
       large.expect(0, 2e-4);
     }
+    // The total is far past what a float exponent counts exactly.
+    LossBatch<float> huge(random, {1500, 30}, {{1500, 30}}, blank, 2e4, 2e4 + 4);
+    huge.run();
+    huge.expect(0, 2e-3);
   }
 }
 

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import fasttts
 import references
@@ -165,6 +166,18 @@ def test_forward_sum_loss(device, lengths, blank):
         return fasttts.forward_sum_loss(scores, *lengths, blank_score=blank)
 
     compare(device, ours, theirs, [ragged_cells()], lambda f, t: [(f, t)])
+
+
+def test_activation_checkpointing_and_changes_in_place(device):
+    def block(frames, mean, prior):
+        scores = fasttts.gaussian_scores(frames, mean, prior=prior)
+        durations = fasttts.align(scores).durations
+        return scores.sum() + fasttts.expand(mean.mT.contiguous().mT, durations, 9).mul_(2).sum()
+
+    shapes = (2, 3, 9), (2, 3, 4), (2, 9, 4)
+    inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+    found = torch.autograd.grad(checkpoint(block, *inputs, use_reentrant=False), inputs)
+    torch.testing.assert_close(found, torch.autograd.grad(block(*inputs), inputs))
 
 
 def test_bad_values_are_reported(device):

@@ -27,7 +27,7 @@ std::int64_t forward_sum_workspace_bytes(Where where, const Shape<3>& scores_sha
 ///
 /// An item with no path gets a `Status` that says why, and a loss and gradient of zero. One with a
 /// score that matters and is NaN, or 1e30 or more, gets `Status::bad_score` and NaN for both. The
-/// gradient's padding is zero. Throws as `align` does. With `Cuda` it is at most two launches, the
+/// gradient's padding is zero. Throws as `align` does. With `Cuda` it is two launches, the
 /// gradient included, and does not wait.
 template <class Where>
 void forward_sum_loss(Where where, RealInput<3, SpaceOf<Where>> scores,

@@ -8,7 +8,8 @@
 //
 // The path enters as token[-1] = 1, and leaves through an extra cell (F,T) of score 0, which then
 // holds the total. These are probabilities, not logarithms: each is a float mantissa with a float
-// exponent of its own, so it has unlimited range, and a sum costs no logarithm and loses no digits.
+// exponent of its own, so a sum costs no logarithm and loses no digits. Exponents are exact up to
+// 2^24, and to keep them small each frame's scores are taken relative to an offset.
 //
 // Each sum records its first term's share. Going back, the posterior is split by those shares,
 // which takes only plain floats.
@@ -49,10 +50,11 @@ struct ForwardSumProblem {
   bool has_blank;
   float blank_score;
 
-  /// `log_total` is over the scores as given, and `normaliser` is the softmaxes' share of it.
-  constexpr float loss(Status status, double log_total, double normaliser, int tokens) const {
+  /// `log_total` is over the scores less their offsets. `correction` is what makes that the log of
+  /// the softmaxes' product, or with no blank, of the scores' own.
+  constexpr float loss(Status status, double log_total, double correction, int tokens) const {
     if (status != Status::ok) return failed_value(status);
-    return static_cast<float>(has_blank ? (normaliser - log_total) / tokens : -log_total);
+    return static_cast<float>(-(log_total + correction) / (has_blank ? tokens : 1));
   }
 
   /// NaN must reach a loss scaler. Any other failure should not stop training.

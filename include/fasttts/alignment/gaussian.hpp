@@ -46,7 +46,8 @@ std::int64_t gaussian_align_workspace_bytes(Where where, const Gaussians<SpaceOf
                                 detail::GaussianUse::align);
 }
 
-/// `gaussian_scores` and then `align`, with the same result. `Cpu` scores a few frames at a time,
+/// `gaussian_scores` and then `align`. On a GPU cuBLAS may round the two ways differently.
+/// `Cpu` scores a few frames at a time,
 /// and only the cells that a path can reach, so it never holds the matrix. `Cuda` keeps the matrix
 /// in the workspace.
 template <class Where>

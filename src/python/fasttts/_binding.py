@@ -91,7 +91,8 @@ def empty_along(like: Tensor, length: int) -> Tensor:
     """[B,C,length], with its channels contiguous if those of `like` are."""
     batch, channels, _ = like.shape
     if like.stride(1) == 1 and like.stride(2) != 1:
-        return like.new_empty(batch, length, channels).mT
+        # Not a transposed view, which autograd would not let a user change in place.
+        return like.new_empty_strided((batch, channels, length), (channels * length, 1, channels))
     return like.new_empty(batch, channels, length)
 
 

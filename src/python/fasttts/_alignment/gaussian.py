@@ -57,7 +57,7 @@ def gaussian_align(
     noise_scale: Tensor | float | None = None,
     ties: Literal["stay", "move"] = "stay",
 ) -> Alignment:
-    """`gaussian_scores` and then `align`, with their arguments and the same result.
+    """`gaussian_scores` and then `align`, with their arguments and, up to rounding, result.
 
     On the CPU it scores a few frames at a time, and never holds the [B,F,T] matrix.
     """
@@ -117,9 +117,10 @@ class _Scores(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
         wanted = list(ctx.needs_input_grad[:3])
-        found = _scores_backward(*ctx.saved_tensors, gradient, wanted)
+        saved = ctx.saved_tensors  # Under checkpointing they can be read only once.
+        found = _scores_backward(*saved, gradient, wanted)
         of_inputs = [g if needed else None for g, needed in zip(found, wanted, strict=True)]
-        of_prior = _masked(gradient, *ctx.saved_tensors[3:]) if ctx.needs_input_grad[5] else None
+        of_prior = _masked(gradient, *saved[3:]) if ctx.needs_input_grad[5] else None
         return *of_inputs, None, None, of_prior, None, None
 
 

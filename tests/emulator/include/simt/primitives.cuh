@@ -65,7 +65,7 @@ void store(T* address, detail::NonDeduced<T> value, Site site = Site::here()) {
 
 template <class T>
 T* advanced(T* address, std::int64_t stride) {
-  return address + stride;
+  return detail::bit_cast<T*>(detail::bit_cast<std::uintptr_t>(address) + stride * sizeof(T));
 }
 
 inline void copy_async(float* shared, const float* global, Site site = Site::here()) {
