@@ -1,12 +1,13 @@
 fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
 
-# The aligner's parts are apart from its main, so that the tests can run them on the emulator.
-fasttts_add_program(forced_aligner_parts OBJECTS
-  SOURCES forced_aligner/audio.cpp forced_aligner/corpus.cpp forced_aligner/model.cpp
-          forced_aligner/output.cpp forced_aligner/picture.cpp forced_aligner/synthetic.cpp
-          forced_aligner/text.cpp
+# What is apart from the programs' mains, so that the tests can run it on the emulator.
+fasttts_add_program(example_parts OBJECTS
+  SOURCES common/audio.cpp common/corpus.cpp common/files.cpp common/text.cpp
+          forced_aligner/model.cpp forced_aligner/output.cpp forced_aligner/picture.cpp
+          forced_aligner/synthetic.cpp
   NEEDS eigen json sndfile soxr stb)
-target_include_directories(forced_aligner_parts PUBLIC .)
+target_include_directories(example_parts PUBLIC .)
 
-fasttts_add_program(forced_aligner
-  SOURCES forced_aligner/main.cpp LINK forced_aligner_parts FastTTS::FastTTS NEEDS cli11)
+foreach(name IN ITEMS extract_features forced_aligner)
+  fasttts_add_program(${name} SOURCES ${name}/main.cpp LINK example_parts FastTTS::FastTTS NEEDS cli11)
+endforeach()

@@ -8,7 +8,10 @@ set(sources
   alignment/segments.cu
   core/cublas.cpp
   core/runtime.cpp
-  spectrogram/mel.cu)
+  spectrogram/clips.cu
+  spectrogram/loss.cu
+  spectrogram/mel.cu
+  spectrogram/mel_backward.cu)
 
 # The tests compile the same files for the emulator.
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

@@ -28,7 +28,8 @@ gpu_check() {
   cmake -S . -B build/gpu -DFASTTTS_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${architecture/./}" \
     -DCMAKE_CUDA_FLAGS=-lineinfo -DFASTTTS_TESTS=ON -DFASTTTS_EMULATOR=OFF \
     -DFASTTTS_BENCHMARKS=ON -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python"
-  cmake --build build/gpu --parallel "$(nproc)" --target test_gpu bench_gpu forced_aligner _native
+  cmake --build build/gpu --parallel "$(nproc)" --target \
+    test_gpu bench_gpu extract_features forced_aligner _native
 
   export FASTTTS_REQUIRE_GPU=1
   local tool tests=(build/gpu/bin/test_gpu)

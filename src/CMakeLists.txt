@@ -11,7 +11,10 @@ fasttts_add_component(cpu
   core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp
-  spectrogram/mel.cpp)
+  spectrogram/clips.cpp
+  spectrogram/loss.cpp
+  spectrogram/mel.cpp
+  spectrogram/mel_backward.cpp)
 target_link_libraries(fasttts_cpu PRIVATE fasttts_dep::highway Threads::Threads)
 
 # Vectors are kept in arrays and structs, which those of run-time size cannot be. SSSE3 would only

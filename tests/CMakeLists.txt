@@ -13,6 +13,8 @@ set(bodies
   alignment/search_test.cpp
   alignment/segments_test.cpp
   spectrogram/faults_test.cpp
+  spectrogram/features_test.cpp
+  spectrogram/loss_test.cpp
   spectrogram/mel_test.cpp)
 
 add_library(test_support INTERFACE)
@@ -47,7 +49,7 @@ fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
 if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
   fasttts_add_program(cuda_test_bodies OBJECTS
     SOURCES ${bodies} examples/aligner_cuda_test.cpp
-    LINK test_support forced_aligner_parts FastTTS::cpu NEEDS doctest eigen)
+    LINK test_support example_parts FastTTS::cpu NEEDS doctest eigen)
   target_compile_definitions(cuda_test_bodies PUBLIC FASTTTS_TEST_CUDA)
 endif()
 
@@ -58,7 +60,7 @@ endif()
 if(FASTTTS_WITH_CUDA)
   fasttts_add_program(test_gpu
     SOURCES simt/primitives_test.cu support/main_cuda.cpp
-    LINK cuda_test_bodies forced_aligner_parts FastTTS::cuda CUDA::cudart_static)
+    LINK cuda_test_bodies example_parts FastTTS::cuda CUDA::cudart_static)
   target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
   fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
   fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)

@@ -38,7 +38,7 @@ void mel(benchmark::State& state, int samples, Layout layout, bool ragged) {
   for (int item = 0; item < batch; ++item) {
     const float* clip = &audio.host(item, 0);
     const Eigen::MatrixXd expected =
-        reference::log_mel({clip, clip + lengths.host(item)}, reference::vits);
+        reference::features({clip, clip + lengths.host(item)}, plan.options()).mel;
     for (int frame = 0; frame < expected.cols(); ++frame, ++frames) {
       for (int band = 0; band < expected.rows(); ++band) {
         require(std::abs(out.host(item, band, frame) - expected(band, frame)) <= 2e-3);

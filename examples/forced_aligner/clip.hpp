@@ -1,21 +1,18 @@
 #pragma once
 
 #include <Eigen/Core>
-#include <filesystem>
-#include <string>
 #include <vector>
 
+#include "common/corpus.hpp"
+
 namespace aligner {
+
+using namespace example;
 
 inline constexpr int sample_rate = 22050;
 inline constexpr int hop_length = 256;
 
-/// One recording. The corpus gives the first three members, and the aligner fills in the rest.
-struct Clip {
-  std::string id;
-  std::filesystem::path audio;
-  std::u32string tokens;
-
+struct Clip : Entry {
   double seconds = 0;
   Eigen::MatrixXf mel;       ///< [mels, frames]. Only the first few clips keep it, for the picture.
   Eigen::MatrixXf features;  ///< [channels, frames]

@@ -6,10 +6,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "forced_aligner/audio.hpp"
+#include "common/audio.hpp"
+#include "common/report.hpp"
+#include "common/staged.hpp"
 #include "forced_aligner/model.hpp"
-#include "forced_aligner/report.hpp"
-#include "forced_aligner/staged.hpp"
 
 namespace aligner {
 
@@ -61,7 +61,9 @@ inline void check_size(std::int64_t frames, std::int64_t tokens) {
 
 /// Returns the usable clips, with their features.
 template <class Where>
-std::vector<Clip> load_features(Where where, std::vector<Clip> listed, Report& report) {
+std::vector<Clip> load_features(Where where, const std::vector<Entry>& entries, Report& report) {
+  std::vector<Clip> listed(entries.size());
+  for (std::size_t i = 0; i < entries.size(); ++i) static_cast<Entry&>(listed[i]) = entries[i];
   constexpr std::size_t batch_samples = std::size_t{300} * sample_rate;
   const fasttts::MelPlan plan(where, fasttts::MelOptions::recipe("tacotron2"));
   std::vector<Clip> usable;
@@ -72,7 +74,7 @@ std::vector<Clip> load_features(Where where, std::vector<Clip> listed, Report& r
          ++next) {
       Clip& clip = listed[next];
       try {
-        std::vector<float> samples = read_audio(clip.audio);
+        std::vector<float> samples = read_audio(clip.audio, sample_rate);
         check_size(plan.frames(static_cast<std::int64_t>(samples.size())),
                    static_cast<std::int64_t>(clip.tokens.size()));
         clip.seconds = static_cast<double>(samples.size()) / sample_rate;

@@ -3,7 +3,9 @@
 #include <cstdio>
 #include <fasttts/fasttts.hpp>
 
-#include "forced_aligner/corpus.hpp"
+#include "common/corpus.hpp"
+#include "common/files.hpp"
+#include "common/processor.hpp"
 #include "forced_aligner/features.hpp"
 #include "forced_aligner/output.hpp"
 #include "forced_aligner/picture.hpp"
@@ -20,19 +22,6 @@ struct Arguments {
   bool cpu = false;
 };
 
-void print_times(const std::vector<Clip>& clips, const Report& report) {
-  double audio = 0;
-  double total = 0;
-  for (const Clip& clip : clips) audio += clip.seconds;
-  for (const auto& [stage, seconds] : report.stages) {
-    std::printf("  %-9s %8.3f s\n", stage.c_str(), seconds);
-    total += seconds;
-  }
-  std::printf("Aligned %zu clips and skipped %zu: %.1f s of audio in %.2f s, ", clips.size(),
-              report.skipped.size(), audio, total);
-  std::printf("%.0f audio-seconds per second\n", audio / total);
-}
-
 template <class Where>
 void run(Where where, const std::string& processor, Arguments arguments) {
   TrueDurations truth;
@@ -43,9 +32,9 @@ void run(Where where, const std::string& processor, Arguments arguments) {
 
   Report report(stderr);
   report.line("Aligning " + arguments.corpus.string() + " on " + processor);
-  std::vector<Clip> clips = read_ljspeech(arguments.corpus, report);
+  const std::vector<Entry> entries = read_ljspeech(arguments.corpus, report);
   prepare_folder(arguments.out);
-  clips = load_features(where, std::move(clips), report);
+  std::vector<Clip> clips = load_features(where, entries, report);
   train(where, clips, arguments.rounds, report);
 
   const std::filesystem::path durations = arguments.out / "durations.jsonl";
@@ -54,22 +43,15 @@ void run(Where where, const std::string& processor, Arguments arguments) {
   write_file(picture, picture_png(clips));
   report.charge("write");
 
-  print_times(clips, report);
+  double seconds = 0;
+  for (const Clip& clip : clips) seconds += clip.seconds;
+  report.summarise("Aligned", clips.size(), seconds);
   if (!truth.empty()) {
     const double error = boundary_error(clips, truth);
     std::printf("Mean boundary error: %.2f frames (%.1f ms)\n", error,
                 error * 1e3 * hop_length / sample_rate);
   }
   std::printf("Wrote %s and %s\n", durations.c_str(), picture.c_str());
-}
-
-void run(const Arguments& arguments) {
-#ifdef FASTTTS_HAS_CUDA
-  if (!arguments.cpu && fasttts::cuda_device_count() > 0) {
-    return run(fasttts::Cuda{}, fasttts::cuda_device_name(), arguments);
-  }
-#endif
-  run(fasttts::Cpu{}, std::string("the CPU, with ") + fasttts::simd_target(), arguments);
 }
 
 }  // namespace
@@ -91,7 +73,9 @@ int main(int argc, char** argv) try {
       ->capture_default_str();
   app.add_flag("--cpu", arguments.cpu, "Use the CPU even if there is a GPU");
   CLI11_PARSE(app, argc, argv);
-  aligner::run(arguments);
+  example::on_best_processor(arguments.cpu, [&](auto where, const std::string& processor) {
+    aligner::run(where, processor, arguments);
+  });
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "Error: %s\n", error.what());

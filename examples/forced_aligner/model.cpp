@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "forced_aligner/text.hpp"
+#include "common/text.hpp"
 
 namespace aligner {
 namespace {

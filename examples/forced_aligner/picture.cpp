@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-#include "forced_aligner/text.hpp"
+#include "common/text.hpp"
 
 namespace aligner {
 namespace {

@@ -5,7 +5,7 @@
 #include <sndfile.hh>
 #include <stdexcept>
 
-#include "forced_aligner/output.hpp"
+#include "common/files.hpp"
 
 namespace aligner {
 namespace {

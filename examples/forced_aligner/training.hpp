@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "common/report.hpp"
+#include "common/staged.hpp"
 #include "forced_aligner/model.hpp"
-#include "forced_aligner/report.hpp"
-#include "forced_aligner/staged.hpp"
 
 namespace aligner {
 

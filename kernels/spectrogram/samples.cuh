@@ -1,106 +1,101 @@
-// Brings the samples of a run of frames into shared memory, reflected and as floats.
+// Brings the samples of a run of frames into shared memory, padded and as floats.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
-#include "fasttts/spectrogram/mel.hpp"
+#include "fasttts/spectrogram/problem.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {
 
-/// Audio whose sample type is a run-time value. Only staging cares, so one kernel serves them all.
-class AnyAudio {
- public:
-  template <class Sample>
-  explicit AnyAudio(DeviceView<const Sample, 2> audio)
-      : data_(audio.data()),
-        shape_(audio.shape()),
-        strides_(audio.strides()),
-        type_(std::is_same_v<Sample, float>      ? Type::float32
-              : std::is_same_v<Sample, Float16>  ? Type::float16
-              : std::is_same_v<Sample, BFloat16> ? Type::bfloat16
-                                                 : Type::int16) {}
+/// A tile's staged frames, as an FFT takes them.
+struct Frames {
+  const float* samples;
+  const float* window;
+  int hop_length;
+  int valid;
 
-  constexpr std::int64_t capacity() const { return shape_[1]; }
-
-  /// Starts to copy positions [start, start + count) of a reflected clip. The whole block calls it,
-  /// and has the samples after `wait_for_copies` and a barrier.
-  FASTTTS_DEVICE void stage(std::int64_t item, Clip clip, int start, int count, float* to) const {
-    switch (type_) {
-      case Type::float32: return stage_row(row<float>(item), clip, start, count, to);
-      case Type::float16: return stage_row(row<Float16>(item), clip, start, count, to);
-      case Type::bfloat16: return stage_row(row<BFloat16>(item), clip, start, count, to);
-      case Type::int16: return stage_row(row<std::int16_t>(item), clip, start, count, to);
-    }
-  }
-
- private:
-  enum class Type { float32, float16, bfloat16, int16 };
-
-  template <class Sample>
-  FASTTTS_DEVICE DeviceView<const Sample, 1> row(std::int64_t item) const {
-    return DeviceView<const Sample, 2>(static_cast<const Sample*>(data_), shape_, strides_)[item];
-  }
-
-  template <class Sample>
-  static FASTTTS_DEVICE void stage_row(DeviceView<const Sample, 1> samples, Clip clip, int start,
-                                       int count, float* to) {
-    // The part inside the clip is a straight copy.
-    const int begin = simt::min(simt::max(-start, 0), count);
-    const int end = simt::max(simt::min(clip.samples - start, count), begin);
-    const Sample* from = samples.address(start + begin);
-    if (samples.stride(0) == 1) {  // The constant saves a 64-bit product for each sample.
-      copy_run(from, 1, end - begin, to + begin);
-    } else {
-      copy_run(from, samples.stride(0), end - begin, to + begin);
-    }
-
-    for (int n = simt::thread_index(); n < count - (end - begin); n += simt::block_size()) {
-      const int i = n < begin ? n : n + (end - begin);
-      simt::store(to + i, widen(simt::load(samples.address(clip.reflect(start + i)))));
-    }
-  }
-
-  template <class Sample>
-  static FASTTTS_DEVICE void copy_run(const Sample* from, std::int64_t stride, int count,
-                                      float* to) {
-    // Starting a little early puts each warp's request on whole sectors, wherever the row begins.
-    const auto skew =
-        static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % 32 / sizeof(Sample));
-    const int threads = simt::block_size();
-    const auto wanted = [count](int i) {
-      return static_cast<unsigned>(i) < static_cast<unsigned>(count);
+  /// Every `lanes`-th pair of a frame's windowed samples, from pair `lane`. With fewer than 16
+  /// lanes to a frame, the bank conflicts depend on the hop.
+  template <int lanes, int points>
+  FASTTTS_DEVICE void load_points(int frame, int lane, Complex (&z)[points]) const {
+    const float* first = samples + frame * hop_length;
+    const auto load_all = [&](auto load_pair) {
+      FASTTTS_UNROLL
+      for (int i = 0; i < points; ++i) {
+        const int n = 2 * (lane + i * lanes);
+        const auto pair = load_pair(first + n);
+        const auto weights = simt::load(simt::as_pack<2>(window + n));
+        z[i] = {pair[0] * weights[0], pair[1] * weights[1]};
+      }
     };
-    constexpr int in_flight = 8;
-    for (int first = simt::thread_index() - skew; first < count; first += in_flight * threads) {
-      [[maybe_unused]] Sample held[in_flight] = {};
+    if (hop_length % 2 == 0) {
+      load_all([](const float* pair) { return simt::load(simt::as_pack<2>(pair)); });
+    } else {
+      load_all([](const float* pair) {
+        const float even = simt::load(pair);
+        return simt::Pack<float, 2>{even, simt::load(pair + 1)};
+      });
+    }
+  }
+};
+
+template <class Sample>
+FASTTTS_DEVICE float widen(Sample sample) {
+  return simt::to_float(sample) * sample_scale<Sample>;
+}
+
+template <class Sample>
+FASTTTS_DEVICE void copy_samples(const Sample* from, int count, float* to) {
+  // Starting a little early puts each warp's request on whole sectors, wherever the row begins.
+  const auto skew = static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % 32 / sizeof(Sample));
+  const int threads = simt::block_size();
+  const auto wanted = [count](int i) {
+    return static_cast<unsigned>(i) < static_cast<unsigned>(count);
+  };
+  constexpr int in_flight = 8;
+  for (int first = simt::thread_index() - skew; first < count; first += in_flight * threads) {
+    [[maybe_unused]] Sample held[in_flight] = {};
+    FASTTTS_UNROLL
+    for (int n = 0, i = first; n < in_flight; ++n, i += threads) {
+      if constexpr (std::is_same_v<Sample, float>) {
+        if (wanted(i)) simt::copy_async(to + i, from + i);
+      } else {
+        if (wanted(i)) held[n] = simt::load(from + i);
+      }
+    }
+    if constexpr (!std::is_same_v<Sample, float>) {
       FASTTTS_UNROLL
       for (int n = 0, i = first; n < in_flight; ++n, i += threads) {
-        if constexpr (std::is_same_v<Sample, float>) {
-          if (wanted(i)) simt::copy_async(to + i, from + i * stride);
-        } else {
-          if (wanted(i)) held[n] = simt::load(from + i * stride);
-        }
-      }
-      if constexpr (!std::is_same_v<Sample, float>) {
-        FASTTTS_UNROLL
-        for (int n = 0, i = first; n < in_flight; ++n, i += threads) {
-          if (wanted(i)) simt::store(to + i, widen(held[n]));
-        }
+        if (wanted(i)) simt::store(to + i, widen(held[n]));
       }
     }
   }
+}
 
-  template <class Sample>
-  static FASTTTS_DEVICE float widen(Sample sample) {
-    return simt::to_float(sample) * sample_scale<Sample>;
-  }
+/// Starts to copy positions [start, start + count) of a padded clip. The whole block calls it, and
+/// has the samples after `wait_for_copies` and a barrier.
+FASTTTS_DEVICE void stage_samples(const MelSource<Device>& source, std::int64_t item, Clip clip,
+                                  int start, int count, float* to) {
+  source.audio.visit([&](auto audio) {
+    // The part inside the clip is usually a straight copy.
+    const float emphasis = source.tables.preemphasis;
+    const int begin = simt::min(simt::max(-start, 0), count);
+    const int straight = emphasis == 0 && audio.stride(1) == 1
+                             ? simt::max(simt::min(clip.samples - start, count) - begin, 0)
+                             : 0;
+    copy_samples(audio.address(item, start + begin), straight, to + begin);
 
-  const void* data_;
-  Shape<2> shape_;
-  Shape<2> strides_;
-  Type type_;
-};
+    for (int rest = simt::thread_index(); rest < count - straight; rest += simt::block_size()) {
+      const int i = rest < begin ? rest : rest + straight;
+      const int n = source.tables.framing.source(clip, start + i);
+      float value = n >= 0 ? widen(simt::load(audio.address(item, n))) : 0;
+      if (emphasis != 0 && n >= 1)
+        value = fmaf(-emphasis, widen(simt::load(audio.address(item, n - 1))), value);
+      simt::store(to + i, value);
+    }
+  });
+}
 
 }  // namespace fasttts::detail

@@ -3,20 +3,10 @@
 
 #include <utility>
 
+#include "fasttts/spectrogram/fft_tables.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {
-
-struct alignas(8) Complex {
-  float re;
-  float im;
-
-  friend constexpr Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-  friend constexpr Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
-  friend constexpr Complex operator*(Complex a, Complex b) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-  }
-};
 
 /// exp(-2 pi i k / n) for k < n / 2, by its Taylor series: std::cos is not constexpr.
 constexpr Complex constant_root(int k, int n) {
@@ -64,6 +54,35 @@ FASTTTS_DEVICE void thread_fft(const Complex* points, Complex* bins) {
     thread_fft<n / 2, 2 * stride>(points, bins);
     thread_fft<n / 2, 2 * stride>(points + stride, bins + n / 2);
     combine_halves<n>(bins, std::make_integer_sequence<int, n / 2>());
+  }
+}
+
+/// Adds points i and n - i to bins k and n - k. They meet conjugate roots, so their sum and their
+/// difference meet real numbers.
+template <int n, int k, int i>
+FASTTTS_DEVICE void add_pair(const Complex* points, Complex& even, Complex& odd) {
+  constexpr int turn = i * k % n;
+  constexpr Complex w =
+      2 * turn < n ? constant_root(turn, n) : constant_root(n - turn, n).conjugate();
+  const Complex sum = points[i] + points[n - i];
+  const Complex difference = points[i] - points[n - i];
+  even = {fmaf(sum.re, w.re, even.re), fmaf(sum.im, w.re, even.im)};
+  odd = {fmaf(-difference.im, w.im, odd.re), fmaf(difference.re, w.im, odd.im)};
+  if constexpr (i < n / 2) add_pair<n, k, i + 1>(points, even, odd);
+}
+
+/// The DFT of a power of two, or of a small odd number, of points.
+template <int n, int k = 0>
+FASTTTS_DEVICE void small_dft(const Complex* points, Complex* bins) {
+  if constexpr (is_power_of_two(n)) {
+    thread_fft<n>(points, bins);
+  } else {
+    Complex even = points[0];
+    Complex odd{0, 0};
+    add_pair<n, k, 1>(points, even, odd);
+    bins[k] = k == 0 ? even : even + odd;
+    if constexpr (k > 0) bins[n - k] = even - odd;
+    if constexpr (k < n / 2) small_dft<n, k + 1>(points, bins);
   }
 }
 

@@ -6,16 +6,21 @@
 // memory is to consecutive words. For n_fft = 1024 a team is 16 lanes with 32 points each.
 #pragma once
 
+#include "spectrogram/samples.cuh"
 #include "spectrogram/thread_fft.cuh"
 
 namespace fasttts::detail {
 
-template <int n_fft>
+/// With `inverts`, the scratch also has room for the frames that `synthesise` makes.
+template <int n_fft, bool inverts>
 struct WarpFft {
   static constexpr int half = n_fft / 2;
   static constexpr int lanes = half >= 1024 ? 32 : half >= 256 ? 16 : half >= 64 ? 8 : 4;
   static constexpr int points = half / lanes;
   static constexpr int teams = simt::warp_size / lanes;
+  static constexpr int min_blocks = points <= 32 && !inverts ? 2 : 1;
+  /// At 4,096 points the plan's tables would not fit beside the samples in sm_75's 64 KiB.
+  static constexpr bool caches_tables = n_fft < 4096;
 
   // A warp's scratch holds the exchange, and then its teams' magnitudes. The three pitches keep
   // these free of bank conflicts: float4 reads of eight rows of the exchange, a warp's writes of
@@ -23,7 +28,10 @@ struct WarpFft {
   static constexpr int exchange_pitch = simt::warp_size + (lanes == 4 ? 8 : 4);
   static constexpr int spectrum_pitch = round_up(half, 32) + lanes;
   static constexpr int scratch_pitch =
-      round_up(simt::max(points * exchange_pitch, teams* spectrum_pitch), 32) + 4;
+      round_up(
+          simt::max((points * exchange_pitch), (teams * (inverts ? n_fft + 32 : spectrum_pitch))),
+          32) +
+      4;
 
   simt::SharedArray<Complex> twiddles;  ///< [points, lanes]: exp(-2 pi i row column / half)
   simt::SharedArray<Complex> roots;     ///< [half / 2]: exp(-2 pi i k / n_fft)
@@ -53,31 +61,94 @@ struct WarpFft {
     }
   }
 
-  /// Writes sqrt(|2 X[k]|^2 + epsilon) to the team's spectrum. The whole warp calls it.
-  FASTTTS_DEVICE void magnitudes(Complex (&z)[points], float epsilon) const {
+  /// Whether this warp has any of a tile's valid frames. Only then does it call what follows.
+  static FASTTTS_DEVICE bool takes_part(int valid) { return simt::warp_index() * teams < valid; }
+
+  /// A lane's bins: k = lane + i * lanes, half - k, and in lane 0 also half / 2.
+  struct Bins {
+    Complex low[points / 2];
+    Complex high[points / 2];
+    Complex middle;
+  };
+
+  FASTTTS_DEVICE void analyse(const Frames& frames, Bins& bins) const {
+    Complex z[points];
+    frames.load_points<lanes>(team_index(), team_lane(), z);
     transform(z);
 
     // Bins k and half - k of the complex FFT hold the spectra of the even and the odd samples.
     // They sit in mirrored lanes and mirrored registers, except in lane 0, which has both.
     const int lane = team_lane();
-    const int mirror_lane = simt::lane_index() - lane + (-lane & (lanes - 1));
-    float* spectrum = spectrum_of(team_index());
     FASTTTS_UNROLL
     for (int i = 0; i < points / 2; ++i) {
-      const int k = lane + i * lanes;
-      const Complex low = z[i];
-      const Complex own = z[(points - i) % points];
-      const Complex other = z[points - 1 - i];
-      const Complex high{simt::shuffle(lane == 0 ? own.re : other.re, mirror_lane),
-                         simt::shuffle(lane == 0 ? own.im : other.im, mirror_lane)};
-      const Complex even{low.re + high.re, low.im - high.im};
-      const Complex odd = Complex{low.im + high.im, high.re - low.re} * simt::load(roots.get() + k);
-      simt::store(spectrum + k, magnitude(even + odd, epsilon));
-      simt::store(spectrum + half - k, magnitude(even - odd, epsilon));
+      const Complex high = mirrored(z[(points - i) % points], z[points - 1 - i]).conjugate();
+      const Complex difference = z[i] - high;
+      const Complex even = z[i] + high;
+      const Complex odd =
+          Complex{difference.im, -difference.re} * simt::load(roots.get() + lane + i * lanes);
+      bins.low[i] = even + odd;
+      bins.high[i] = (even - odd).conjugate();
     }
-    const float middle = magnitude(z[points / 2] + z[points / 2], epsilon);
-    if (lane == 0) simt::store(spectrum + half / 2, middle);
-    if (lane > 0 && lane < 4) simt::store(spectrum + half + lane, 0);
+    bins.middle = (z[points / 2] + z[points / 2]).conjugate();
+    if (lane > 0 && lane < 4) simt::store(spectrum_of(team_index()) + half + lane, 0);
+  }
+
+  /// Calls `use(frame, k, bin)`, which may change the bin. The frame may be past the valid ones.
+  template <class Use>
+  FASTTTS_DEVICE void for_each_bin(const Frames& /*frames*/, Bins& bins, Use use) const {
+    FASTTTS_UNROLL
+    for (int i = 0; i < points / 2; ++i) {
+      const int k = team_lane() + i * lanes;
+      use(team_index(), k, bins.low[i]);
+      use(team_index(), half - k, bins.high[i]);
+    }
+    if (team_lane() == 0) use(team_index(), half / 2, bins.middle);
+  }
+
+  /// The adjoint of `analyse`. Its result replaces the spectra.
+  FASTTTS_DEVICE void synthesise(const Frames& frames, Bins& bins) const {
+    // An inverse FFT is a forward one between two conjugations.
+    const int lane = team_lane();
+    Complex z[points];
+    FASTTTS_UNROLL
+    for (int i = 0; i < points / 2; ++i) {
+      const Complex root = simt::load(roots.get() + lane + i * lanes);
+      const Complex even = bins.low[i] + bins.high[i].conjugate();
+      const Complex odd = (bins.low[i] - bins.high[i].conjugate()) * Complex{root.im, root.re};
+      z[i] = (even + odd).conjugate();
+      bins.high[i] = even - odd;
+    }
+    if (lane == 0) z[0] = z[0] + bins.high[0];
+    FASTTTS_UNROLL
+    for (int i = 0; i < points / 2; ++i) {
+      z[points - 1 - i] = mirrored(
+          i + 1 < points / 2 ? bins.high[(i + 1) % (points / 2)] : bins.middle + bins.middle,
+          bins.high[i]);
+    }
+    simt::sync_warp();
+    transform(z);
+    FASTTTS_UNROLL
+    for (int i = 0; i < points; ++i) {
+      const int n = 2 * (lane + i * lanes);
+      const auto window = simt::load(simt::as_pack<2>(frames.window + n));
+      simt::store(simt::as_pack<2>(frame_of(team_index()) + n),
+                  {z[i].re * window[0], -z[i].im * window[1]});
+    }
+  }
+
+  /// A sample that `synthesise` made, after a barrier.
+  FASTTTS_DEVICE float sample(int frame, int n) const { return simt::load(frame_of(frame) + n); }
+
+  FASTTTS_DEVICE float* frame_of(int team) const {
+    return scratch.get() + team / teams * scratch_pitch + team % teams * (n_fft + 2 * lanes % 32);
+  }
+
+  /// Lane 0 of a team gets its `own`, and lane j gets the `other` of lane -j.
+  static FASTTTS_DEVICE Complex mirrored(Complex own, Complex other) {
+    const int lane = team_lane();
+    const int mirror = simt::lane_index() - lane + (-lane & (lanes - 1));
+    const float re = simt::shuffle(lane == 0 ? own.re : other.re, mirror);
+    return {re, simt::shuffle(lane == 0 ? own.im : other.im, mirror)};
   }
 
   /// The complex FFT of `half` points, in place.
@@ -127,10 +198,6 @@ struct WarpFft {
     Complex root{};
     simt::sincospi(static_cast<float>(k) * (-2.0F / n_fft), &root.im, &root.re);
     return root;
-  }
-
-  static FASTTTS_DEVICE float magnitude(Complex bin, float epsilon) {
-    return simt::approximate_sqrt(fmaf(bin.re, bin.re, fmaf(bin.im, bin.im, epsilon)));
   }
 };
 

@@ -1,41 +1,55 @@
-// The types that the CPU spectrogram shares between its SIMD targets.
+// What the CPU spectrogram shares between its SIMD targets.
 #pragma once
 
 #include <cstdint>
-#include <variant>
 
+#include "core/matrix.hpp"
 #include "core/scratch.hpp"
-#include "fasttts/core/half.hpp"
-#include "fasttts/spectrogram/plan.hpp"
+#include "fasttts/spectrogram/problem.hpp"
 
 namespace fasttts::detail {
 
-/// The frames of one task. Neighbouring tasks both read the samples where their frames overlap.
+/// The frames that are staged at once. Neighbouring chunks both read the samples where they
+/// overlap.
 inline constexpr int chunk_frames = 64;
-
-using ClipSamples = std::variant<HostView<const float, 1>, HostView<const Float16, 1>,
-                                 HostView<const BFloat16, 1>, HostView<const std::int16_t, 1>>;
 
 /// Frames [first_frame, first_frame + frames) of one clip.
 struct Chunk {
+  std::int64_t item;
   Clip clip;
   int first_frame;
   int frames;
 };
 
-struct MelScratch {
-  float* padded;              ///< The chunk's samples, reflected and as floats
-  HostView<float, 2> phases;  ///< `padded` cut into hops and transposed: [hop_length, hops]
-  float* points;              ///< The FFT's n_fft vectors
+inline Clip clip_of(const MelSource<Host>& source, std::int64_t item) {
+  return source.clip(length_of(source.lengths, item, source.capacity()));
+}
 
-  MelScratch(Carver& carver, const Framing& framing) {
+/// From `points` on, each array holds one vector for each of its numbers.
+struct MelScratch {
+  float* padded;     ///< The chunk's samples, padded and as floats
+  Matrix phases;     ///< `padded` cut into hops and transposed: [hop_length, hops]
+  Matrix of_phases;  ///< Their gradient
+  float* points;     ///< The FFT's
+  float* bins;       ///< [bins, 2]
+  float* spectrum;   ///< [bins], and zeros up to a multiple of `row_quantum`
+  float* mel;        ///< [n_mels], likewise
+  float* loaded;     ///< [bins, 2]: a gradient that has been read
+
+  MelScratch(Carver& carver, const MelTables& tables) {
+    const Framing& framing = tables.framing;
     const std::int64_t rows = round_up(framing.hop_length, max_lanes);
     const std::int64_t hops =
         round_up(chunk_frames + ceil_div(framing.n_fft, framing.hop_length), max_lanes);
-
+    const auto vectors = [&](std::int64_t count) { return carver.take<float>(count * max_lanes); };
     padded = carver.take<float>(hops * framing.hop_length + max_lanes);
     phases = take_matrix(carver, rows, hops);
-    points = carver.take<float>(std::int64_t{framing.n_fft} * max_lanes);
+    of_phases = take_matrix(carver, rows, hops);
+    points = vectors(is_fast_fft(framing.n_fft) ? framing.n_fft : 4 * tables.fft.points);
+    bins = vectors(2 * framing.bins());
+    spectrum = vectors(framing.bins() + row_quantum);
+    mel = vectors(tables.n_mels + row_quantum);
+    loaded = vectors(2 * framing.bins() + tables.n_mels);
   }
 };
 

@@ -14,7 +14,7 @@ fasttts_add_program(test_emulator
   SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ../simt/primitives_test.cu
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
           ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
-  LINK emulated_cuda cuda_test_bodies forced_aligner_parts)
+  LINK emulated_cuda cuda_test_bodies example_parts)
 
 foreach(sm IN ITEMS 75 80 86 90)
   fasttts_add_test(emulator.sm_${sm} test_emulator --test-suite-exclude=slow,counts,data

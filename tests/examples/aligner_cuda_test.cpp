@@ -1,5 +1,5 @@
 // The forced aligner's pipeline on the emulator or a GPU, against the same pipeline on the CPU.
-#include "forced_aligner/corpus.hpp"
+#include "common/corpus.hpp"
 #include "forced_aligner/features.hpp"
 #include "forced_aligner/synthetic.hpp"
 #include "forced_aligner/training.hpp"
@@ -12,9 +12,9 @@ namespace {
 void compare_pipelines(const std::filesystem::path& list) {
   const auto run = [&](auto where) {
     Report report;
-    std::vector<Clip> clips = read_ljspeech(list, report);
-    clips.resize(pictured_clips);
-    clips = load_features(where, clips, report);
+    std::vector<Entry> entries = read_ljspeech(list, report);
+    entries.resize(pictured_clips);
+    std::vector<Clip> clips = load_features(where, entries, report);
     train(where, clips, 3, report);
     return clips;
   };

@@ -3,10 +3,11 @@
 
 #include <sndfile.hh>
 
-#include "forced_aligner/corpus.hpp"
+#include "common/corpus.hpp"
+#include "common/files.hpp"
+#include "common/text.hpp"
 #include "forced_aligner/features.hpp"
 #include "forced_aligner/output.hpp"
-#include "forced_aligner/text.hpp"
 #include "support/data.hpp"
 
 namespace aligner {
@@ -18,7 +19,7 @@ struct Corpus {
   test::TemporaryFolder folder;
   Report report;
 
-  std::vector<Clip> read(const std::string& list) {
+  std::vector<Entry> read(const std::string& list) {
     write_file(folder / "list", list);
     return read_ljspeech(folder / "list", report);
   }
@@ -51,7 +52,7 @@ TEST_CASE_FIXTURE(Corpus, "aligner: a list reads the same however it was saved")
       " a | 1 | \"Où\",  one \r||\rb|two|\r",
       std::string(reinterpret_cast<const char*>(wide.data()), 2 * wide.size())};
   for (const std::string& list : lists) {
-    const std::vector<Clip> clips = read(list);
+    const std::vector<Entry> clips = read(list);
     REQUIRE(clips.size() == 2);
     CHECK(clips[0].audio == folder / "wavs/a.wav");
     CHECK(to_utf8(clips[0].tokens) == "\"Où\", one");
@@ -90,9 +91,9 @@ TEST_CASE_FIXTURE(Corpus, "aligner: an unusable clip is named with the reason") 
 }
 
 TEST_CASE_FIXTURE(Corpus, "aligner: stereo FLAC at another rate is mixed down and resampled") {
-  const std::vector<float> plain = read_audio(add("plain", 0.25));
+  const std::vector<float> plain = read_audio(add("plain", 0.25), sample_rate);
   const std::vector<float> odd =
-      read_audio(add("odd", 0.5, 48000, 2, SF_FORMAT_FLAC | SF_FORMAT_PCM_24));
+      read_audio(add("odd", 0.5, 48000, 2, SF_FORMAT_FLAC | SF_FORMAT_PCM_24), sample_rate);
   REQUIRE(odd.size() == plain.size());
   for (int n = 500; n < 600; ++n) CHECK(std::abs(odd[n] - plain[n]) < 2e-3);
 }

@@ -4,10 +4,10 @@
 
 #include <numeric>
 
-#include "forced_aligner/corpus.hpp"
+#include "common/corpus.hpp"
+#include "common/text.hpp"
 #include "forced_aligner/features.hpp"
 #include "forced_aligner/synthetic.hpp"
-#include "forced_aligner/text.hpp"
 #include "forced_aligner/training.hpp"
 #include "support/data.hpp"
 
@@ -40,7 +40,7 @@ int pauses_on_gaps(const std::vector<Clip>& clips) {
   int on_gaps = 0;
   for (const Clip& clip : clips) {
     REQUIRE(std::accumulate(clip.durations.begin(), clip.durations.end(), 0) == clip.frames());
-    for (int frame : pauses_in(read_audio(clip.audio))) {
+    for (int frame : pauses_in(read_audio(clip.audio, sample_rate))) {
       int token = 0;
       while (frame >= clip.durations[token]) frame -= clip.durations[token++];
       ++pauses;

@@ -22,6 +22,21 @@ def _hifigan(audio):
     return (hifigan.mel_spectrogram(audio, 1024, 80, 22050, 256, 1024, 0, None),)
 
 
+_deep_vc = fasttts.Mel.recipe("deep_vc", n_fft=400)
+_mel_loss = fasttts.MelLoss(_mel)
+_stft_loss = fasttts.MultiResolutionSTFTLoss((171, 64), (30, 16), (150, 64))
+_torchaudio = fasttts.MelSpectrogram(n_mels=20)
+
+
+def _spectrograms(audio, lengths):
+    found = _deep_vc.features(audio, lengths, outputs=("mel", "linear", "mfcc"))
+    stft = torch.view_as_real(_mel.features(audio, outputs=["stft"]).stft)
+    stored = vits.spec_to_mel_torch(found.linear + 1, 400, 20, 16000, 0, None)
+    target = audio.flip(0)
+    losses = _mel_loss(audio, target, lengths), *_stft_loss(audio, target)
+    return found.mel, found.mfcc, stft, stored, _torchaudio(audio), *losses
+
+
 def _block(frames, mean, log_std, frame_lengths, token_lengths):
     lengths = frame_lengths, token_lengths
     size = frames.shape[2], mean.shape[2]
@@ -57,6 +72,11 @@ OPERATIONS = {
     "maximum_path": (_drop_ins, lambda n: (torch.randn(2, n, 3 * n),), False),
     "block": (_block, _block_inputs, True),
     "mel": (_mel, lambda n: (torch.randn(2, 300 * n), _lengths(300 * n, 700)), True),
+    "spectrograms": (
+        _spectrograms,
+        lambda n: (torch.randn(2, 300 * n), _lengths(300 * n, 700)),
+        True,
+    ),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
 }
 

@@ -4,14 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-# pad, f_max, epsilon
-RECIPES = {
-    "tacotron2": (512, 8000, 0),
-    "glow_tts": (512, 8000, 0),
-    "hifigan": (384, 8000, 1e-9),
-    "vits": (384, None, 1e-6),
-}
-
 
 def durations(scores, move=False):
     """For one item's [F,T] scores."""

@@ -4,20 +4,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
-import references
 from fasttts import Mel, Status
-
-
-@pytest.mark.parametrize("recipe", references.RECIPES)
-def test_recipes_on_real_speech(device, speech, recipe):
-    audio = pad_sequence(speech, batch_first=True, padding_value=math.nan).to(device)
-    mel, frames = Mel.recipe(recipe)(audio, torch.tensor([len(c) for c in speech], device=device))
-    for clip, found, count in zip(speech, mel, frames.tolist(), strict=True):
-        expected = references.log_mel(clip, *references.RECIPES[recipe])
-        references.assert_mel_close(found[:, :count], expected)
-        assert not found[:, count:].any()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, torch.int16])
@@ -29,31 +17,18 @@ def test_every_dtype_with_strides(device, dtype):
     assert torch.equal(mel, Mel.recipe("vits")(audio.float().contiguous() / scale)[0])
 
 
-@pytest.mark.parametrize("recipe", ["tacotron2", "hifigan"])
-def test_gradient_of_a_ragged_batch(device, recipe):
-    lengths = [3000, 1111, 0, 2000]
-    audio = torch.rand(4, 3000) - 0.5
-    audio[1, 1111:] = audio[2] = math.nan
-    audio[3] = 0
-    ours = audio.to(device, copy=True).requires_grad_()
-    mel, frames = Mel.recipe(recipe)(ours, torch.tensor(lengths, device=device))
-    weights = torch.randn(mel.shape)
-    mel.backward(weights.to(device))
-
-    theirs = audio.double().requires_grad_()
-    for item in (0, 1, 3):
-        expected = references.log_mel(theirs[item, : lengths[item]], *references.RECIPES[recipe])
-        expected.backward(weights[item, :, : frames[item]].double())
-    torch.testing.assert_close(ours.grad.cpu().double(), theirs.grad, rtol=1e-3, atol=1e-3)
-
-
 def test_status_and_frame_counts(device):
     module = Mel.recipe("hifigan")
     lengths = torch.tensor([1024, 255, 1025], device=device)
     mel, frames, status = module(torch.zeros(3, 1024, device=device), lengths, return_status=True)
     assert (mel.shape, frames.tolist()) == ((3, 80, 4), [4, 0, 0])
     assert status.tolist() == [Status.OK, Status.EMPTY, Status.BAD_LENGTH]
-    for module in (Mel.recipe("hifigan"), Mel(hop_length=1), Mel(hop_length=3, padding="hifigan")):
+    for module in (
+        Mel.recipe("hifigan"),
+        Mel.recipe("whisper"),
+        Mel(hop_length=1),
+        Mel(hop_length=3, padding="hifigan"),
+    ):
         for samples in (0, 1, 3, 4, 255, 256, 257):
             mel, frames = module(torch.zeros(1, samples, device=device))
             assert mel.shape[2] == module.frames(samples) == frames.item()

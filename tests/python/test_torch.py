@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 import fasttts
 from operations import OPERATIONS, arguments, results
@@ -61,7 +62,7 @@ def test_opcheck_of_every_operator_reached(device, name):
         results(OPERATIONS[name][0], inputs)
     assert calls
     for operator, args in calls:
-        args = [a.detach() if isinstance(a, torch.Tensor) else a for a in args]
+        args = tree_map_only(torch.Tensor, torch.Tensor.detach, args)
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
 
 

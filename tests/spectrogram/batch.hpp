@@ -25,12 +25,11 @@ struct AudioBatch {
 
   /// Every sample starts as NaN, where its type has one.
   AudioBatch(const MelOptions& options, int samples, const std::vector<std::int64_t>& clip_lengths,
-             Layout audio_layout = Layout::dense, Layout mel_layout = Layout::dense,
-             int spare_frames = 0)
+             Layout audio_layout = Layout::dense, Layout mel_layout = Layout::dense)
       : plan(where(), options),
         audio({static_cast<int>(clip_lengths.size()), samples}, audio_layout),
         lengths(decltype(lengths)::of(clip_lengths)),
-        mel({size(), options.n_mels, plan.frames(samples) + spare_frames}, mel_layout),
+        mel({size(), options.n_mels, plan.frames(samples)}, mel_layout),
         frame_lengths(Shape<1>{size()}),
         status(Shape<1>{size()}) {}
 
@@ -38,8 +37,8 @@ struct AudioBatch {
 
   template <class Value>
   void fill(int item, Value value) {
-    const auto clip = audio.view()[item];
-    for (int n = 0; n < lengths(item); ++n) clip(n) = static_cast<Sample>(value(n) * full_scale);
+    const auto row = audio.view()[item];
+    for (int n = 0; n < lengths(item); ++n) row(n) = static_cast<Sample>(value(n) * full_scale);
   }
 
   /// A chirp over noise, so that no two frames or bands are alike.
@@ -70,12 +69,17 @@ struct AudioBatch {
         [&](Eigen::Index band, Eigen::Index frame) { return double{cells(band, frame)}; });
   }
 
-  void expect(int item, const reference::MelSettings& settings) {
-    INFO("item ", item, ": ", lengths(item), " samples");
-    std::vector<double> clip(lengths(item));
+  std::vector<double> clip(int item) {
+    std::vector<double> samples(lengths(item));
     for (int n = 0; n < lengths(item); ++n)
-      clip[n] = static_cast<float>(audio(item, n)) / full_scale;
-    const Eigen::ArrayXXd expected = reference::log_mel(clip, settings);
+      samples[n] = static_cast<float>(audio(item, n)) / full_scale;
+    return samples;
+  }
+
+  void expect(int item) {
+    INFO("item ", item, ": ", lengths(item), " samples");
+
+    const Eigen::ArrayXXd expected = reference::features(clip(item), plan.options()).mel;
     const Eigen::ArrayXXd actual = result(item);
 
     REQUIRE(frame_lengths(item) == expected.cols());
@@ -87,8 +91,8 @@ struct AudioBatch {
     CHECK(error.mean() <= 1e-5);
   }
 
-  void expect(const reference::MelSettings& settings) {
-    for (int item = 0; item < size(); ++item) expect(item, settings);
+  void expect() {
+    for (int item = 0; item < size(); ++item) expect(item);
   }
 };
 

@@ -1,6 +1,6 @@
 // What the spectrogram costs a GPU, as far as counting can tell.
 #include "support/counts.hpp"
-#include "spectrogram/batch.hpp"
+#include "spectrogram/feature_batch.hpp"
 
 namespace test {
 namespace {
@@ -14,7 +14,7 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   batch.fill(random);
   emulator::LaunchReport report;
   batch.transform(one_launch(report));
-  batch.expect(batch.size() - 1, reference::vits);
+  batch.expect(batch.size() - 1);
 
   auto floor = static_cast<double>(batch.mel.view().size() * sizeof(float));
   for (const std::int64_t length : lengths) floor += static_cast<double>(length * sizeof(Sample));
@@ -23,7 +23,7 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   CHECK(traffic <= 1.5);
   CHECK(report.conflicts_in("fft.cuh") == 0);
   CHECK(report.nvtx_range == "fasttts::mel_spectrogram");
-  CHECK(ran(report, "LogMel<1024>"));
+  CHECK(ran(report, "Analyse<fasttts::detail::WarpFft<1024,"));
 }
 
 TEST_CASE("mel: counts for 32 clips of 6 s" * doctest::test_suite("counts")) {
@@ -40,6 +40,23 @@ TEST_CASE("mel: counts, ragged at 1001 frames" * doctest::test_suite("counts")) 
   count_mel<float>("ragged float to [B,mels,F]", samples, lengths, Layout::dense);
 }
 
+TEST_CASE("mel: launches, forward and backward") {
+  const auto launches = [](const std::vector<std::string>& kernels) -> Watcher {
+    return [kernels](const std::function<void()>& call) {
+      const std::vector<emulator::LaunchReport> found = launches_of(call);
+      REQUIRE(found.size() == kernels.size());
+      for (std::size_t i = 0; i < found.size(); ++i) CHECK(ran(found[i], kernels[i]));
+    };
+  };
+  Random random(0);
+  FeatureBatch vits(random, MelOptions::recipe("vits"), {8192});
+  vits.forward(launches({"Analyse<fasttts::detail::WarpFft<1024,"}));
+  vits.backward(launches({"Differentiate<fasttts::detail::WarpFft<1024,"}));
+  FeatureBatch whisper(random, MelOptions::recipe("whisper"), {2000});
+  whisper.forward(launches({"Analyse<fasttts::detail::BlockFft", "PassOverClips<false>"}));
+  whisper.backward(launches({"PassOverClips<true>", "Differentiate<fasttts::detail::BlockFft"}));
+}
+
 TEST_CASE("mel: the FFT has no bank conflicts at any size") {
   for (int n_fft = 32; n_fft <= 4096; n_fft *= 2) {
     CAPTURE(n_fft);
@@ -51,7 +68,7 @@ TEST_CASE("mel: the FFT has no bank conflicts at any size") {
     batch.fill(random);
     emulator::LaunchReport report;
     batch.transform(one_launch(report));
-    CHECK(ran(report, "LogMel<" + std::to_string(n_fft) + ">"));
+    CHECK(ran(report, "WarpFft<" + std::to_string(n_fft) + ","));
     CHECK(report.conflicts_in("fft.cuh") == 0);
   }
 }

@@ -33,10 +33,14 @@ struct Framing {
   int n_fft;
   int hop_length;
   int pad;
+  bool reflects;  ///< Else the padding is zeros.
+  int dropped_frames;
+
+  constexpr int bins() const { return n_fft / 2 + 1; }
 
   constexpr std::int64_t frames(std::int64_t samples) const {
     const std::int64_t spare = samples + (2 * pad - n_fft);
-    return samples <= 0 || spare < 0 ? 0 : 1 + spare / hop_length;
+    return samples <= 0 || spare < 0 ? 0 : 1 + spare / hop_length - dropped_frames;
   }
 
   /// The clip that an untrusted `length` describes, in a row of `capacity` samples.
@@ -45,6 +49,12 @@ struct Framing {
     const auto count = static_cast<int>(frames(length));
     if (count == 0) return {0, 0, Status::empty};
     return {static_cast<int>(length), count, Status::ok};
+  }
+
+  /// The sample at a position of the padded clip, or -1 for a zero.
+  constexpr int source(Clip clip, int position) const {
+    if (position >= 0 && position < clip.samples) return position;
+    return reflects ? clip.reflect(position) : -1;
   }
 
   /// The position in the unpadded clip at which a frame starts.

@@ -1,98 +1,96 @@
+// Spectrograms of a ragged batch, as `MelOptions` defines them. The arithmetic is float32.
+//
+// Each function throws `Error` if shapes disagree, the workspace is too small, or a clip's row is
+// longer than 2e9. With `Cuda` each is one launch, or two with a dynamic range or MFCCs, and does
+// not wait.
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
-#include "fasttts/core/check.hpp"
-#include "fasttts/core/half.hpp"
-#include "fasttts/core/lengths.hpp"
-#include "fasttts/core/status.hpp"
-#include "fasttts/core/workspace.hpp"
-#include "fasttts/spectrogram/plan.hpp"
+#include "fasttts/spectrogram/passes.hpp"
 
 namespace fasttts {
 
-/// Where `mel_spectrogram` writes. The views may have any strides, and must not overlap anything.
-template <class Space>
-struct MelOutput {
-  /// [B,n_mels,F], with F at least `plan.frames(N)`. For [B,F,n_mels] memory pass
-  /// `view.transposed(1, 2)`. Frames past a clip's end are written as zero.
-  View<float, 3, Space> mel;
-  View<std::int32_t, 1, Space> frame_lengths{};  ///< [B], optional
-  View<Status, 1, Space> status{};               ///< [B], optional
-};
-
-namespace detail {
-
-/// int16 samples are scaled to [-1, 1), as audio libraries do.
-template <class Sample>
-inline constexpr float sample_scale = std::is_integral_v<Sample> ? 1.0F / 32768 : 1.0F;
-
-template <class Sample, class Space>
-struct MelProblem {
-  MelTables tables;
-  View<const Sample, 2, Space> audio;
-  Lengths<Space> lengths;
-  MelOutput<Space> out;
-};
-
-std::int64_t log_mel_workspace_bytes(Cpu where, const MelTables& tables);
-inline std::int64_t log_mel_workspace_bytes(Cuda /*where*/, const MelTables& /*tables*/) {
-  return 0;
-}
-
-template <class Sample>
-void log_mel(Cpu where, const MelProblem<Sample, Host>& problem, std::byte* workspace);
-template <class Sample>
-void log_mel(Cuda where, const MelProblem<Sample, Device>& problem, std::byte* workspace);
-
-inline void check_audio_shape(const Check& check, const Shape<2>& shape) {
-  check.range("the batch size", shape[0], 0, max_batch);
-  check.range("the number of samples", shape[1], 0, max_samples);
-}
-
-}  // namespace detail
-
-/// The workspace that `mel_spectrogram` needs for audio of shape [B,N]. It also serves any smaller
-/// shape with the same `where` and plan.
+/// The workspace for audio of shape [B,N], or any smaller shape, forward or backward.
 template <class Where>
 std::int64_t mel_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
                                  const Shape<2>& audio_shape) {
-  detail::check_audio_shape(detail::Check("mel_workspace_bytes"), audio_shape);
-  return detail::log_mel_workspace_bytes(where, detail::MelPlanAccess::tables(plan));
+  detail::check_mel_shape(detail::Check("mel_workspace_bytes"), audio_shape[0], audio_shape[1]);
+  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), audio_shape[0],
+                           plan.frames(audio_shape[1]));
 }
 
-/// Log-mel spectrograms of a ragged batch, as `MelOptions` defines them.
+/// Writes whichever features `out` has views for, in one pass. F is `plan.frames(N)`.
 ///
-/// `audio` is [B,N] of float, Float16, BFloat16 or int16 (divided by 32,768), with any strides. The
-/// arithmetic is float32. Each clip is reflected at its own end, repeatedly if it is shorter than
-/// the padding, and gives the same bits alone as in any batch. Samples past its length may hold
-/// anything.
-///
-/// A clip too short for one frame (`Status::empty`), or with a length outside [0,N]
-/// (`Status::bad_length`), gives no frames. Throws `Error` if shapes disagree, the workspace is too
-/// small, or N is over 2e9. With `Cuda` it is one launch, and does not wait.
-template <class Where, class Sample>
-void mel_spectrogram(Where where, const MelPlan<SpaceOf<Where>>& plan,
-                     View<Sample, 2, SpaceOf<Where>> audio, const Lengths<SpaceOf<Where>>& lengths,
+/// `audio` may have any strides, and samples past a clip's length may hold anything. Each clip is
+/// padded at its own end, by repeated reflection if it is shorter than the padding, and gives the
+/// same bits alone as in any batch. A clip too short for one frame (`Status::empty`), or with a
+/// length outside [0,N] (`Status::bad_length`), gives no frames.
+template <class Where>
+void mel_spectrogram(Where where, const MelPlan<SpaceOf<Where>>& plan, Audio<SpaceOf<Where>> audio,
+                     const Lengths<SpaceOf<Where>>& lengths, const MelOutput<SpaceOf<Where>>& out,
+                     Workspace<SpaceOf<Where>> workspace) {
+  detail::run_forward(detail::Check("mel_spectrogram"), where,
+                      {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, out,
+                      workspace);
+}
+
+/// The rows of `MelOutput::levels` that a gradient through these features needs. It is 0 unless the
+/// plan has a dynamic range or MFCCs are wanted.
+template <class Space>
+int mel_level_rows(const MelPlan<Space>& plan, bool with_linear, bool with_mfcc) {
+  return detail::level_rows(detail::MelPlanAccess::tables(plan), with_linear, with_mfcc);
+}
+
+/// From the gradients of features to that of the samples, [B,N], with zeros for its padding. It
+/// computes the FFT again, and gives the same bits every time. A bin of exactly zero, as in
+/// silence, passes no gradient through its square root.
+template <class Where>
+void mel_spectrogram_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                              Audio<SpaceOf<Where>> audio, const Lengths<SpaceOf<Where>>& lengths,
+                              const MelGradients<SpaceOf<Where>>& gradients,
+                              View<float, 2, SpaceOf<Where>> audio_gradient,
+                              Workspace<SpaceOf<Where>> workspace) {
+  const detail::Check check("mel_spectrogram_backward");
+  check.output("audio_gradient", audio_gradient, audio.shape());
+  detail::run_backward(check, where,
+                       {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, gradients,
+                       {audio_gradient, {}}, workspace);
+}
+
+/// The workspace for a linear spectrogram of shape [B,bins,F], or any smaller, forward or backward.
+template <class Where>
+std::int64_t mel_from_linear_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                                             const Shape<3>& linear_shape) {
+  detail::check_mel_shape(detail::Check("mel_from_linear_workspace_bytes"), linear_shape[0],
+                          linear_shape[2]);
+  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), linear_shape[0],
+                           linear_shape[2]);
+}
+
+/// The mel and MFCCs of a stored linear spectrogram [B,bins,F], which is not compressed.
+template <class Where>
+void mel_from_linear(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                     RealInput<3, SpaceOf<Where>> linear,
+                     const Lengths<SpaceOf<Where>>& frame_lengths,
                      const MelOutput<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace) {
-  static_assert(detail::is_real<Sample> || detail::is_one_of<Sample, std::int16_t>,
-                "audio must be float, Float16, BFloat16 or int16_t");
-  const detail::MelTables tables = detail::MelPlanAccess::tables(plan);
-  const auto [batch, samples] = audio.shape();
-  const detail::Check check("mel_spectrogram");
-  detail::check_audio_shape(check, audio.shape());
-  check.input("audio", audio);
-  check.lengths("lengths", lengths, batch);
-  check.range("the number of frames in mel", out.mel.extent(2), plan.frames(samples),
-              detail::max_samples + 1);
-  check.output("mel", out.mel, {batch, tables.n_mels, out.mel.extent(2)});
-  check.optional_output("frame_lengths", out.frame_lengths, {batch});
-  check.optional_output("status", out.status, {batch});
-  check.workspace(workspace, detail::log_mel_workspace_bytes(where, tables));
-  if (batch == 0) return;
-  detail::log_mel<std::remove_const_t<Sample>>(where, {tables, audio, lengths, out},
-                                               workspace.data());
+  detail::run_forward(detail::Check("mel_from_linear"), where,
+                      {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths}, out,
+                      workspace);
+}
+
+template <class Where>
+void mel_from_linear_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                              RealInput<3, SpaceOf<Where>> linear,
+                              const Lengths<SpaceOf<Where>>& frame_lengths,
+                              const MelGradients<SpaceOf<Where>>& gradients,
+                              View<float, 3, SpaceOf<Where>> linear_gradient,
+                              Workspace<SpaceOf<Where>> workspace) {
+  const detail::Check check("mel_from_linear_backward");
+  check.output("linear_gradient", linear_gradient, linear.shape());
+  detail::run_backward(check, where,
+                       {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths},
+                       gradients, {{}, linear_gradient}, workspace);
 }
 
 }  // namespace fasttts

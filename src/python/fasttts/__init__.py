@@ -20,13 +20,19 @@ from fasttts._alignment.gaussian import gaussian_align, gaussian_scores
 from fasttts._alignment.prior import beta_binomial_prior
 from fasttts._alignment.search import Alignment, align, dense_path
 from fasttts._alignment.segments import slice_segments
-from fasttts._mel import Mel
 from fasttts._native import version as __version__
+from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
+from fasttts._spectrogram.mel import Features, Mel
+from fasttts._spectrogram.torchaudio import MelSpectrogram
 from fasttts._status import Status
 
 __all__ = [
     "Alignment",
+    "Features",
     "Mel",
+    "MelLoss",
+    "MelSpectrogram",
+    "MultiResolutionSTFTLoss",
     "Status",
     "__version__",
     "align",

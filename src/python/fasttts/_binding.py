@@ -55,7 +55,7 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
     def allocate(size: int) -> object:
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
-    lent = [_lend(argument, device) for argument in arguments]
+    lent = _lend(arguments, device)
     if device.type == "cpu":
         return function((-1, torch.get_num_threads(), allocate), *lent)
     with torch.cuda.device(device):
@@ -66,14 +66,18 @@ def _skip(*_: object) -> None:
     pass
 
 
-def _lend(argument: object, device: torch.device) -> object:
-    if isinstance(argument, Tensor):
-        return to_dlpack(argument.detach() if argument.requires_grad else argument)
-    if isinstance(argument, State):
-        return _made(argument, device)
-    if isinstance(argument, tuple):
-        return tuple(_lend(member, device) for member in argument)
-    return argument
+def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
+    lent = list(arguments)
+    for index, argument in enumerate(arguments):
+        if argument is None:  # Asking whether it is a tensor takes far longer.
+            continue
+        if type(argument) is tuple:
+            lent[index] = _lend(argument, device)
+        elif type(argument) is State:
+            lent[index] = _made(argument, device)
+        elif isinstance(argument, Tensor):
+            lent[index] = to_dlpack(argument.detach() if argument.requires_grad else argument)
+    return lent
 
 
 @functools.cache

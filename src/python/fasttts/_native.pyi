@@ -1,5 +1,5 @@
-import enum
 from collections.abc import Callable
+from typing import Any
 
 version: str
 cuda_architectures: str
@@ -7,24 +7,13 @@ cuda_architectures: str
 def simd_target() -> str: ...
 def describe(status: int) -> str: ...
 
-class Padding(enum.Enum):
-    centre = 0
-    hifigan = 1
-
 class MelOptions:
-    sample_rate: int
-    n_fft: int
-    win_length: int | None
-    hop_length: int
-    n_mels: int
-    f_min: float
-    f_max: float | None
-    padding: Padding
-    magnitude_epsilon: float
-    log_floor: float
+    """It has each member of the C++ struct."""
+
     @staticmethod
     def recipe(name: str) -> MelOptions: ...
-    def check(self) -> None: ...
+    def empty_bands(self) -> int: ...
+    def __getattr__(self, name: str) -> Any: ...
 
 # The rest take a context and DLPack capsules, and are reached only through `_binding.call`.
 def __getattr__(name: str) -> Callable[..., object]: ...

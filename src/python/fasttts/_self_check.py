@@ -1,5 +1,6 @@
 """Each kernel against a plain reference, for `python -m fasttts`."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -7,14 +8,31 @@ import torch
 from torch import Tensor
 
 import fasttts
-from fasttts import _plain
+from fasttts._spectrogram.torchaudio import triangles
+
+
+def _plain_align(scores: Tensor) -> list[int]:
+    """The durations for one item's [F,T] scores, staying on ties."""
+    frames, tokens = scores.shape
+    totals = torch.full((tokens + 1,), -math.inf)
+    totals[1] = scores[0, 0]
+    moves = [[False] * tokens]
+    for row in scores[1:].float():
+        moves.append((totals[:-1] > totals[1:]).tolist())
+        totals[1:] = row + torch.maximum(totals[:-1], totals[1:])
+    durations = [0] * tokens
+    token = tokens - 1
+    for frame in reversed(range(frames)):
+        durations[token] += 1
+        token -= moves[frame][token]
+    return durations
 
 
 def align(device: torch.device) -> None:
     frames, tokens = [301, 150], [131, 40]
     scores = torch.randn(2, 301, 131).half()
     expected = [
-        _plain.align(item[:f, :t]) + [0] * (131 - t)
+        _plain_align(item[:f, :t]) + [0] * (131 - t)
         for item, f, t in zip(scores, frames, tokens, strict=True)
     ]
     for layout in (scores, scores.mT.contiguous().mT):
@@ -102,13 +120,30 @@ def _compare(
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
+def _plain_mel(audio: Tensor, n_fft: int) -> Tensor:
+    window = torch.hann_window(n_fft, dtype=audio.dtype)
+    linear = torch.stft(audio, n_fft, 100, window=window, return_complex=True).abs()
+    hz = torch.fft.rfftfreq(n_fft, 1 / 22050, dtype=audio.dtype)
+    return (triangles(hz, 0, 8000, 20, htk=False, unit_area=True) @ linear).log()
+
+
 def mel(device: torch.device) -> None:
-    audio, lengths = torch.rand(2, 9001) - 0.5, torch.tensor([9001, 4000])
-    audio[1, 4000:] = math.nan
-    module = fasttts.Mel.recipe("vits")
-    found, _ = module(audio.to(device), lengths.to(device))
-    expected = _plain.log_mel(audio.double(), lengths, module.extra_repr())
-    torch.testing.assert_close(found.cpu().double(), expected, rtol=0, atol=2e-3)
+    for n_fft in (1024, 400, 683):
+        module = fasttts.Mel(n_fft=n_fft, hop_length=100, n_mels=20)
+        plain = functools.partial(_plain_mel, n_fft=n_fft)
+        _compare(device, lambda x, m=module: m(x)[0], plain, torch.randn(2, 3001))
+
+
+def mel_loss(device: torch.device) -> None:
+    target = torch.randn(2, 3001)
+    loss = fasttts.MelLoss(fasttts.Mel(hop_length=100, n_mels=20, dynamic_range=1))
+
+    def plain(audio: Tensor) -> Tensor:
+        levels = _plain_mel(torch.cat([audio, target]), 1024)
+        found, wanted = levels.maximum(levels.amax((1, 2), keepdim=True) - 1).chunk(2)
+        return 1e3 * (found - wanted).abs().mean()
+
+    _compare(device, lambda x: 1e3 * loss(x, target.to(device)), plain, 3 * torch.randn(2, 3001))
 
 
 # Each raises AssertionError if its kernel differs from the reference.
@@ -121,4 +156,5 @@ CHECKS = (
     beta_binomial_prior,
     forward_sum_loss,
     mel,
+    mel_loss,
 )

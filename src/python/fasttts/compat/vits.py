@@ -2,9 +2,13 @@
 
 from torch import Tensor
 
+from fasttts._checks import REAL, Check
+from fasttts._spectrogram.features import features
+from fasttts._spectrogram.options import encode
 from fasttts.compat import _maximum_path
+from fasttts.compat._spectrogram import of_samples
 
-__all__ = ["maximum_path"]
+__all__ = ["maximum_path", "mel_spectrogram_torch", "spec_to_mel_torch", "spectrogram_torch"]
 
 
 def maximum_path(neg_cent: Tensor, mask: Tensor) -> Tensor:
@@ -14,3 +18,46 @@ def maximum_path(neg_cent: Tensor, mask: Tensor) -> Tensor:
     cannot be aligned gets zeros and a `RuntimeWarning`, which on a GPU comes from a later call.
     """
     return _maximum_path.search("vits", "neg_cent", neg_cent, mask, "BFT")
+
+
+def spectrogram_torch(
+    y: Tensor, n_fft: int, sampling_rate: int, hop_size: int, win_size: int, center: bool = False
+) -> Tensor:
+    """From `mel_processing`: [B,N] samples to float32 magnitudes [B,n_fft // 2 + 1,F]."""
+    options = {"win_length": win_size, "magnitude_epsilon": 1e-6, "n_mels": 0}
+    return of_samples("vits.spectrogram_torch", y, "linear", n_fft, hop_size, center, **options)
+
+
+def spec_to_mel_torch(
+    spec: Tensor, n_fft: int, num_mels: int, sampling_rate: int, fmin: float, fmax: float | None
+) -> Tensor:
+    """From `mel_processing`: magnitudes [B,bins,F] or [bins,F] to a float32 log-mel."""
+    batch = spec[None] if spec.dim() == 2 else spec
+    Check("compat.vits.spec_to_mel_torch").tensor("spec", batch, "BKF", REAL)
+    options = encode(
+        sample_rate=sampling_rate,
+        n_fft=n_fft,
+        hop_length=1,
+        n_mels=num_mels,
+        f_min=fmin,
+        f_max=fmax,
+    )
+    mel = features(batch, None, options, ("mel",))[0]
+    return mel[0] if spec.dim() == 2 else mel
+
+
+def mel_spectrogram_torch(
+    y: Tensor,
+    n_fft: int,
+    num_mels: int,
+    sampling_rate: int,
+    hop_size: int,
+    win_size: int,
+    fmin: float,
+    fmax: float | None,
+    center: bool = False,
+) -> Tensor:
+    """From `mel_processing`: [B,N] samples to a float32 log-mel [B,num_mels,F]."""
+    bank = {"sample_rate": sampling_rate, "n_mels": num_mels, "f_min": fmin, "f_max": fmax}
+    options = {"win_length": win_size, "magnitude_epsilon": 1e-6, **bank}
+    return of_samples("vits.mel_spectrogram_torch", y, "mel", n_fft, hop_size, center, **options)

@@ -1,4 +1,4 @@
-// What the user sees while the aligner runs.
+// What the user sees while an example runs.
 #pragma once
 
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace aligner {
+namespace example {
 
 class Report {
  public:
@@ -42,6 +42,19 @@ class Report {
     found->second += seconds_since(std::exchange(charged_, Clock::now()));
   }
 
+  /// Prints the time of each stage, and the speed.
+  void summarise(const char* verb, std::size_t clips, double audio_seconds) const {
+    if (log_ != nullptr && on_terminal()) std::fputs("\r\033[K", log_);
+    double total = 0;
+    for (const auto& [stage, seconds] : stages) {
+      std::printf("  %-9s %8.3f s\n", stage.c_str(), seconds);
+      total += seconds;
+    }
+    std::printf("%s %zu clips and skipped %zu: %.1f s of audio in %.2f s, ", verb, clips,
+                skipped.size(), audio_seconds, total);
+    std::printf("%.0f audio-seconds per second\n", audio_seconds / total);
+  }
+
   std::vector<std::string> skipped;
   std::vector<std::pair<std::string, double>> stages;
 
@@ -59,4 +72,4 @@ class Report {
   Clock::time_point charged_ = Clock::now();
 };
 
-}  // namespace aligner
+}  // namespace example

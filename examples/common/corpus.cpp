@@ -1,4 +1,4 @@
-#include "forced_aligner/corpus.hpp"
+#include "common/corpus.hpp"
 
 #include <cerrno>
 #include <cstring>
@@ -7,9 +7,9 @@
 #include <map>
 #include <stdexcept>
 
-#include "forced_aligner/text.hpp"
+#include "common/text.hpp"
 
-namespace aligner {
+namespace example {
 namespace {
 
 std::u32string read_text(const std::filesystem::path& list) {
@@ -37,9 +37,9 @@ std::vector<std::u32string_view> split(std::u32string_view text, std::u32string_
 
 }  // namespace
 
-std::vector<Clip> read_ljspeech(const std::filesystem::path& list, Report& report) {
+std::vector<Entry> read_ljspeech(const std::filesystem::path& list, Report& report) {
   const std::u32string text = read_text(list);
-  std::vector<Clip> clips;
+  std::vector<Entry> clips;
   std::map<std::string, int> line_of_id;
   int line = 0;
   for (const std::u32string_view row : split(text, U"\r\n")) {
@@ -49,7 +49,7 @@ std::vector<Clip> read_ljspeech(const std::filesystem::path& list, Report& repor
     while (!columns.empty() && columns.back().empty()) columns.pop_back();
     if (columns.empty()) continue;
 
-    Clip clip;
+    Entry clip;
     clip.id = to_utf8(columns.front());
     clip.audio = list.parent_path() / "wavs" / (clip.id + ".wav");
     clip.tokens = columns.back();
@@ -71,4 +71,4 @@ std::vector<Clip> read_ljspeech(const std::filesystem::path& list, Report& repor
   return clips;
 }
 
-}  // namespace aligner
+}  // namespace example

@@ -1,16 +1,15 @@
-#include "forced_aligner/audio.hpp"
+#include "common/audio.hpp"
 
 #include <soxr.h>
 
+#include <Eigen/Core>
 #include <array>
 #include <cstdio>
 #include <cstring>
 #include <sndfile.hh>
 #include <stdexcept>
 
-#include "forced_aligner/clip.hpp"
-
-namespace aligner {
+namespace example {
 namespace {
 
 constexpr double longest_seconds = 3600;
@@ -28,7 +27,7 @@ bool is_truncated(SndfileHandle& file) {
          stated > present && stated < unknown;
 }
 
-std::vector<float> resample(const std::vector<float>& samples, int rate) {
+std::vector<float> resample(const std::vector<float>& samples, int rate, int sample_rate) {
   std::vector<float> resampled(samples.size() * sample_rate / rate + 1);
   std::size_t count = 0;
   const soxr_error_t error =
@@ -41,7 +40,7 @@ std::vector<float> resample(const std::vector<float>& samples, int rate) {
 
 }  // namespace
 
-std::vector<float> read_audio(const std::filesystem::path& path) {
+std::vector<float> read_audio(const std::filesystem::path& path, int sample_rate) {
   const auto refuse = [&](const std::string& reason) {
     throw std::runtime_error(path.string() + " " + reason);
   };
@@ -63,7 +62,8 @@ std::vector<float> read_audio(const std::filesystem::path& path) {
   }
   if (file.error() != 0) refuse(std::string("is damaged: ") + file.strError());
   if (samples.empty()) refuse("has no samples");
-  return file.samplerate() == sample_rate ? samples : resample(samples, file.samplerate());
+  return file.samplerate() == sample_rate ? samples
+                                          : resample(samples, file.samplerate(), sample_rate);
 }
 
-}  // namespace aligner
+}  // namespace example

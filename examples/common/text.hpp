@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace aligner {
+namespace example {
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark. Throws, naming the line, for anything else.
 std::u32string decode(std::string_view bytes);
@@ -19,4 +19,4 @@ inline constexpr char32_t gap = U' ';
 /// A character in lower case, or `gap`. An apostrophe is part of its word.
 char32_t sound_of(char32_t character);
 
-}  // namespace aligner
+}  // namespace example

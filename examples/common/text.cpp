@@ -1,4 +1,4 @@
-#include "forced_aligner/text.hpp"
+#include "common/text.hpp"
 
 #include <iconv.h>
 
@@ -6,7 +6,7 @@
 #include <locale>
 #include <stdexcept>
 
-namespace aligner {
+namespace example {
 namespace {
 
 /// Appends as much of the input as is valid, and returns whether that was all of it.
@@ -86,4 +86,4 @@ char32_t sound_of(char32_t character) {
   return static_cast<char32_t>(unicode().tolower(wide));
 }
 
-}  // namespace aligner
+}  // namespace example

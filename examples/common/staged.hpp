@@ -3,7 +3,7 @@
 #include <fasttts/core.hpp>
 #include <type_traits>
 
-namespace aligner {
+namespace example {
 
 /// An array that the host and the operations both use. On the CPU there is only one copy.
 template <class T, int Rank, class Where>
@@ -43,4 +43,4 @@ class Staged {
   fasttts::Array<T, Rank, Space> device_;
 };
 
-}  // namespace aligner
+}  // namespace example

@@ -1,0 +1,116 @@
+"""Losses between two batches of waveforms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from fasttts import _native
+from fasttts._binding import Launch, operator
+from fasttts._checks import REAL, Check
+from fasttts._spectrogram.features import features
+from fasttts._spectrogram.mel import SAMPLES, Mel
+
+
+class MelLoss(torch.nn.Module):
+    """The mean absolute difference of two waveforms' mels, as in HiFi-GAN and VITS.
+
+    HiFi-GAN's own is `MelLoss(Mel.recipe("hifigan", f_max=None))`.
+    """
+
+    def __init__(self, mel: Mel) -> None:
+        super().__init__()
+        self.mel = mel
+
+    def forward(self, prediction: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Both are [B,N]. The mean is over valid frames, and only `prediction` gets a gradient."""
+        _check("MelLoss", prediction, target, lengths)
+        return _losses(self.mel, "mel", prediction, target, lengths)[0]
+
+
+class MultiResolutionSTFTLoss(torch.nn.Module):
+    """Parallel WaveGAN's loss, with its default resolutions and a Hann window.
+
+    At each resolution, magnitudes are `sqrt(max(|stft|^2, 1e-7))`. For those of the prediction, x,
+    and of the target, y, the spectral convergence is `||x - y|| / ||y||` over the whole batch, and
+    the magnitude loss is `mean |ln x - ln y|`.
+    """
+
+    def __init__(
+        self,
+        fft_sizes: Sequence[int] = (1024, 2048, 512),
+        hop_sizes: Sequence[int] = (120, 240, 50),
+        win_lengths: Sequence[int] = (600, 1200, 240),
+    ) -> None:
+        super().__init__()
+        if not len(fft_sizes) == len(hop_sizes) == len(win_lengths) > 0:
+            complaint = "fft_sizes, hop_sizes and win_lengths must have one length, of at least 1"
+            raise Check("MultiResolutionSTFTLoss").error(complaint)
+        self.resolutions = torch.nn.ModuleList(
+            Mel(n_fft=size, hop_length=hop, win_length=window, power_floor=1e-7, n_mels=0)
+            for size, hop, window in zip(fft_sizes, hop_sizes, win_lengths, strict=True)
+        )
+
+    def forward(
+        self, prediction: Tensor, target: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the spectral convergence and the magnitude loss, each a mean over resolutions.
+
+        The arguments are as in `MelLoss`.
+        """
+        _check("MultiResolutionSTFTLoss", prediction, target, lengths)
+        each = [_losses(mel, "linear", prediction, target, lengths) for mel in self.resolutions]
+        convergence, magnitude = torch.stack(each).mean(0).unbind()
+        return convergence, magnitude
+
+
+def _check(name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None) -> None:
+    check = Check(name)
+    check.tensor("prediction", prediction, "BN", REAL)
+    check.tensor("target", target, "BN", SAMPLES)
+    check.lengths("lengths", lengths)
+
+
+def _losses(
+    mel: Any, name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None
+) -> Tensor:
+    found, frames, _ = features(prediction, lengths, mel._options, (name,))
+    wanted = features(target.detach(), lengths, mel._options, (name,))[0]
+    losses: Tensor = _Distance.apply(found, wanted, frames, name == "mel")
+    return losses
+
+
+class _Distance(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Any:
+        terms = _terms(found, wanted, frames, is_l1)
+        ctx.save_for_backward(found, wanted, frames, terms)
+        ctx.is_l1 = is_l1
+        return terms[:2].clone()  # A view could not be scaled in place.
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, weights: Tensor) -> Any:
+        return _gradient(*ctx.saved_tensors, weights, ctx.is_l1), None, None, None
+
+
+@operator("spectral_loss(Tensor found, Tensor wanted, Tensor frames, bool is_l1) -> Tensor")
+def _terms(launch: Launch, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Tensor:
+    terms = found.new_empty(4)
+    launch(_native.spectral_loss, found.device, found, wanted, frames, is_l1, terms, None, None)
+    return terms
+
+
+@operator(
+    "spectral_loss_backward(Tensor found, Tensor wanted, Tensor frames, Tensor terms,"
+    " Tensor weights, bool is_l1) -> Tensor"
+)
+def _gradient(launch: Launch, *arguments: Any) -> Tensor:
+    found, wanted, frames, terms, weights, is_l1 = arguments
+    gradient: Tensor = found.new_empty(found.shape)
+    launch(
+        _native.spectral_loss, found.device, found, wanted, frames, is_l1, terms, weights, gradient
+    )
+    return gradient

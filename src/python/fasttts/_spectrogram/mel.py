@@ -1,0 +1,189 @@
+"""The module for every recipe and feature."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fasttts._checks import REAL, Check
+from fasttts._spectrogram import options
+from fasttts._spectrogram.features import NAMES, features
+
+SAMPLES = (*REAL, torch.int16)
+
+
+class Features(NamedTuple):
+    """What `Mel.features` finds. Features that were not asked for are None."""
+
+    mel: Tensor | None
+    """[B,n_mels,F] of float32."""
+    linear: Tensor | None
+    """[B,n_fft // 2 + 1,F] of float32."""
+    stft: Tensor | None
+    """[B,n_fft // 2 + 1,F] of complex64."""
+    mfcc: Tensor | None
+    """[B,n_mfcc,F] of float32."""
+    frame_lengths: Tensor
+    """[B] of int32."""
+    status: Tensor
+    """[B]: a `Status`; 0 is success."""
+
+
+class Mel(torch.nn.Module):
+    """Spectrograms of a ragged batch, with gradients. The defaults are the "tacotron2" recipe.
+
+        stft   = FFT(window * frame), of the clip after pre-emphasis and then padding
+        linear = (max(|stft|^2, power_floor) + magnitude_epsilon) ** (power / 2)
+        level  = log(max(bank @ linear + log_offset, log_floor)), and at least the clip's highest
+                 level less dynamic_range
+        mel    = clamp(scale * level + shift, clip_min, clip_max)
+        mfcc   = the orthonormal DCT-II of level
+
+    It has no parameters or buffers, so it adds nothing to a checkpoint and serves every device. It
+    warns if a band of the bank catches no bin.
+
+    Args:
+        n_fft: From 2 to 4,096. Powers of two from 32 are the fastest.
+        win_length: Up to `n_fft`. None means that of `window`, or else `n_fft`.
+        hop_length: Up to `n_fft`.
+        window: [win_length], centred in the frame. None means a periodic Hann.
+        padding: At each end, "centre" adds `n_fft // 2` and "hifigan" `(n_fft - hop_length) // 2`.
+        power: 1 or 2.
+        n_mels: Up to 512, or 0 for no bank.
+        f_max: In Hz. None means half the sample rate.
+        unit_area: Else each of the bank's triangles has a height of 1.
+        bank_sample_rate: Builds the bank as if for another rate.
+        bank: [n_mels, n_fft // 2 + 1], in place of the triangles.
+        log: "decibels" is 20 log10. With "none", a level is just `bank @ linear`.
+        compress_linear: The linear output goes through the same steps as the mel.
+    """
+
+    def __init__(
+        self,
+        *,
+        sample_rate: int = 22050,
+        preemphasis: float = 0.0,
+        n_fft: int = 1024,
+        win_length: int | None = None,
+        hop_length: int = 256,
+        window: Tensor | None = None,
+        padding: Literal["centre", "hifigan", "none"] = "centre",
+        pad_mode: Literal["reflect", "zeros"] = "reflect",
+        drop_last_frame: bool = False,
+        power: int = 1,
+        power_floor: float = 0.0,
+        magnitude_epsilon: float = 0.0,
+        n_mels: int = 80,
+        f_min: float = 0.0,
+        f_max: float | None = 8000.0,
+        mel_scale: Literal["slaney", "htk"] = "slaney",
+        unit_area: bool = True,
+        bank_sample_rate: int | None = None,
+        bank: Tensor | None = None,
+        log: Literal["none", "natural", "ten", "decibels"] = "natural",
+        log_offset: float = 0.0,
+        log_floor: float = 1e-5,
+        dynamic_range: float | None = None,
+        scale: float = 1.0,
+        shift: float = 0.0,
+        clip_min: float | None = None,
+        clip_max: float | None = None,
+        compress_linear: bool = False,
+        n_mfcc: int = 0,
+    ) -> None:
+        given = {name: v for name, v in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        self._tables = []
+        for name, shape in (("window", None), ("bank", (n_mels, n_fft // 2 + 1))):
+            if (table := given.pop(name)) is not None:
+                table = torch.as_tensor(table)
+                if table.shape != (shape or (max(table.numel(), 1),)):
+                    wanted = list(shape) if shape else "[win_length]"
+                    raise Check("Mel").error(
+                        f"{name} has shape {list(table.shape)}, but must be {wanted}"
+                    )
+                self._tables.append(table.flatten().tolist())
+                given[name] = options.remember(self._tables[-1])
+        self._options = options.encode(**given)
+        self._bins = options.plan(self._options).n_fft // 2 + 1
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for table in self._tables:
+            options.remember(table)
+
+    @classmethod
+    def recipe(cls, name: str, **changes: Any) -> "Mel":
+        """The features of a trainer, such as "hifigan", "vits" or "whisper", with any `changes`."""
+        return cls(**(options.recipe(name) | changes))
+
+    def frames(self, samples: int) -> int:
+        """The frames that a clip of this many samples gives."""
+        Check("Mel.frames").count("samples", samples)
+        return options.plan(self._options).frames(samples)
+
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool = False
+    ) -> tuple[Tensor, ...]:
+        """Returns `mel` [B,n_mels,F] of float32, `frame_lengths` [B], and if asked `status` [B].
+
+        Each clip is padded at its own end, and frames past that end are zero. A clip too short for
+        a frame, or with a length outside [0,N], gives no frames and a non-zero status.
+
+        Args:
+            audio: [B,N] of float32, float16, bfloat16 or int16 (divided by 32,768), with any
+                strides. The arithmetic is float32, under autocast too.
+            lengths: [B] of int32 or int64, on the audio's device. None means N for every clip.
+            return_status: Whether to return the third tensor.
+        """
+        check = Check("Mel")
+        check.tensor("audio", audio, "BN", SAMPLES)
+        check.lengths("lengths", lengths)
+        outputs = features(audio, lengths, self._options, ("mel",))
+        return tuple(outputs if return_status else outputs[:2])
+
+    def features(
+        self, audio: Tensor, lengths: Tensor | None = None, *, outputs: Sequence[str]
+    ) -> Features:
+        """Any of "mel", "linear", "stft" and "mfcc", in one pass. The rest is as in `forward`."""
+        check = Check("Mel.features")
+        check.tensor("audio", audio, "BN", SAMPLES)
+        return self._find(check, audio, lengths, outputs, NAMES)
+
+    def from_linear(
+        self,
+        linear: Tensor,
+        frame_lengths: Tensor | None = None,
+        *,
+        outputs: Sequence[str] = ("mel",),
+    ) -> Features:
+        """The "mel" or "mfcc" of a stored, uncompressed linear spectrogram [B,bins,F]."""
+        check = Check("Mel.from_linear")
+        check.tensor("linear", linear, "BKF", REAL)
+        if linear.shape[1] != self._bins:
+            raise check.error(f"linear has {linear.shape[1]} bins, but must have {self._bins}")
+        return self._find(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
+
+    def extra_repr(self) -> str:
+        return self._options
+
+    def _find(
+        self,
+        check: Check,
+        source: Tensor,
+        lengths: Tensor | None,
+        outputs: Sequence[str],
+        choices: Sequence[str],
+    ) -> Features:
+        check.lengths("lengths", lengths)
+        outputs = [outputs] if isinstance(outputs, str) else outputs
+        for name in outputs:
+            check.choice("an output", name, choices)
+        wanted = [name for name in NAMES if name in outputs]
+        *tensors, frame_lengths, status = features(source, lengths, self._options, wanted)
+        found = dict(zip(wanted, tensors, strict=True))
+        stft = torch.view_as_complex(found["stft"]) if "stft" in found else None
+        return Features(
+            found.get("mel"), found.get("linear"), stft, found.get("mfcc"), frame_lengths, status
+        )

@@ -1,0 +1,112 @@
+// The FFT for any size, as fft_tables.hpp describes it, with one frame in each SIMD lane.
+// Included once for each SIMD target.
+#if defined(FASTTTS_SPECTROGRAM_GENERAL_FFT_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_SPECTROGRAM_GENERAL_FFT_INL
+#undef FASTTTS_SPECTROGRAM_GENERAL_FFT_INL
+#else
+#define FASTTTS_SPECTROGRAM_GENERAL_FFT_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <utility>
+
+#include "spectrogram/fft-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+/// A DFT of a few points, in place. `roots[k]` is exp(-2 pi i k / radix).
+template <int radix>
+HWY_INLINE void small_dft(Point (&x)[radix], const Complex (&roots)[radix]) {
+  if constexpr (radix == 2) {
+    const Point first = x[0];
+    x[0] = add(first, x[1]);
+    x[1] = sub(first, x[1]);
+  } else if constexpr (radix == 4) {
+    butterfly(x[0], x[1], x[2], x[3]);
+    const Point second = x[1];
+    x[1] = x[2];
+    x[2] = second;
+  } else {
+    // Points i and radix - i meet conjugate roots, so their sum and difference meet real numbers.
+    constexpr int pairs = radix / 2;
+    const Point first = x[0];
+    Point sums[pairs];
+    Point differences[pairs];
+    for (int i = 0; i < pairs; ++i) {
+      sums[i] = add(x[i + 1], x[radix - 1 - i]);
+      differences[i] = sub(x[i + 1], x[radix - 1 - i]);
+      x[0] = add(x[0], sums[i]);
+    }
+    for (int k = 1; k <= pairs; ++k) {
+      Point even = first;
+      Point odd{splat(0), splat(0)};
+      for (int i = 0; i < pairs; ++i) {
+        const Vector cosine = splat(roots[(i + 1) * k % radix].re);
+        const Vector sine = splat(roots[(i + 1) * k % radix].im);
+        even = {hn::MulAdd(sums[i].re, cosine, even.re), hn::MulAdd(sums[i].im, cosine, even.im)};
+        odd = {hn::NegMulAdd(differences[i].im, sine, odd.re),
+               hn::MulAdd(differences[i].re, sine, odd.im)};
+      }
+      x[k] = add(even, odd);
+      x[radix - k] = sub(even, odd);
+    }
+  }
+}
+
+template <int radix>
+void stockham_pass(const Point* HWY_RESTRICT from, Point* HWY_RESTRICT to, int stride,
+                   const FftView& tables) {
+  const int count = tables.points / radix;
+  Complex roots[radix];
+  for (int k = 0; k < radix; ++k) roots[k] = tables.roots[k * count];
+  for (int first = 0; first < count; first += stride) {
+    for (int n = 0; n < stride; ++n) {
+      Point x[radix];
+      for (int i = 0; i < radix; ++i) x[i] = from[first + n + i * count];
+      small_dft(x, roots);
+      to[first * radix + n] = x[0];
+      for (int k = 1; k < radix; ++k)
+        to[first * radix + n + k * stride] = rotate(x[k], tables.roots[first * k]);
+    }
+  }
+}
+
+/// The result is in `points` on return, which may have been swapped with `spare`.
+inline void stockham_fft(Point*& points, Point*& spare, const FftView& tables) {
+  for (int stride = 1; stride < tables.points; std::swap(points, spare)) {
+    const int radix = next_radix(tables.points / stride);
+    switch (radix) {
+      case 2: stockham_pass<2>(points, spare, stride, tables); break;
+      case 3: stockham_pass<3>(points, spare, stride, tables); break;
+      case 4: stockham_pass<4>(points, spare, stride, tables); break;
+      case 5: stockham_pass<5>(points, spare, stride, tables); break;
+      default: stockham_pass<7>(points, spare, stride, tables);
+    }
+    stride *= radix;
+  }
+}
+
+/// Transforms the first n_fft of `points`, which has room for 2 * tables.points, and returns where
+/// the bins are.
+inline const Point* general_fft(Point* points, int n_fft, const FftView& tables) {
+  Point* spare = points + tables.points;
+  if (tables.chirp != nullptr) {
+    for (int n = 0; n < tables.points; ++n)
+      points[n] = n < n_fft ? rotate(points[n], tables.chirp[n]) : Point{splat(0), splat(0)};
+    stockham_fft(points, spare, tables);
+    // The inverse FFT is the forward one between two conjugations.
+    for (int n = 0; n < tables.points; ++n)
+      points[n] = conjugate(rotate(points[n], tables.response[n]));
+  }
+  stockham_fft(points, spare, tables);
+  for (int n = 0; tables.chirp != nullptr && n < n_fft; ++n)
+    points[n] = rotate(conjugate(points[n]), tables.chirp[n]);
+  return points;
+}
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

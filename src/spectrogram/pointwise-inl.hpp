@@ -1,0 +1,79 @@
+// The steps of pointwise.hpp, for vectors. Included once for each SIMD target.
+#if defined(FASTTTS_SPECTROGRAM_POINTWISE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_SPECTROGRAM_POINTWISE_INL
+#undef FASTTTS_SPECTROGRAM_POINTWISE_INL
+#else
+#define FASTTTS_SPECTROGRAM_POINTWISE_INL
+#endif
+
+#include <hwy/highway.h>
+
+// Per-target headers follow highway.h.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "core/simd-inl.hpp"
+#include "fasttts/spectrogram/pointwise.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+/// Unlike hn::Max, it keeps NaN on every target.
+HWY_INLINE Vector at_least(Vector value, float floor) {
+  return hn::IfThenElse(hn::Lt(value, splat(floor)), splat(floor), value);
+}
+
+/// NaN and infinity pass through, as they do in PyTorch.
+HWY_INLINE Vector natural_log(Vector value) {
+  return hn::IfThenElse(hn::IsFinite(value), hn::Log(floats, value), value);
+}
+
+HWY_INLINE Vector linear_of(const Magnitude& magnitude, Vector power) {
+  const Vector radicand = hn::Add(at_least(power, magnitude.floor), splat(magnitude.epsilon));
+  return magnitude.takes_root ? hn::Sqrt(radicand) : radicand;
+}
+
+/// The gradient of a bin is the bin, times this, times the gradient of its `linear`.
+HWY_INLINE Vector bin_slope(const Magnitude& magnitude, Vector power, Vector linear) {
+  const Vector slope = magnitude.takes_root ? hn::Div(splat(1), linear) : splat(2);
+  return hn::IfThenZeroElse(hn::Or(hn::Lt(power, splat(magnitude.floor)), hn::Eq(linear, splat(0))),
+                            slope);
+}
+
+HWY_INLINE Vector level_of(const Compression& compression, Vector sum) {
+  if (compression.log_gain == 0) return sum;
+  const Vector argument = at_least(hn::Add(sum, splat(compression.offset)), compression.floor);
+  return hn::Mul(natural_log(argument), splat(compression.log_gain));
+}
+
+HWY_INLINE Vector scaled(const Compression& compression, Vector level) {
+  return hn::MulAdd(level, splat(compression.scale), splat(compression.shift));
+}
+
+HWY_INLINE Vector finish(const Compression& compression, Vector level) {
+  const Vector value = at_least(scaled(compression, level), compression.low);
+  return hn::IfThenElse(hn::Gt(value, splat(compression.high)), splat(compression.high), value);
+}
+
+HWY_INLINE Vector finish_slope(const Compression& compression, Vector level) {
+  const Vector value = scaled(compression, level);
+  return hn::IfThenZeroElse(
+      hn::Or(hn::Lt(value, splat(compression.low)), hn::Gt(value, splat(compression.high))),
+      splat(compression.scale));
+}
+
+/// Of the output, by the sum.
+HWY_INLINE Vector compression_slope(const Compression& compression, Vector sum) {
+  const bool clips =
+      compression.low != -Compression::unlimited || compression.high != Compression::unlimited;
+  const Vector outer =
+      clips ? finish_slope(compression, level_of(compression, sum)) : splat(compression.scale);
+  if (compression.log_gain == 0) return outer;
+  const Vector argument = hn::Add(sum, splat(compression.offset));
+  return hn::IfThenZeroElse(hn::Lt(argument, splat(compression.floor)),
+                            hn::Div(hn::Mul(outer, splat(compression.log_gain)), argument));
+}
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
