@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch,  needs_gradient, operator
+from fasttts._binding import Launch, needs_gradient, operator
 from fasttts._spectrogram.options import plan
 
 NAMES = ("mel", "linear", "stft", "mfcc")
