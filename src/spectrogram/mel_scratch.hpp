@@ -49,7 +49,7 @@ struct MelScratch {
     bins = vectors(2 * framing.bins());
     spectrum = vectors(framing.bins() + row_quantum);
     mel = vectors(tables.n_mels + row_quantum);
-    loaded = vectors(2 * framing.bins() + tables.n_mels);
+    loaded = vectors(2 * framing.bins());
   }
 };
 
