@@ -35,6 +35,15 @@ void allow_all_shared_memory(const char* operation) {
       cudaFuncSetAttribute(entry<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
 }
 
+/// The architecture, such as 80, whose instructions the kernel has on the current device. That may
+/// be older than the device's own.
+template <class Kernel>
+int compiled_architecture(const char* operation) {
+  cudaFuncAttributes attributes{};
+  detail::check_cuda(operation, cudaFuncGetAttributes(&attributes, entry<Kernel>));
+  return attributes.ptxVersion;
+}
+
 template <class Kernel>
 void launch(const char* operation, Cuda where, Grid grid, Kernel kernel) {
   if (grid.shared_bytes > detail::shared_bytes_without_opt_in)

@@ -1,8 +1,8 @@
-// Every CUDA intrinsic and line of PTX that the kernels use.
+// With tensor_cores.cuh, every CUDA intrinsic and line of PTX that the kernels use.
 //
-// The test emulator replaces this one file, so each primitive stays a line or two and has a
-// conformance test in tests/simt. Kernels reach memory only through `load`, `store` and
-// `copy_async`, and warp-wide primitives need all 32 lanes.
+// The test emulator replaces these two files, so each primitive stays a line or two and has a
+// conformance test in tests/simt. Kernels reach memory only through them, and warp-wide primitives
+// need all 32 lanes.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -16,6 +16,7 @@
 
 #define FASTTTS_DEVICE __device__ __forceinline__
 #define FASTTTS_UNROLL _Pragma("unroll")
+#define FASTTTS_ROLLED _Pragma("unroll 1")
 
 namespace fasttts::simt {
 
@@ -24,6 +25,14 @@ FASTTTS_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 FASTTTS_DEVICE int block_index() { return static_cast<int>(blockIdx.x); }
 FASTTTS_DEVICE int block_size() { return static_cast<int>(blockDim.x); }
 FASTTTS_DEVICE int grid_size() { return static_cast<int>(gridDim.x); }
+
+/// `value`, with its origin hidden from the compiler. What a loop derives from it is then found
+/// again on each pass, and not kept in registers throughout.
+template <class Word>
+FASTTTS_DEVICE Word opaque(Word value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
 
 FASTTTS_DEVICE void sync_warp() { __syncwarp(); }
 FASTTTS_DEVICE void sync_block() { __syncthreads(); }
@@ -64,6 +73,18 @@ FASTTTS_DEVICE void store(T* address, detail::NonDeduced<T> value) {
   *address = value;
 }
 
+/// Predicated accesses. The emulator cannot tell which accesses of an unrolled loop go together if
+/// lanes skip some behind an `if`.
+template <class T>
+FASTTTS_DEVICE T load_if(bool wanted, const T* address, detail::NonDeduced<T> otherwise) {
+  return wanted ? *address : otherwise;
+}
+
+template <class T>
+FASTTTS_DEVICE void store_if(bool wanted, T* address, detail::NonDeduced<T> value) {
+  if (wanted) *address = value;
+}
+
 /// `address + stride`, in global memory, as one 64-bit addition. In an unrolled loop the compiler
 /// would otherwise rebuild each address from its index, in five instructions.
 template <class T>
@@ -72,6 +93,13 @@ FASTTTS_DEVICE T* advanced(T* address, std::int64_t stride) {
   __builtin_assume(__isGlobal(address));
   return address;
 }
+
+/// Where they are not, they pass through registers. It is for launch bounds, and not for host code.
+#if __CUDA_ARCH__ >= 800
+inline constexpr bool copies_are_asynchronous = true;
+#else
+inline constexpr bool copies_are_asynchronous = false;
+#endif
 
 /// Starts a copy from global to shared memory. It has landed, for this thread alone, after
 /// `wait_for_copies`. Before sm_80 it is a plain copy.
@@ -83,6 +111,19 @@ FASTTTS_DEVICE void copy_async(float* shared, const float* global) {
                : "memory");
 #else
   *shared = *global;
+#endif
+}
+
+/// The same for 16 aligned bytes, which skip the L1 cache. Unless they are `wanted`, it reads
+/// nothing and writes zeros.
+FASTTTS_DEVICE void copy_16_async(void* shared, const void* global, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to),
+               "l"(__cvta_generic_to_global(global)), "r"(wanted ? 16 : 0)
+               : "memory");
+#else
+  *static_cast<uint4*>(shared) = wanted ? *static_cast<const uint4*>(global) : uint4{};
 #endif
 }
 
@@ -104,6 +145,12 @@ FASTTTS_DEVICE float approximate_sqrt(float value) {
 /// The same, and exact for whole numbers.
 FASTTTS_DEVICE float approximate_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+/// One instruction, within 2^-22 from 0.5 to 2, and elsewhere within 2 units in the last place.
+FASTTTS_DEVICE float approximate_log2(float value) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
 

@@ -42,9 +42,10 @@ std::byte* checked(const void* address, int bytes, bool is_write, Site site) {
   return owner.bytes.data() + offset;
 }
 
-void count(const void* address, int bytes, Site site) {
+void count(const void* address, int bytes, Site site, bool takes_part = true) {
   Grid& grid = running_grid();
-  if (grid.traffic) grid.traffic->record(site, address, bytes, grid.position.thread % 32);
+  if (grid.traffic)
+    grid.traffic->record(site, address, bytes, grid.position.thread % 32, takes_part);
 }
 
 }  // namespace
@@ -61,12 +62,14 @@ void write(void* address, const void* value, int bytes, Site site) {
   count(address, bytes, site);
 }
 
+void sit_out(const void* address, int bytes, Site site) { count(address, bytes, site, false); }
+
 void start_copy(void* shared, const void* global, int bytes, Site site) {
   if (!is_shared_address(shared) || is_shared_address(global)) {
     fault(site.text(), ": an asynchronous copy must go from global to shared memory");
   }
   PendingCopy copy{shared, {}, bytes, site};
-  read(global, copy.value.data(), bytes, site);
+  if (global != nullptr) read(global, copy.value.data(), bytes, site);
   if (model().architecture < 80) return write(shared, copy.value.data(), bytes, site);
 
   // On a GPU it may land at any time, so it counts as a write both now and at the wait.

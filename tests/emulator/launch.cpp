@@ -38,8 +38,8 @@ std::string broken_limit(const Launch& launch) {
 
 }  // namespace
 
-int allowed_shared_bytes(const std::type_info& kernel) {
-  return static_cast<int>(shared_allowance(kernel));
+cudaFuncAttributes attributes_of(const std::type_info& kernel) {
+  return {static_cast<int>(shared_allowance(kernel)), model().architecture};
 }
 
 cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes) {

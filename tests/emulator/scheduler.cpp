@@ -1,7 +1,6 @@
 // Runs a launch with one fiber for each thread of a block. Blocks, warps and lanes take turns in a
 // shuffled order, and each warp runs as far ahead of the others as the barriers allow.
 #include <algorithm>
-#include <deque>
 #include <numeric>
 #include <random>
 
@@ -28,6 +27,8 @@ struct Thread {
   std::uint32_t offered = 0;
   std::uint32_t received = 0;
   int source = 0;
+  void* operands = nullptr;
+  void (*execute)(const WarpOperands&) = nullptr;
   Fiber fiber{[this] { run_kernel(); }};
 
   void run_kernel() {
@@ -49,9 +50,9 @@ struct Thread {
 };
 
 Thread& thread(int index) {
-  static auto* const threads = new std::deque<Thread>;
-  while (static_cast<int>(threads->size()) <= index) threads->emplace_back();
-  return (*threads)[index];
+  static std::array<Thread*, 1024> threads{};
+  if (threads[index] == nullptr) threads[index] = new Thread;
+  return *threads[index];
 }
 
 std::vector<int> shuffled(int count) {
@@ -87,12 +88,16 @@ void run_warp(int warp) {
       if (!thread(first + lane).meets(thread(first))) diverged(first, first + lane);
     }
     const Meeting kind = thread(first).waits_at;
-    if (kind != Meeting::shuffle && kind != Meeting::sync_warp) return;
+    if (kind != Meeting::shuffle && kind != Meeting::matrix && kind != Meeting::sync_warp) return;
     if (lanes < 32) fault(thread(first).place(), ": needs 32 lanes, but the warp has ", lanes);
     if (kind == Meeting::sync_warp) race_clock.sync_warp(warp);
+    WarpOperands operands{};
     for (int lane = 0; lane < lanes; ++lane) {
-      thread(first + lane).received = thread(first + thread(first + lane).source).offered;
+      Thread& own = thread(first + lane);
+      own.received = thread(first + own.source).offered;
+      operands[lane] = own.operands;
     }
+    if (kind == Meeting::matrix) thread(first).execute(operands);
   }
 }
 
@@ -137,6 +142,13 @@ std::uint32_t meet(Meeting kind, Site site, std::uint32_t value, int source) {
   self.fiber.suspend();
   if (!first_fault.empty()) throw Abandon{};
   return self.received;
+}
+
+void meet(Site site, void* operands, void (*execute)(const WarpOperands&)) {
+  Thread& self = thread(position().thread);
+  self.operands = operands;
+  self.execute = execute;
+  meet(Meeting::matrix, site);
 }
 
 void run_grid(const Launch& queued, int device, LaunchReport* report) {

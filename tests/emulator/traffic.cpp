@@ -26,7 +26,7 @@ std::int64_t LaunchReport::conflicts_in(const std::string& place) const {
   return total;
 }
 
-void Traffic::record(Site site, const void* address, int bytes, int lane) {
+void Traffic::record(Site site, const void* address, int bytes, int lane, bool takes_part) {
   const bool shared = is_shared_address(address);
   auto found = std::find_if(instructions_.begin(), instructions_.end(), [&](const auto& known) {
     return known.site == site && known.shared == shared && known.bytes == bytes;
@@ -34,7 +34,7 @@ void Traffic::record(Site site, const void* address, int bytes, int lane) {
   if (found == instructions_.end()) found = instructions_.insert(found, {site, shared, bytes});
   const std::size_t execution = found->executions[lane]++;
   if (execution == found->requests.size()) found->requests.emplace_back();
-  found->requests[execution][lane] = reinterpret_cast<std::uintptr_t>(address);
+  if (takes_part) found->requests[execution][lane] = reinterpret_cast<std::uintptr_t>(address);
 }
 
 void Traffic::flush() {

@@ -15,7 +15,7 @@ class Traffic {
  public:
   explicit Traffic(LaunchReport& report) : report_(report) {}
 
-  void record(Site site, const void* address, int bytes, int lane);
+  void record(Site site, const void* address, int bytes, int lane, bool takes_part);
 
   /// Call it when all lanes of the warp have stopped.
   void flush();

@@ -30,6 +30,13 @@ std::vector<T> run_kernel(Body body, simt::Grid grid, const std::vector<T>& valu
   return to_vector(tensor.view());
 }
 
+/// Whether kernels have the tensor cores' instructions for `T` here.
+template <class T, class Body>
+bool has_tensor_cores() {
+  const int oldest = std::is_same_v<T, fasttts::BFloat16> ? 80 : 75;
+  return simt::compiled_architecture<SmallKernel<Body, float>>("test") >= oldest;
+}
+
 template <class T>
 FASTTTS_DEVICE T* shared() {
   return reinterpret_cast<T*>(simt::shared_memory());

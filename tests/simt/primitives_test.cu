@@ -111,6 +111,36 @@ TEST_CASE("simt: asynchronous copies and vector accesses") {
         table<float>(256, [](int i) { return 252 - i / 4 * 4 + i % 4; }));
 }
 
+/// Odd threads copy nothing, and so overwrite their ones with zeros.
+struct CopySixteens {
+  FASTTTS_DEVICE void operator()(float* data) const {
+    const int thread = simt::opaque(simt::thread_index());
+    auto* own = simt::as_pack<4>(shared<float>()) + thread;
+    simt::store(own, {{1, 1, 1, 1}});
+    simt::sync_block();
+    simt::copy_16_async(own, data + 4 * thread, thread % 2 == 0);
+    simt::wait_for_copies();
+    simt::store(simt::as_pack<4>(data) + thread, simt::load(own));
+  }
+};
+
+TEST_CASE("simt: a 16-byte copy that is not wanted writes zeros") {
+  CHECK(run_kernel(CopySixteens{}, {1, 32, 512}, table<float>(128, identity)) ==
+        table<float>(128, [](int i) { return i / 4 % 2 == 0 ? i : 0; }));
+}
+
+/// Half of the threads point past the array.
+struct Predicated {
+  FASTTTS_DEVICE void operator()(int* data) const {
+    const int thread = simt::thread_index();
+    simt::store_if(thread < 4, data + thread, 10 * simt::load_if(thread < 2, data + thread, -1));
+  }
+};
+
+TEST_CASE("simt: predicated accesses") {
+  CHECK(run_kernel(Predicated{}, {1, 8}, std::vector{1, 2, 3, 4}) == std::vector{10, 20, -10, -10});
+}
+
 struct CountBits {
   FASTTTS_DEVICE void operator()(std::uint32_t* data) const {
     const std::uint32_t bits = simt::load(data + simt::thread_index());
@@ -166,6 +196,20 @@ TEST_CASE("simt: approximate_exp2 and approximate_reciprocal") {
     CHECK(std::abs(y[256 + i] * double{3 - x[i]} - 1) <= 0x1p-23);
   }
   CHECK(y[255] == 0);
+}
+
+struct Log2 {
+  FASTTTS_DEVICE void operator()(float* data) const {
+    float* own = data + simt::thread_index();
+    simt::store(own, simt::approximate_log2(simt::load(own)));
+  }
+};
+
+TEST_CASE("simt: approximate_log2") {
+  const auto x = table<float>(256, [](int i) { return std::pow(1.06, i); });
+  const auto y = run_kernel(Log2{}, {1, 256}, x);
+  for (int i = 0; i < 256; ++i)
+    CHECK(std::abs(y[i] - std::log2(double{x[i]})) <= 0x1p-22 * std::max(1.0F, y[i]));
 }
 
 template <class T>

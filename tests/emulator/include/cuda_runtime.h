@@ -39,6 +39,7 @@ struct cudaDeviceProp {
 
 struct cudaFuncAttributes {
   int maxDynamicSharedSizeBytes;
+  int ptxVersion;
 };
 
 struct dim3 {
@@ -83,7 +84,7 @@ struct Launch {
 
 cudaError_t enqueue(Launch launch, cudaStream_t stream);
 cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes);
-int allowed_shared_bytes(const std::type_info& kernel);
+cudaFuncAttributes attributes_of(const std::type_info& kernel);
 
 template <class Kernel>
 cudaError_t enqueue(void (*entry)(Kernel), dim3 grid, dim3 block, void** arguments,
@@ -98,7 +99,7 @@ cudaError_t enqueue(void (*entry)(Kernel), dim3 grid, dim3 block, void** argumen
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*entry*/)(Kernel)) {
-  attributes->maxDynamicSharedSizeBytes = emulator::allowed_shared_bytes(typeid(Kernel));
+  *attributes = emulator::attributes_of(typeid(Kernel));
   return cudaSuccess;
 }
 

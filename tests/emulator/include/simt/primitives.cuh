@@ -13,6 +13,7 @@
 
 #define FASTTTS_DEVICE inline
 #define FASTTTS_UNROLL
+#define FASTTTS_ROLLED
 
 namespace fasttts::simt {
 
@@ -23,6 +24,11 @@ inline int thread_index() { return emulator::position().thread; }
 inline int block_index() { return emulator::position().block; }
 inline int block_size() { return emulator::position().threads; }
 inline int grid_size() { return emulator::position().blocks; }
+
+template <class Word>
+Word opaque(Word value) {
+  return value;
+}
 
 inline void sync_warp(Site site = Site::here()) { emulator::meet(Meeting::sync_warp, site); }
 inline void sync_block(Site site = Site::here()) { emulator::meet(Meeting::sync_block, site); }
@@ -64,12 +70,33 @@ void store(T* address, detail::NonDeduced<T> value, Site site = Site::here()) {
 }
 
 template <class T>
+T load_if(bool wanted, const T* address, detail::NonDeduced<T> otherwise,
+          Site site = Site::here()) {
+  if (wanted) return load(address, site);
+  emulator::sit_out(address, sizeof(T), site);
+  return otherwise;
+}
+
+template <class T>
+void store_if(bool wanted, T* address, detail::NonDeduced<T> value, Site site = Site::here()) {
+  if (wanted) return store(address, value, site);
+  emulator::sit_out(address, sizeof(T), site);
+}
+
+template <class T>
 T* advanced(T* address, std::int64_t stride) {
   return detail::bit_cast<T*>(detail::bit_cast<std::uintptr_t>(address) + stride * sizeof(T));
 }
 
+inline constexpr bool copies_are_asynchronous = true;
+
 inline void copy_async(float* shared, const float* global, Site site = Site::here()) {
   emulator::start_copy(shared, global, sizeof(float), site);
+}
+
+inline void copy_16_async(void* shared, const void* global, bool wanted, Site site = Site::here()) {
+  if (!wanted) emulator::sit_out(global, 16, site);
+  emulator::start_copy(shared, wanted ? global : nullptr, 16, site);
 }
 
 inline void wait_for_copies() { emulator::land_copies(); }
@@ -81,6 +108,7 @@ inline float approximate_sqrt(float value) {
 }
 
 inline float approximate_exp2(float value) { return value < -126 ? 0 : std::exp2(value); }
+inline float approximate_log2(float value) { return std::log2(value); }
 inline float approximate_reciprocal(float value) { return 1 / value; }
 
 inline void sincospi(float half_turns, float* sine, float* cosine) {
