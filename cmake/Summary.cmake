@@ -1,6 +1,7 @@
 message(STATUS "FastTTS ${PROJECT_VERSION}")
 message(STATUS "  cpu:        on")
 message(STATUS "  cuda:       ${fasttts_cuda_summary}")
+message(STATUS "  cudnn:      ${fasttts_cudnn_summary}")
 foreach(part IN ITEMS python examples tests benchmarks)
   string(TOUPPER FASTTTS_${part} option)
   string(SUBSTRING "${part}:           " 0 12 label)

@@ -6,6 +6,10 @@ set(sources
   alignment/prior.cu
   alignment/search.cu
   alignment/segments.cu
+  attention/bfloat16.cu
+  attention/float16.cu
+  attention/float32.cu
+  attention/relative.cu
   core/cublas.cpp
   core/runtime.cpp
   spectrogram/clips.cu
@@ -23,4 +27,19 @@ if(FASTTTS_WITH_CUDA)
   target_link_libraries(fasttts_cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
   target_compile_definitions(fasttts_cuda PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
   target_compile_definitions(fasttts_cuda INTERFACE FASTTTS_HAS_CUDA)
+endif()
+
+if(FASTTTS_WITH_CUDNN)
+  fasttts_add_component(cudnn cudnn/attention.cpp)
+  target_link_libraries(fasttts_cudnn PUBLIC FastTTS::cuda PRIVATE ${CMAKE_DL_LIBS})
+  target_include_directories(fasttts_cudnn SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}
+    ${FASTTTS_cudnn_INCLUDE_DIR} ${FASTTTS_cudnn_frontend_INCLUDE_DIR})
+  target_compile_definitions(fasttts_cudnn
+    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}" CUDNN_FRONTEND_SKIP_JSON_LIB
+            NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
+    INTERFACE FASTTTS_HAS_CUDNN)
+  # The frontend takes far longer to optimise than to run.
+  target_compile_options(fasttts_cudnn PRIVATE -O1)
+  target_link_options(fasttts_cudnn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cudnn/exports.map)
+  set_target_properties(fasttts_cudnn PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()

@@ -23,6 +23,8 @@ gpu_check() {
     need_packages "${test_packages[@]}"
     export PYTHONPATH=$root/build/gpu-tools
     [[ -d $PYTHONPATH ]] || install_python_tools "$PYTHONPATH"
+    export CMAKE_PREFIX_PATH=$root/build/headers
+    [[ -d build/headers ]] || install_headers build/headers "$cudnn_frontend" "$cute"
   fi
   local architecture=${CUDAARCHS:-$(nvidia-smi -i 0 --query-gpu=compute_cap --format=csv,noheader)}
   cmake -S . -B build/gpu -DFASTTTS_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${architecture/./}" \
@@ -42,7 +44,7 @@ gpu_check() {
   step "benchmarks against peers" with_package gpu bench/peers/main.py --device cuda
   for tool in memcheck synccheck initcheck racecheck; do
     step "compute-sanitizer $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      "${tests[@]}" --test-suite-exclude=data,slow
+      "${tests[@]}" --test-suite-exclude=data,slow --test-case-exclude='cudnn*'
   done
   ((${#failures[@]} == 0)) || die "failed:$(printf ' [%s]' "${failures[@]}")"
   say "All passed"
@@ -88,5 +90,8 @@ write_bundle() {
       xargs -r cp -L -t "$bundle/bundled/lib"
   done
   install_python_tools "$bundle/bundled/python"
+  install_headers "$bundle/frontend" "$cudnn_frontend"
+  mv "$bundle"/frontend/include/* "$bundle/bundled/include"
+  rm -r "$bundle/frontend"
   say "Wrote $bundle ($(du -sm "$bundle" | cut -f 1) MB). In it, on the GPU machine: ./run gpu-check"
 }

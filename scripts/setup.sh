@@ -59,6 +59,17 @@ need_python() {
   cp scripts/requirements.txt build/env/
 }
 
+# NVIDIA publishes these headers as Python packages: cuDNN's frontend, and CuTe for one test.
+cudnn_frontend=nvidia-cudnn-frontend==1.18.0
+cute=nvidia-cutlass==4.2.0.0
+
+# install_headers <folder> <package>... The folder then serves as a CMAKE_PREFIX_PATH.
+install_headers() {
+  say "Installing ${*:2} in $1"
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q --disable-pip-version-check --no-deps \
+    --no-compile --target "$@"
+}
+
 # build <preset> [cmake options...]
 build() {
   say "Building build/$1"
@@ -70,7 +81,10 @@ build() {
 build_dev() {
   need_packages "${test_packages[@]}"
   need_python
-  build dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python"
+  if has nvcc && [[ ! -d build/headers ]]; then
+    install_headers build/headers "$cudnn_frontend" "$cute"
+  fi
+  build dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python" -DCMAKE_PREFIX_PATH="$root/build/headers"
 }
 
 # with_package <build> [python arguments...] runs Python with that build's fasttts.

@@ -23,8 +23,23 @@ full_tests() {
     ctest --test-dir build/tsan --output-on-failure --label-regex cpu
 
   if has nvcc; then build every-gpu; else say "Not run, with no nvcc: every CUDA architecture"; fi
+  if has nvcc && has micromamba; then check_instructions; else say "Not run: the disassembly"; fi
   if has micromamba; then build_with_cuda_12; else say "Not run, with no micromamba: CUDA 12"; fi
   say "All passed"
+}
+
+# Each of the 24 tensor-core kernels must have matrix products and loads, and asynchronous copies.
+check_instructions() {
+  local tools=$root/build/disassembler architecture found
+  [[ -d $tools ]] || micromamba create -qy -p "$tools" -c conda-forge cuda-cuobjdump cuda-nvdisasm >/dev/null
+  for architecture in sm_80 sm_90; do
+    found=$(PATH=$tools/bin:$PATH cuobjdump -sass -arch $architecture build/every-gpu/kernels/libfasttts_cuda.so |
+      awk '/Function :/ { name = $3 }
+           name ~ /TensorTile/ && match($0, /HMMA.16816|LDSM|LDGSTS/) { seen[name substr($0, RSTART, RLENGTH)] }
+           END { for (pair in seen) ++count; print count + 0 }')
+    ((found == 3 * 24)) || die "for $architecture, only $found of 72 instructions are in their kernels"
+    say "Every tensor-core kernel has HMMA, LDSM and LDGSTS for $architecture"
+  done
 }
 
 # The oldest toolkit that we support, whose default architectures begin at sm_70.

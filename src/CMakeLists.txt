@@ -8,6 +8,8 @@ fasttts_add_component(cpu
   alignment/prior.cpp
   alignment/search.cpp
   alignment/segments.cpp
+  attention/backward.cpp
+  attention/forward.cpp
   core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp

@@ -12,10 +12,15 @@ set(bodies
   alignment/prior_test.cpp
   alignment/search_test.cpp
   alignment/segments_test.cpp
+  attention/relative_test.cpp
   spectrogram/faults_test.cpp
   spectrogram/features_test.cpp
   spectrogram/loss_test.cpp
   spectrogram/mel_test.cpp)
+
+# These run on the emulator and on a GPU.
+set(simt_tests simt/primitives_test.cu simt/tensor_cores_test.cu attention/tiles_test.cu)
+list(TRANSFORM simt_tests PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -59,13 +64,29 @@ endif()
 
 if(FASTTTS_WITH_CUDA)
   fasttts_add_program(test_gpu
-    SOURCES simt/primitives_test.cu support/main_cuda.cpp
+    SOURCES ${simt_tests} support/main_cuda.cpp
     LINK cuda_test_bodies example_parts FastTTS::cuda CUDA::cudart_static)
   target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
   fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
   fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)
   fasttts_add_test(gpu.data test_gpu --test-suite=data LABELS data)
   set_tests_properties(gpu PROPERTIES DEPENDS gpu.primitives)
+
+  if(FASTTTS_WITH_CUDNN)
+    target_sources(test_gpu PRIVATE attention/cudnn_test.cpp)
+    target_link_libraries(test_gpu PRIVATE FastTTS::cudnn)
+    fasttts_add_test(cudnn.checks test_gpu --test-suite=host LABELS cudnn ENVIRONMENT FASTTTS_TEST_HOST_ONLY=1)
+  endif()
+
+  find_path(FASTTTS_cute_INCLUDE_DIR cute/layout.hpp PATH_SUFFIXES cutlass_library/source/include)
+  if(FASTTTS_cute_INCLUDE_DIR)
+    fasttts_add_program(test_cute SOURCES simt/cute_test.cu LINK test_support)
+    target_include_directories(test_cute SYSTEM PRIVATE ${FASTTTS_cute_INCLUDE_DIR})
+    fasttts_add_test(cute test_cute LABELS cute)
+  else()
+    add_test(NAME cute COMMAND "needs NVIDIA's nvidia-cutlass package on CMAKE_PREFIX_PATH")
+    set_tests_properties(cute PROPERTIES DISABLED ON)
+  endif()
 endif()
 
 add_subdirectory(examples)

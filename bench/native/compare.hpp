@@ -33,8 +33,22 @@ inline void require(bool correct) {
   if (!correct) throw std::runtime_error("the result differs from the reference");
 }
 
-/// Times `work` in turn with one sum of the same `input` bytes, so that both meet the same load on
-/// the machine. The counter "x_sum" is the median of their ratios.
+/// Times `work` in turn with its `peer`, so that both meet the same load on the machine. The
+/// `counter` is the median of their ratios.
+inline void time_against(benchmark::State& state, const std::function<void()>& work,
+                         const std::function<void()>& peer, const char* counter) {
+  std::vector<double> ratios;
+  for ([[maybe_unused]] auto iteration : state) {
+    const double theirs = seconds(peer);
+    const double ours = seconds(work);
+    state.SetIterationTime(ours);
+    ratios.push_back(ours / theirs);
+  }
+  std::sort(ratios.begin(), ratios.end());
+  state.counters[counter] = ratios[ratios.size() / 2];
+}
+
+/// The peer is one sum of the same `input` bytes.
 template <class T>
 void time_against_sum(benchmark::State& state, const std::function<void()>& work,
                       const fasttts::Array<T, 1, Space>& input) {
@@ -42,15 +56,8 @@ void time_against_sum(benchmark::State& state, const std::function<void()>& work
       reinterpret_cast<const float*>(input.view().data()),
       {static_cast<std::int64_t>(input.view().size() * sizeof(T) / sizeof(float))});
   fasttts::Array<float, 1, Space> total({1});
-  std::vector<double> ratios;
-  for ([[maybe_unused]] auto iteration : state) {
-    const double peer = seconds([&] { sum(words, total.view()); });
-    const double ours = seconds(work);
-    state.SetIterationTime(ours);
-    ratios.push_back(ours / peer);
-  }
-  std::sort(ratios.begin(), ratios.end());
-  state.counters["x_sum"] = ratios[ratios.size() / 2];
+  time_against(
+      state, work, [&] { sum(words, total.view()); }, "x_sum");
 }
 
 inline void settings(benchmark::internal::Benchmark* benchmark) {

@@ -54,5 +54,8 @@ int main(int argc, char** argv) {
   }
   benchmark::Initialize(&argc, argv);
   benchmark::AddCustomContext("FastTTS", fasttts::cuda_device_name());
+#ifndef FASTTTS_HAS_CUDNN
+  std::puts("not run: attention, whose peer FastTTS::cudnn was not built");
+#endif
   benchmark::RunSpecifiedBenchmarks();
 }

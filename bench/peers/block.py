@@ -1,18 +1,15 @@
 """The alignment block against the way that VITS writes it, and forward-sum against `ctc_loss`."""
 
-import ctypes
 import functools
 import math
-import re
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench, Work
+from timing import Bench
 
 BATCH, CHANNELS = 32, 192
 
@@ -67,28 +64,8 @@ def _block(bench: Bench, shape: str, frames: Tensor, tokens: Tensor, target: str
 
     torch.testing.assert_close(ours(), theirs())
     bench.compare(f"block, {shape}", ours, {"matrices and Cython": theirs}, target, rounds=7)
-    own, peer = _peak_bytes(bench, ours), _peak_bytes(bench, theirs)
+    own, peer = bench.peak_bytes(ours), bench.peak_bytes(theirs)
     print(f"{'  peak memory':44}{own / 1e6:9.0f} MB {own / peer:7.2f} of {peer / 1e6:.0f} MB")
-
-
-def _peak_bytes(bench: Bench, work: Work) -> int:
-    """Above what was in use before. On the CPU it is resident memory, which includes NumPy's."""
-    if bench.on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        work()
-        return torch.cuda.max_memory_allocated() - before
-
-    def resident(field: str) -> int:
-        return 1024 * int(
-            re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        )
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = resident("VmRSS")
-    work()
-    return resident("VmHWM") - before
 
 
 def _loss(bench: Bench, shape: str, frames: Tensor, tokens: Tensor, target: str) -> None:

@@ -4,12 +4,18 @@ import argparse
 
 import torch
 
+import attention
 import block
 import search
 import spectrogram
 from timing import Bench
 
-AREAS = {"search": search.run, "block": block.run, "spectrogram": spectrogram.run}
+AREAS = {
+    "search": search.run,
+    "block": block.run,
+    "spectrogram": spectrogram.run,
+    "attention": attention.run,
+}
 
 
 def main() -> None:

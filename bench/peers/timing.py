@@ -1,9 +1,12 @@
 """Times FastTTS in turn with a peer, and prints the ratio."""
 
+import ctypes
 import importlib
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import ModuleType
 
 import torch
@@ -50,6 +53,25 @@ class Bench:
         best, peer = min(zip(others, peers, strict=True))
         row = f"{name:44}{own * 1e3:9.3f} ms {best / own:7.2f}x  {peer} ({best * 1e3:.3f} ms)"
         print(row + (f"; target {target}" if target else ""), flush=True)
+
+    def peak_bytes(self, work: Work) -> int:
+        """Above what was in use before. On the CPU it is resident memory, which includes NumPy's."""
+        if self.on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            work()
+            return torch.cuda.max_memory_allocated() - before
+
+        def resident(field: str) -> int:
+            return 1024 * int(
+                re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+            )
+
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+        before = resident("VmRSS")
+        work()
+        return resident("VmHWM") - before
 
     def on_cpu(self, target: str) -> str:
         """For a target that holds only there."""

@@ -2,5 +2,6 @@
 #pragma once
 
 #include "fasttts/alignment.hpp"
+#include "fasttts/attention.hpp"
 #include "fasttts/core.hpp"
 #include "fasttts/spectrogram.hpp"

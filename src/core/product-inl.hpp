@@ -1,4 +1,4 @@
-// The inner kernel of a matrix product. Included once for each SIMD target.
+// Matrix products. Included once for each SIMD target.
 #if defined(FASTTTS_CORE_PRODUCT_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FASTTTS_CORE_PRODUCT_INL
 #undef FASTTTS_CORE_PRODUCT_INL
@@ -20,29 +20,61 @@ namespace fasttts::detail::HWY_NAMESPACE {
 inline constexpr int block_rows = lanes >= 8 ? lanes * 3 / 4 : lanes;
 inline constexpr int panel_width = 2 * lanes;
 
-/// result[block_rows, panel_width] = left[block_rows, depth] * panel[depth, panel_width].
-/// The panel is dense, and the rows of the result are contiguous.
+/// What a product does to its result.
+enum class Product { sets, adds };
+
+/// result[rows, panel_width] = left[rows, depth] * panel[depth, panel_width]. The panel's rows are
+/// aligned and `pitch` apart, and those of the result are contiguous.
+template <int rows = block_rows>
 HWY_INLINE void multiply_block(HostView<const float, 2> left, const float* panel,
-                               std::int64_t depth, Matrix result) {
-  Vector sums[block_rows][2];
+                               std::int64_t depth, Matrix result, std::int64_t pitch = panel_width,
+                               Product product = Product::sets) {
+  Vector sums[rows][2];
 #pragma GCC unroll 12
-  for (auto& row : sums) row[0] = row[1] = splat(0);
+  for (int row = 0; row < rows; ++row) {
+    sums[row][0] = product == Product::adds ? load_floats(result.address(row, 0)) : splat(0);
+    sums[row][1] =
+        product == Product::adds ? load_floats(result.address(row, 0) + lanes) : splat(0);
+  }
   const float* column = left.data();
-  for (std::int64_t k = 0; k < depth; ++k, panel += panel_width, column += left.stride(1)) {
+  for (std::int64_t k = 0; k < depth; ++k, panel += pitch, column += left.stride(1)) {
     const Vector low = hn::Load(floats, panel);
     const Vector high = hn::Load(floats, panel + lanes);
 #pragma GCC unroll 12
-    for (int row = 0; row < block_rows; ++row) {
+    for (int row = 0; row < rows; ++row) {
       const Vector factor = splat(column[row * left.stride(0)]);
       sums[row][0] = hn::MulAdd(factor, low, sums[row][0]);
       sums[row][1] = hn::MulAdd(factor, high, sums[row][1]);
     }
   }
 #pragma GCC unroll 12
-  for (int row = 0; row < block_rows; ++row) {
+  for (int row = 0; row < rows; ++row) {
     store_floats(sums[row][0], result.address(row, 0));
     store_floats(sums[row][1], result.address(row, lanes));
   }
+}
+
+/// The rows of `multiply` from `top`, in blocks of `rows` and then in smaller ones.
+template <int rows>
+HWY_INLINE void multiply_rows(std::int64_t top, HostView<const float, 2> left,
+                              HostView<const float, 2> right, Matrix result, Product product) {
+  for (; top + rows <= left.extent(0); top += rows) {
+    for (std::int64_t column = 0; column < right.extent(1); column += panel_width) {
+      multiply_block<rows>(
+          left.sliced(0, top, top + rows), right.data() + column, left.extent(1),
+          {result.address(top, column), {rows, panel_width}, {result.stride(0), 1}},
+          right.stride(0), product);
+    }
+  }
+  if constexpr (rows > 1)
+    multiply_rows<(rows > 4 ? 4 : rows / 2)>(top, left, right, result, product);
+}
+
+/// result = left * right, for matrices that fit the L2 cache. `left` may have any strides. The rows
+/// of `right` and `result` are contiguous and aligned, and are used up to a whole panel.
+inline HWY_NOINLINE void multiply(HostView<const float, 2> left, HostView<const float, 2> right,
+                                  Matrix result, Product product) {
+  multiply_rows<block_rows>(0, left, right, result, product);
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE

@@ -8,6 +8,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   native/alignment.cpp
+  native/attention.cpp
   native/durations.cpp
   native/module.cpp
   native/scores.cpp

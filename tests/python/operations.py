@@ -58,6 +58,13 @@ def _block_inputs(n):
     return torch.randn(2, 5, 3 * n), *gaussians, _lengths(3 * n, n), _lengths(n, 2)
 
 
+def _attention(x, tables, lengths):
+    options = {"rel_keys": tables[:1], "rel_values": tables, "band_limit": 5}
+    channels_first = fasttts.relative_attention(x, x.flip(0), x, lengths, heads=2, **options)
+    q = x.unflatten(1, (2, 8)).mT.contiguous()
+    return channels_first, fasttts.relative_attention(q, q, q.flip(1), causal=True)
+
+
 def _lengths(*values):
     return torch.tensor(values)
 
@@ -75,6 +82,11 @@ OPERATIONS = {
     "spectrograms": (
         _spectrograms,
         lambda n: (torch.randn(2, 300 * n), _lengths(300 * n, 700)),
+        True,
+    ),
+    "attention": (
+        _attention,
+        lambda n: (torch.randn(2, 16, 3 * n), torch.randn(2, 5, 8), _lengths(3 * n, n)),
         True,
     ),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),

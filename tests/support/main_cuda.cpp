@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
     emulator::seed(std::atoi(architecture));
   }
 #endif
+  if (std::getenv("FASTTTS_TEST_HOST_ONLY") != nullptr) return doctest::Context(argc, argv).run();
   if (fasttts::cuda_device_count() == 0) {
     constexpr int skipped = 77;
     std::puts("This machine has no GPU.");

@@ -32,6 +32,14 @@ class AnyView {
   constexpr std::int64_t extent(int axis) const { return shape_[axis]; }
   constexpr std::int64_t stride(int axis) const { return strides_[axis]; }
 
+  /// Whether the elements are of type `T`.
+  template <class T>
+  constexpr bool holds() const {
+    return visit([](auto view) {
+      return detail::is_one_of<std::remove_pointer_t<decltype(view.data())>, T>;
+    });
+  }
+
   /// Returns `use(view)`, for the typed view.
   template <class Use>
   constexpr auto visit(Use use) const {

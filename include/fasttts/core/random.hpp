@@ -1,4 +1,4 @@
-// A counter-based generator: a value depends only on its key and its place, so every thread, lane
+// Counter-based generators: a value depends only on its key and its place, so every thread, lane
 // and processor agrees on it.
 #pragma once
 
@@ -28,6 +28,27 @@ constexpr WordPair threefry(WordPair key, WordPair counter) {
   x = threefry_rounds<13, 15, 26, 6>(x, key.first, key.second + 3);
   x = threefry_rounds<17, 29, 16, 24>(x, key.second, parity + 4);
   return threefry_rounds<13, 15, 26, 6>(x, parity, key.first + 5);
+}
+
+struct WordQuad {
+  std::uint32_t x, y, z, w;
+};
+
+/// Philox-4x32, by default with the 7 rounds that pass BigCrush. A GPU draws a bit from it in a
+/// fifth of Threefry's instructions.
+template <int rounds = 7>
+constexpr WordQuad philox(WordPair key, WordQuad counter) {
+  if constexpr (rounds == 0) {
+    return counter;
+  } else {
+    const std::uint64_t first = std::uint64_t{0xd2511f53U} * counter.x;
+    const std::uint64_t second = std::uint64_t{0xcd9e8d57U} * counter.z;
+    return philox<rounds - 1>({key.first + 0x9e3779b9U, key.second + 0xbb67ae85U},
+                              {static_cast<std::uint32_t>(second >> 32) ^ counter.y ^ key.first,
+                               static_cast<std::uint32_t>(second),
+                               static_cast<std::uint32_t>(first >> 32) ^ counter.w ^ key.second,
+                               static_cast<std::uint32_t>(first)});
+  }
 }
 
 constexpr WordPair item_key(std::int64_t seed, std::int64_t item) {

@@ -40,5 +40,11 @@ class Carver {
   std::int64_t used_ = 0;
 };
 
+/// A dense array.
+template <class T, int Rank, class Space>
+View<T, Rank, Space> take_array(Carver& carver, const Shape<Rank>& shape) {
+  return {carver.take<T>(View<T, Rank, Space>(nullptr, shape).size()), shape};
+}
+
 }  // namespace detail
 }  // namespace fasttts

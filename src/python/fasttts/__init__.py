@@ -1,4 +1,4 @@
-"""Alignment and spectrograms for PyTorch speech trainers, on the CPU or a GPU.
+"""Alignment, spectrograms and attention for PyTorch speech trainers, on the CPU or a GPU.
 
 In shapes, B is the batch, C channels, F frames, T tokens and N samples. Batches are ragged:
 padding may hold anything, and an item's result does not depend on its neighbours. No call waits
@@ -20,6 +20,8 @@ from fasttts._alignment.gaussian import gaussian_align, gaussian_scores
 from fasttts._alignment.prior import beta_binomial_prior
 from fasttts._alignment.search import Alignment, align, dense_path
 from fasttts._alignment.segments import slice_segments
+from fasttts._attention.multi_head import MultiHeadAttention
+from fasttts._attention.relative import relative_attention
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -32,6 +34,7 @@ __all__ = [
     "Mel",
     "MelLoss",
     "MelSpectrogram",
+    "MultiHeadAttention",
     "MultiResolutionSTFTLoss",
     "Status",
     "__version__",
@@ -46,5 +49,6 @@ __all__ = [
     "gaussian_align",
     "gaussian_scores",
     "path_from_durations",
+    "relative_attention",
     "slice_segments",
 ]

@@ -104,7 +104,11 @@ def forward_sum_loss(device: torch.device) -> None:
 
 
 def _compare(
-    device: torch.device, ours: Callable[..., Tensor], plain: Callable[..., Tensor], *inputs: Tensor
+    device: torch.device,
+    ours: Callable[..., Tensor],
+    plain: Callable[..., Tensor],
+    *inputs: Tensor,
+    tolerance: float = 1e-4,
 ) -> None:
     """Compares values and gradients with those of `plain` in float64."""
     results = []
@@ -117,7 +121,7 @@ def _compare(
         weights = torch.arange(output.numel()).cos().to(place).view(output.shape)
         gradients = torch.autograd.grad(output, leaves, weights)
         results.append([t.detach().cpu().double() for t in (output, *gradients)])
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(*results, rtol=tolerance, atol=tolerance)
 
 
 def _plain_mel(audio: Tensor, n_fft: int) -> Tensor:
@@ -146,6 +150,25 @@ def mel_loss(device: torch.device) -> None:
     _compare(device, lambda x: 1e3 * loss(x, target.to(device)), plain, 3 * torch.randn(2, 3001))
 
 
+def relative_attention(device: torch.device) -> None:
+    distances = torch.arange(70) - torch.arange(70)[:, None]
+    slots = (distances[..., None] == torch.arange(-4, 5)).double()
+
+    def plain(q: Tensor, k: Tensor, v: Tensor, tables: Tensor) -> Tensor:
+        near = torch.einsum("bhid,sd,ijs->bhij", q, tables[0], slots)
+        weights = ((q @ k.mT + near) / math.sqrt(32)).softmax(-1)
+        return weights @ v + torch.einsum("bhij,ijs,sd->bhid", weights, slots, tables[1])
+
+    def ours(dtype: torch.dtype, *inputs: Tensor) -> Tensor:
+        q, k, v, (keys, values) = (tensor.to(dtype) for tensor in inputs)
+        output: Tensor = fasttts.relative_attention(q, k, v, rel_keys=keys, rel_values=values)
+        return output.float()
+
+    inputs = *torch.randn(3, 1, 2, 70, 32), torch.randn(2, 9, 32)
+    for dtype, tolerance in ((torch.float32, 1e-4), (torch.float16, 2e-2), (torch.bfloat16, 0.15)):
+        _compare(device, functools.partial(ours, dtype), plain, *inputs, tolerance=tolerance)
+
+
 # Each raises AssertionError if its kernel differs from the reference.
 CHECKS = (
     align,
@@ -157,4 +180,5 @@ CHECKS = (
     forward_sum_loss,
     mel,
     mel_loss,
+    relative_attention,
 )

@@ -28,6 +28,7 @@ NB_MODULE(_native, module) {
   module.def("simd_target", simd_target);
   module.def("describe", [](int status) { return describe(static_cast<Status>(status)); });
   bind_alignment(module);
+  bind_attention(module);
   bind_durations(module);
   bind_scores(module);
   bind_spectrogram(module);

@@ -1,0 +1,5 @@
+// Fused attention. B = batch, H = heads, T = tokens, d = the size of a head.
+// The cuDNN engine is in <fasttts/attention/cudnn.hpp>.
+#pragma once
+
+#include "fasttts/attention/relative.hpp"

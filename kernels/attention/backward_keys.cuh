@@ -1,0 +1,148 @@
+// The second backward kernel. A block takes 64 keys, and steps through their queries:
+//
+//     of_keys[j] = sum over i of dS[i,j] * queries[i] / sqrt(d)
+//     of_values[j] = sum over i of P[i,j] * Z[i,j] * g[i]
+//
+// Finding P and dS again costs two products, and spares the atomics that would make the result
+// vary. In the band it takes both from the first kernel, so it never reads a table.
+#pragma once
+
+#include "attention/backward_queries.cuh"
+
+namespace fasttts::detail::attention {
+
+template <class Tile>
+class DifferentiateKeys {
+  using T = typename Tile::Element;
+  static constexpr int width = Tile::width;
+  static constexpr int step = Tile::queries_per_step;
+
+ public:
+  static constexpr int max_threads = block_threads;
+  static constexpr int min_blocks = 2;
+
+  DifferentiateKeys(const Job<Tile>& job, const Relay& relay, const AttentionGradients<Device>& out)
+      : job_(job), relay_(relay), of_keys_(out.keys), of_values_(out.values) {
+    keys_ = take_tile<Tile>(shared_, block_rows);
+    values_ = take_tile<Tile>(shared_, block_rows);
+    queries_ = take_tile<Tile>(shared_, step);
+    gradient_ = take_tile<Tile>(shared_, step);
+    statistics_ = shared_.take<float>(3 * step);
+    for (auto& band : bands_) band = Band::take(shared_, job.problem);
+  }
+
+  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), of_keys_.shared_bytes); }
+
+  FASTTTS_DEVICE void operator()() const {
+    Sums<width> of_keys{};
+    Sums<width> of_values{};
+    if (const Place place = job_.place(); !place.is_padding())
+      differentiate(place, of_keys, of_values);
+
+    const Place place = job_.place();
+    of_keys.scale(job_.problem.scale);
+    of_keys_.write(of_keys, place);
+    of_values.scale(job_.problem.dropout.gain);
+    of_values_.write(of_values, place);
+  }
+
+ private:
+  FASTTTS_DEVICE void differentiate(const Place& place, Sums<width>& of_keys,
+                                    Sums<width>& of_values) const {
+    const Problem& problem = job_.problem;
+    const Operands<T>& operands = job_.operands;
+    const Rows<T> all_gradient = job_.tokens(operands.gradient, place);
+    const Reach reach = problem.reach.mirrored();
+    const Span steps = steps_of<step>(place, reach);
+
+    const auto fetch_own = [&](simt::SharedArray<T> buffer, const DeviceView<const T, 4>& view) {
+      return Tile::fetch(buffer.get(), job_.tokens(view, place).from(place.first), block_rows)
+          .below(place.warp_row);
+    };
+    const Tile keys = fetch_own(keys_, operands.keys);
+    const Tile values = fetch_own(values_, operands.values);
+    Tile queries = fetch_queries(place, steps.begin);
+    const Band score_band(bands_[0], problem, place);
+    const Band weight_band(bands_[1], problem, place);
+    score_band.fetch_mirrored(relay_.bands[place.matrix][0], place);
+    weight_band.fetch_mirrored(relay_.bands[place.matrix][1], place);
+    const Dropout dropout(problem, place);
+
+    for (int first = steps.begin; first < steps.end; first += step) {
+      land();
+      const Tile gradient = Tile::fetch(gradient_.get(), all_gradient.from(first), step);
+      Kept kept{};
+      Sums<step> weights{};
+      if (place.warp_has_tokens()) {
+        kept = dropout.of_keys<step>(first);
+        weights = queries.template dots<step>(keys);
+        bias_and_hide(weights, problem, place, reach, first);
+        each_with_query([&](Cell cell, const QueryStatistics& query) {
+          weights[cell] = query.weight(weights[cell], problem.to_exponent);
+        });
+      }
+      land();
+
+      if (place.warp_has_tokens()) {
+        Sums<step> slopes = gradient.template dots<step>(values);
+        dropout.apply(kept, slopes, problem.dropout.gain);
+        each_with_query([&](Cell cell, const QueryStatistics& query) {
+          slopes[cell] = weights[cell] * (slopes[cell] - query.mean);
+        });
+        dropout.apply(kept, weights);
+        if (score_band.meets({first, first + step})) {
+          const Band::Crossing near[] = {score_band.crossing(first), weight_band.crossing(first)};
+          slopes.each([&](Cell cell) {
+            slopes[cell] = near[0].load(cell, slopes[cell]);
+            weights[cell] = near[1].load(cell, weights[cell]);
+          });
+        }
+        queries.weigh(slopes, of_keys);
+      }
+      simt::sync_block();
+
+      if (first + step < steps.end) queries = fetch_queries(place, first + step);
+      if (place.warp_has_tokens()) gradient.weigh(weights, of_values);
+    }
+  }
+
+  /// With their statistics.
+  FASTTTS_DEVICE Tile fetch_queries(const Place& place, int first) const {
+    const int i = 4 * simt::thread_index();
+    if (i < 3 * step) {
+      simt::copy_16_async(statistics_.get() + i,
+                          relay_.statistics.address(place.matrix, i / step, first + i % step),
+                          true);
+    }
+    return Tile::fetch(queries_.get(), job_.tokens(job_.operands.queries, place).from(first), step);
+  }
+
+  /// The compiler drops the loads that `use` does not need.
+  template <class Use>
+  FASTTTS_DEVICE void each_with_query(Use use) const {
+    FASTTTS_UNROLL
+    for (int octet = 0; octet < step / 8; ++octet) {
+      const float* column = statistics_.get() + Cell{4 * octet}.column();
+      const auto peaks = simt::load(simt::as_pack<2>(column));
+      const auto log_sums = simt::load(simt::as_pack<2>(column + step));
+      const auto means = simt::load(simt::as_pack<2>(column + 2 * step));
+      FASTTTS_UNROLL
+      for (int i = 0; i < 4; ++i)
+        use(Cell{4 * octet + i}, QueryStatistics{peaks[i % 2], log_sums[i % 2], means[i % 2]});
+    }
+  }
+
+  Job<Tile> job_;
+  Relay relay_;
+  Output<width> of_keys_;
+  Output<width> of_values_;
+  simt::SharedLayout shared_;
+  simt::SharedArray<T> keys_{};
+  simt::SharedArray<T> values_{};
+  simt::SharedArray<T> queries_{};
+  simt::SharedArray<T> gradient_{};
+  simt::SharedArray<float> statistics_{};
+  simt::SharedArray<float> bands_[2]{};
+};
+
+}  // namespace fasttts::detail::attention

@@ -1,0 +1,194 @@
+// The first backward kernel. A block takes 64 queries, and steps through their keys as the forward
+// kernel did. With g the output's gradient and Z the dropout factor:
+//
+//     dS[i,j] = P[i,j] * (Z[i,j] * g[i] . (values[j] + rel_values[r]) - g[i] . output[i])
+//     of_queries[i] = sum over j of dS[i,j] * (keys[j] + rel_keys[r]) / sqrt(d)
+//
+// It alone multiplies by the tables. The two bands start with those products, and end with dS and
+// the weights, from which come this block's share of the tables' gradients, and the keys' bands.
+#pragma once
+
+#include "attention/backward_tables.cuh"
+#include "attention/masks.cuh"
+#include "attention/output.cuh"
+
+namespace fasttts::detail::attention {
+
+/// What turns a query's scores into weights, and then into their gradients.
+struct QueryStatistics {
+  float peak;
+  float log_sum;  ///< Infinite for padding, whose weights are then zero
+  float mean;     ///< gradient . output
+
+  /// The score is found again, perhaps from a transposed product. PTX does not promise the same
+  /// last bit, and at 1e9 one bit above the peak would be an infinite weight.
+  FASTTTS_DEVICE float weight(float score, float to_exponent) const {
+    return simt::approximate_exp2(fmaf(fminf(score - peak, 0), to_exponent, -log_sum));
+  }
+};
+
+template <class Tile>
+class DifferentiateQueries {
+  using T = typename Tile::Element;
+  static constexpr int width = Tile::width;
+  static constexpr int step = Tile::keys_per_backward_step;
+
+ public:
+  static constexpr int max_threads = block_threads;
+  static constexpr int min_blocks = 2;
+
+  DifferentiateQueries(const Job<Tile>& job, const float* saved, const Relay& relay,
+                       const AttentionGradients<Device>& out)
+      : job_(job), saved_(job.problem, saved), relay_(relay), of_queries_(out.queries) {
+    const int rows = std::max(step, table_rows(job.problem));
+    queries_ = take_tile<Tile>(shared_, block_rows);
+    gradient_ = take_tile<Tile>(shared_, block_rows);
+    keys_ = take_tile<Tile>(shared_, rows);
+    values_ = take_tile<Tile>(shared_, rows);
+    for (auto& band : bands_) band = Band::take(shared_, job.problem);
+  }
+
+  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), of_queries_.shared_bytes); }
+
+  FASTTTS_DEVICE void operator()() const {
+    const Place place = job_.place();
+    Sums<width> sums{};
+    if (!place.is_padding()) differentiate(place, sums);
+    sums.scale(job_.problem.scale);
+    of_queries_.write(sums, place);
+  }
+
+ private:
+  FASTTTS_DEVICE void differentiate(const Place& place, Sums<width>& sums) const {
+    const Problem& problem = job_.problem;
+    const Operands<T>& operands = job_.operands;
+    const Rows<T> all_keys = job_.tokens(operands.keys, place);
+    const Rows<T> all_values = job_.tokens(operands.values, place);
+    const Span steps = steps_of<step>(place, problem.reach);
+
+    const auto fetch_own = [&](simt::SharedArray<T> buffer, const DeviceView<const T, 4>& view) {
+      return Tile::fetch(buffer.get(), job_.tokens(view, place).from(place.first), block_rows);
+    };
+    const Tile block_queries = fetch_own(queries_, operands.queries);
+    const Tile block_gradient = fetch_own(gradient_, operands.gradient);
+    const Tile queries = block_queries.below(place.warp_row);
+    const Tile gradient = block_gradient.below(place.warp_row);
+    const Tile rel_keys = job_.fetch_table(keys_.get(), operands.rel_keys, place);
+    const Tile rel_values = job_.fetch_table(values_.get(), operands.rel_values, place);
+    const Band score_band(bands_[0], problem, place);
+    const Band weight_band(bands_[1], problem, place);
+    const Dropout dropout(problem, place);
+    const QueryStatistics rows[] = {statistics(place, 0), statistics(place, 1)};
+    if (job_.has_tables()) {
+      land();
+      score_band.set_to_dots(queries, rel_keys, problem.reach, place.length, 0);
+      weight_band.set_to_dots(gradient, rel_values, problem.reach, place.length, 0);
+      simt::sync_block();
+    }
+
+    Tile values = Tile::fetch(values_.get(), all_values.from(steps.begin), step);
+    for (int first = steps.begin; first < steps.end; first += step) {
+      land();
+      const Tile keys = Tile::fetch(keys_.get(), all_keys.from(first), step);
+      Kept kept{};
+      Sums<step> slopes{};
+      if (place.warp_has_tokens()) {
+        kept = dropout.of_queries<step>(first);
+        slopes = values.template dots<step>(gradient);
+      }
+      land();
+
+      values = first + step < steps.end
+                   ? Tile::fetch(values_.get(), all_values.from(first + step), step)
+                   : job_.fetch_table(values_.get(), operands.rel_keys, place);
+      if (!place.warp_has_tokens()) continue;
+      Sums<step> cells = keys.template dots<step>(queries);
+      bias_and_hide(cells, problem, place, problem.reach, first);
+      const bool in_band = score_band.meets({first, first + step});
+      const Band::Crossing near[] = {score_band.crossing(first), weight_band.crossing(first)};
+      if (in_band) {
+        cells.each([&](Cell cell) {
+          cells[cell] += near[0].load(cell, 0);
+          slopes[cell] += near[1].load(cell, 0);
+        });
+      }
+      dropout.apply(kept, slopes, problem.dropout.gain);
+      cells.each([&](Cell cell) {
+        const QueryStatistics& row = rows[cell.half()];
+        cells[cell] = row.weight(cells[cell], problem.to_exponent);
+        slopes[cell] = cells[cell] * (slopes[cell] - row.mean);
+      });
+      if (in_band) {
+        cells.each([&](Cell cell) {
+          near[0].store(cell, slopes[cell]);
+          near[1].store(cell, kept[cell] ? cells[cell] : 0);
+        });
+      }
+      keys.weigh(slopes, sums);
+    }
+    if (!job_.has_tables()) return;
+
+    land();
+    const Tile& rel_keys_again = values;
+    score_band.weigh(rel_keys_again, sums, [](float slope, Cell) { return slope; });
+    if (place.leads()) {
+      score_band.send(relay_.bands[place.matrix][0], place);
+      weight_band.send(relay_.bands[place.matrix][1], place);
+    }
+    // The warps take turns at 16 rows of a table.
+    for (int turn = place.warp_row / warp_rows; turn / 2 * 16 < problem.slots;
+         turn += block_warps) {
+      const int table = turn % 2;
+      share_table(Band(bands_[table], problem, place), turn / 2 * 16,
+                  table == 0 ? block_queries : block_gradient,
+                  relay_.tables.address(place.matrix, place.first / block_rows, table, 0,
+                                        place.first_channel),
+                  job_.depth);
+    }
+  }
+
+  /// For one of the lane's two rows. It also passes them on.
+  FASTTTS_DEVICE QueryStatistics statistics(const Place& place, int half) const {
+    const int token = place.of_warp().begin + quad_index() + 8 * half;
+    const bool exists = token < place.length;
+    const auto softmax =
+        simt::load_if(exists, simt::as_pack<2>(saved_.softmax.address(place.matrix, token, 0)),
+                      {{0, -minus_infinity}});
+    QueryStatistics found{softmax[0], softmax[1], 0};
+    const T* gradient = job_.tokens(job_.operands.gradient, place).from(token).data;
+    const float* output = saved_.output.address(place.matrix, token, 0);
+    for (int slice = 0; slice < job_.slices(); ++slice) {
+      FASTTTS_UNROLL  // So that the loads are in flight together.
+          for (int run = 0; run < width; run += 16) {
+        const int channel = slice * width + run + 4 * quad_lane();
+        const bool wanted = exists && channel < saved_pitch(job_.problem.channels);
+        const auto left = simt::load_if(wanted, simt::as_pack<4>(gradient + channel), {});
+        const auto right = simt::load_if(wanted, simt::as_pack<4>(output + channel), {});
+        FASTTTS_UNROLL
+        for (int i = 0; i < 4; ++i)
+          found.mean = fmaf(simt::to_float(left[i]), right[i], found.mean);
+      }
+    }
+    found.mean = quad_sum(found.mean);
+    const int plane = quad_lane();
+    simt::store_if(plane < 3 && place.leads(),
+                   relay_.statistics.address(place.matrix, plane, token),
+                   plane == 0   ? found.peak
+                   : plane == 1 ? found.log_sum
+                                : found.mean);
+    return found;
+  }
+
+  Job<Tile> job_;
+  Saved<const float> saved_;
+  Relay relay_;
+  Output<width> of_queries_;
+  simt::SharedLayout shared_;
+  simt::SharedArray<T> queries_{};
+  simt::SharedArray<T> gradient_{};
+  simt::SharedArray<T> keys_{};
+  simt::SharedArray<T> values_{};
+  simt::SharedArray<float> bands_[2]{};
+};
+
+}  // namespace fasttts::detail::attention

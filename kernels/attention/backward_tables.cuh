@@ -1,0 +1,79 @@
+// The tables' gradients. Each block of queries finds its share, and a last launch adds them up:
+//
+//     of_rel_keys[r] = sum over i of dS[i,i+r] * queries[i] / sqrt(d)
+//     of_rel_values[r] = sum over i of P[i,i+r] * Z[i,i+r] * g[i]
+#pragma once
+
+#include "attention/band.cuh"
+
+namespace fasttts::detail::attention {
+
+/// A warp weighs all the block's `tokens` by 16 slots of its band, from `top`.
+template <class Tile>
+FASTTTS_DEVICE void share_table(const Band& band, int top, Tile tokens, float* share, int pitch) {
+  Sums<Tile::width> sums{};
+  FASTTTS_ROLLED
+  for (int row = 0; row < block_rows; row += 16) {
+    Sums<16> weights;
+    weights.each([&](Cell cell) {
+      const int slot = top + cell.row();
+      weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
+    });
+    tokens.below(row).weigh(weights, sums);
+  }
+  sums.each_pair([&](Cell cell) {
+    const int slot = top + cell.row();
+    simt::store_if(band.has(slot), simt::as_pack<2>(share + slot * pitch + cell.column()),
+                   sums.pair(cell));
+  });
+}
+
+/// In a fixed order. A block takes 32 channels of one row, and its warps take turns at the items.
+struct SumTables {
+  static constexpr int warps = 32;
+  static constexpr int max_threads = warps * simt::warp_size;
+  static constexpr int min_blocks = 1;
+  static constexpr int shared_bytes = max_threads * sizeof(float);
+
+  Problem problem;
+  DeviceView<float, 5> shares;
+  RealOutput<3, Device> tables[2];
+
+  constexpr int runs() const { return ceil_div(problem.channels, simt::warp_size); }
+  constexpr int blocks_for(int table) const {
+    if (tables[table].data() == nullptr) return 0;
+    return static_cast<int>(tables[table].extent(0)) * problem.slots * runs();
+  }
+
+  FASTTTS_DEVICE void operator()() const {
+    const int table = simt::block_index() < blocks_for(0) ? 0 : 1;
+    const int block = simt::block_index() - table * blocks_for(0);
+    const int channel = block % runs() * simt::warp_size + simt::lane_index();
+    const int slot = block / runs() % problem.slots;
+    const int head = block / runs() / problem.slots;
+    const int warp = simt::warp_index();
+
+    float sum = 0;
+    const int stride = static_cast<int>(tables[table].extent(0));
+    for (std::int64_t matrix = head + warp * stride; matrix < shares.extent(0);
+         matrix += warps * stride) {
+      const int tiles = tiles_of(length_of(problem, static_cast<int>(matrix) / problem.heads));
+      for (int tile = 0; tile < tiles; ++tile)
+        sum += simt::load(shares.address(matrix, tile, table, slot, channel));
+    }
+    auto* sums = reinterpret_cast<float*>(simt::shared_memory());
+    simt::store(sums + simt::thread_index(), sum);
+    simt::sync_block();
+
+    if (warp != 0 || channel >= problem.channels) return;
+    for (int other = 1; other < warps; ++other)
+      sum += simt::load(sums + other * simt::warp_size + simt::lane_index());
+    sum *= table == 0 ? problem.scale : problem.dropout.gain;
+    tables[table].visit([&](auto typed) {
+      using Element = std::remove_pointer_t<decltype(typed.data())>;
+      simt::store(typed.address(head, slot, channel), simt::from_float<Element>(sum));
+    });
+  }
+};
+
+}  // namespace fasttts::detail::attention

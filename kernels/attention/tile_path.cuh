@@ -1,0 +1,151 @@
+// Launches the kernels for one kind of tile.
+#pragma once
+
+#include "attention/backward_keys.cuh"
+#include "attention/backward_tables.cuh"
+#include "attention/forward.cuh"
+#include "attention/pack.cuh"
+#include "attention/path.hpp"
+#include "simt/launch.cuh"
+
+namespace fasttts::detail::attention {
+
+/// The workspace. It has room to pack every operand, so that its size does not depend on strides.
+template <class T>
+struct Memory {
+  DeviceView<T, 4> tokens[4];  ///< For the queries, keys, values and gradient
+  DeviceView<T, 4> tables[2];
+  Relay relay;
+
+  Memory(Carver& carver, const Problem& problem, int depth, bool backward) {
+    const std::int64_t tiles = tiles_of(problem.tokens);
+    const std::int64_t matrices = problem.batch * problem.heads;
+    for (int i = 0; i < (backward ? 4 : 3); ++i)
+      tokens[i] = take_array<T, 4, Device>(
+          carver, {problem.batch, problem.heads, tiles * block_rows, depth});
+    for (auto& table : tables)
+      table = take_array<T, 4, Device>(carver, {1, problem.heads, table_rows(problem), depth});
+    if (!backward) return;
+    relay = {take_array<float, 3, Device>(carver, {matrices, 3, tiles * block_rows}),
+             take_array<float, 4, Device>(carver, {matrices, 2, problem.slots, tiles * block_rows}),
+             take_array<float, 5, Device>(carver, {matrices, tiles, 2, problem.slots, depth})};
+  }
+};
+
+template <class Tile>
+class TilePath final : public Path {
+  using T = typename Tile::Element;
+
+ public:
+  bool fits(const char* operation, const Problem& problem) const override {
+    constexpr int oldest = std::is_same_v<T, BFloat16> ? 80 : std::is_same_v<T, Float16> ? 75 : 0;
+    const Job<Tile> job{problem, {}, depth(problem)};
+    const std::int64_t bytes =
+        std::max({Attend<Tile>(job, {}).shared_bytes(),
+                  DifferentiateQueries<Tile>(job, nullptr, {}, {}).shared_bytes(),
+                  DifferentiateKeys<Tile>(job, {}, {}).shared_bytes()});
+    return bytes <= device_limits(operation).shared_bytes_per_block &&
+           simt::compiled_architecture<Attend<Tile>>(operation) >= oldest;
+  }
+
+  std::int64_t workspace_bytes(const Problem& problem, bool backward) const override {
+    Carver measure;
+    [[maybe_unused]] const Memory<T> unplaced(measure, problem, depth(problem), backward);
+    return measure.bytes();
+  }
+
+  void forward(Cuda where, const Problem& problem, const AttentionOutputs<Device>& out,
+               std::byte* workspace) const override {
+    constexpr const char* operation = "relative_attention";
+    Carver carver(workspace);
+    const Memory<T> memory(carver, problem, depth(problem), false);
+    const Job<Tile> job = prepare(operation, where, problem, {}, memory);
+    launch(operation, where, job, Attend<Tile>(job, out));
+  }
+
+  void backward(Cuda where, const Problem& problem, const float* saved,
+                const RealInput<4, Device>& gradient, const AttentionGradients<Device>& out,
+                std::byte* workspace) const override {
+    constexpr const char* operation = "relative_attention_backward";
+    Carver carver(workspace);
+    const Memory<T> memory(carver, problem, depth(problem), true);
+    const Job<Tile> job = prepare(operation, where, problem, gradient, memory);
+    launch(operation, where, job, DifferentiateQueries<Tile>(job, saved, memory.relay, out));
+    if (out.keys.data() != nullptr || out.values.data() != nullptr)
+      launch(operation, where, job, DifferentiateKeys<Tile>(job, memory.relay, out));
+    const SumTables sum{problem, memory.relay.tables, {out.rel_keys, out.rel_values}};
+    if (const int blocks = sum.blocks_for(0) + sum.blocks_for(1); blocks > 0)
+      simt::launch(operation, where, {blocks, SumTables::max_threads, SumTables::shared_bytes},
+                   sum);
+  }
+
+ private:
+  static int depth(const Problem& problem) { return round_up(problem.channels, Tile::width); }
+
+  template <class Kernel>
+  static void launch(const char* operation, Cuda where, const Job<Tile>& job,
+                     const Kernel& kernel) {
+    if (job.blocks() > 0)
+      simt::launch(operation, where, {job.blocks(), block_threads, kernel.shared_bytes()}, kernel);
+  }
+
+  /// Whether tiles can be fetched straight from the caller's memory.
+  static bool is_ready(const RealInput<4, Device>& view) {
+    const std::int64_t strides = view.stride(0) | view.stride(1) | view.stride(2);
+    return Tile::pitch != 0 && view.holds<T>() && view.extent(3) == Tile::width &&
+           view.stride(3) == 1 &&
+           (bit_cast<std::uintptr_t>(view.data()) | strides * sizeof(T)) % 16 == 0;
+  }
+
+  /// A table, as one item with all H heads. One that is absent has no rows.
+  static RealInput<4, Device> spread(const RealInput<3, Device>& table, int heads) {
+    return table.visit([&](auto view) -> RealInput<4, Device> {
+      return DeviceView<std::remove_pointer_t<decltype(view.data())>, 4>(
+          view.data(), {1, heads, view.extent(1), view.extent(2)},
+          {0, view.extent(0) > 1 ? view.stride(0) : 0, view.stride(1), view.stride(2)});
+    });
+  }
+
+  static Job<Tile> prepare(const char* operation, Cuda where, const Problem& problem,
+                           const RealInput<4, Device>& gradient, const Memory<T>& memory) {
+    PackOperands<T> pack(problem);
+    const auto tokens = [&](const RealInput<4, Device>& view,
+                            DeviceView<T, 4> room) -> DeviceView<const T, 4> {
+      if (view.data() == nullptr) return {};
+      if (is_ready(view)) {
+        return {static_cast<const T*>(view.data()),
+                view.shape(),
+                {view.stride(0), view.stride(1), view.stride(2), 1}};
+      }
+      pack.add(view, room, true);
+      return room;
+    };
+    const auto table = [&](const RealInput<3, Device>& view,
+                           DeviceView<T, 4> room) -> DeviceView<const T, 4> {
+      if (problem.slots == 0) return {};
+      pack.add(spread(view, problem.heads), room, false);
+      return {room.data(), room.shape(), {0, room.stride(1), room.stride(2), 1}};
+    };
+    const Operands<T> operands{
+        tokens(problem.queries, memory.tokens[0]), tokens(problem.keys, memory.tokens[1]),
+        tokens(problem.values, memory.tokens[2]),  tokens(gradient, memory.tokens[3]),
+        table(problem.rel_keys, memory.tables[0]), table(problem.rel_values, memory.tables[1])};
+    if (pack.blocks() > 0)
+      simt::launch(operation, where, {pack.blocks(), pack.max_threads, pack.shared_bytes}, pack);
+    return {problem, operands, depth(problem)};
+  }
+};
+
+template <class Tile>
+inline constexpr TilePath<Tile> path_of{};
+
+/// The narrowest of the four depths that holds the channels.
+template <template <int> class Tile>
+const Path& narrowest_path(int channels) {
+  if (channels <= 32) return path_of<Tile<32>>;
+  if (channels <= 64) return path_of<Tile<64>>;
+  if (channels <= 96) return path_of<Tile<96>>;
+  return path_of<Tile<max_staged_channels>>;
+}
+
+}  // namespace fasttts::detail::attention

@@ -1,0 +1,58 @@
+// A tile is some rows of queries, keys, values or a table, where a warp can multiply by them. The
+// kernels are written once, over any kind of tile that has these operations:
+//
+//     Tile::fetch(buffer, rows, count)   The block starts to bring `count` rows. See `land`.
+//     tile.below(rows)                   The same tile, from a later row
+//     tile.held()                        Its first 16 rows, in registers if that is quicker
+//     tile.dots<n>(own)                  own[16,d] * tile[n,d]^T
+//     tile.weigh(weights, sums)          sums[16,width] += weights[16,n] * tile[n,width]
+#pragma once
+
+#include "attention/sums.cuh"
+
+namespace fasttts::detail::attention {
+
+/// Rows in global memory. Each is contiguous, and aligned to 16 bytes.
+template <class T>
+struct Rows {
+  const T* data;
+  std::int64_t pitch;
+  int count;          ///< Later rows count as zeros.
+  int depth;          ///< The size of a head, with its padding of zeros
+  int first_channel;  ///< Of those that this block sums, if it is one of several
+
+  constexpr Rows from(int row) const {
+    return {data + row * pitch, pitch, count - row, depth, first_channel};
+  }
+};
+
+/// Copies `count` rows of `chunks` times 16 bytes to a tile, with zeros for those that do not
+/// exist.
+template <int chunks, class T, class Tile>
+FASTTTS_DEVICE void copy_rows(Rows<T> rows, int count, Tile tile) {
+  constexpr int lanes = chunks % 8 == 0 ? 8 : 4;
+  constexpr int rows_at_once = block_threads / lanes;
+  constexpr int chunk_size = 16 / sizeof(T);
+  const int first_row = simt::thread_index() / lanes;
+  const int first_chunk = simt::thread_index() % lanes;
+  const typename Tile::Cursor cursor{first_row, first_chunk};
+  const T* from = rows.data + first_row * rows.pitch + first_chunk * chunk_size;
+  for (int top = 0; top < count; top += rows_at_once) {
+    const int row = top + first_row;
+    if (count % rows_at_once != 0 && row >= count) break;
+    FASTTTS_UNROLL
+    for (int chunk = 0; chunk < chunks; chunk += lanes) {
+      simt::copy_16_async(tile.below(top).at(cursor, chunk), from + chunk * chunk_size,
+                          row < rows.count);
+    }
+    from = simt::advanced(from, rows_at_once * rows.pitch);
+  }
+}
+
+/// After it, every fetch has arrived, and no warp is still reading what it read before.
+FASTTTS_DEVICE void land() {
+  simt::wait_for_copies();
+  simt::sync_block();
+}
+
+}  // namespace fasttts::detail::attention

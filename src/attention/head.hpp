@@ -1,0 +1,93 @@
+// One head of one item on the CPU: how it is cut up, and how its rows reach scratch memory.
+//
+// Scores are held as [keys,queries], so that each lane has a query and the softmax never looks
+// across a vector.
+#pragma once
+
+#include <algorithm>
+
+#include "core/matrix.hpp"
+#include "core/scratch.hpp"
+#include "fasttts/attention/problem.hpp"
+
+namespace fasttts::detail {
+
+/// A block of tokens stays in the L2 cache while those on the other side pass it. Scores are found
+/// for a block of keys and a group of queries. Each is a whole number of dropout squares.
+inline constexpr int block_tokens = 256;
+inline constexpr int group_queries = 64;
+
+/// Rows that products use are padded with zeros to whole panels.
+constexpr int padded_columns(int columns) { return round_up(columns, 2 * max_lanes); }
+
+/// Calls `use(part)` for the parts of `all` that lie between multiples of `size`.
+template <class Use>
+void each_part(Span all, int size, Use use) {
+  for (int begin = round_down(all.begin, size); begin < all.end; begin += size)
+    use(Span{begin, std::min(begin + size, all.end)});
+}
+
+/// The scratch of both passes.
+struct ScoringScratch {
+  Matrix keys;        ///< [block_tokens,d]
+  Matrix scores;      ///< [block_tokens,group_queries]
+  Matrix rel_keys;    ///< [slots,d]
+  Matrix rel_values;  ///< [slots,d]
+  Matrix band;        ///< [slots,group_queries]
+  float* biases;      ///< For each distance in a block of scores
+  std::uint32_t* kept;
+
+  ScoringScratch(Carver& carver, const AttentionProblem<Host>& problem)
+      : keys(take_matrix(carver, block_tokens, problem.channels)),
+        scores(take_matrix(carver, block_tokens, group_queries)),
+        rel_keys(take_matrix(carver, problem.slots, problem.channels)),
+        rel_values(take_matrix(carver, problem.slots, problem.channels)),
+        band(take_matrix(carver, problem.slots, group_queries)),
+        biases(carver.take<float>(block_tokens + group_queries)),
+        kept(carver.take<std::uint32_t>(block_tokens / 4 * group_queries)) {}
+};
+
+struct AttentionHead {
+  const AttentionProblem<Host>& problem;
+  std::int64_t index;  ///< item * H + head
+  std::int64_t item = index / problem.heads;
+  std::int64_t head = index % problem.heads;
+  int length = problem.usable(length_of(problem.lengths, item, problem.tokens));
+
+  /// Some tokens of a [B,H,T,d] view.
+  template <class Tensor>
+  auto rows(const Tensor& tensor, Span tokens) const {
+    return tensor[item][head].sliced(0, tokens.begin, tokens.end);
+  }
+
+  /// [d + 2,T]: the output, the peaks, and the logarithms of the sums. Unused rows may follow.
+  template <class Float>
+  HostView<Float, 2> saved(Float* all) const {
+    const Shape<2> shape{saved_per_token(problem.channels), problem.tokens};
+    return {all + index * shape[0] * shape[1], shape};
+  }
+
+  /// Returns the part of `room` that has the table. One that is absent is zero.
+  Matrix table(const RealInput<3, Host>& from, Matrix room) const {
+    const Matrix to = corner(room, problem.slots, problem.channels);
+    from.data() != nullptr ? convert(from[from.extent(0) > 1 ? head : 0], to) : fill(to, 0);
+    return to;
+  }
+};
+
+/// Returns the part of `room` that has the copy.
+inline Matrix brought(const RealInput<2, Host>& from, Matrix room) {
+  convert(from, room);
+  return corner(room, from.extent(0), from.extent(1));
+}
+
+/// The same, with zeros after each row, up to whole panels.
+inline Matrix brought_as_panels(const RealInput<2, Host>& from, Matrix room) {
+  const auto columns = static_cast<int>(from.extent(1));
+  fill(corner(room, from.extent(0), padded_columns(columns))
+           .sliced(1, columns, padded_columns(columns)),
+       0);
+  return brought(from, room);
+}
+
+}  // namespace fasttts::detail

@@ -1,0 +1,65 @@
+#include <fasttts/attention.hpp>
+
+#include "native/call.hpp"
+
+namespace fasttts::python {
+namespace {
+
+/// The members of `AttentionInputs`, `AttentionOptions` and `AttentionGradients`, in order.
+using InputTensors = std::tuple<Tensor, Tensor, Tensor, OptionalTensor, OptionalTensor,
+                                OptionalTensor, OptionalTensor>;
+using Options = std::tuple<double, bool, std::optional<std::int64_t>, bool>;
+using GradientTensors =
+    std::tuple<OptionalTensor, OptionalTensor, OptionalTensor, OptionalTensor, OptionalTensor>;
+
+template <class Where>
+AttentionInputs<SpaceOf<Where>> inputs_of(const Call<Where>& call, const InputTensors& tensors) {
+  const auto& [queries, keys, values, lengths, rel_keys, rel_values, seed] = tensors;
+  return {reals<4>(call, "queries", queries),     reals<4>(call, "keys", keys),
+          reals<4>(call, "values", values),       call.lengths("lengths", lengths),
+          reals<3>(call, "rel_keys", rel_keys),   reals<3>(call, "rel_values", rel_values),
+          integers<1>(call, "dropout_seed", seed)};
+}
+
+AttentionOptions options_of(const Options& options) {
+  return std::apply([](auto... members) { return AttentionOptions{members...}; }, options);
+}
+
+void attend(const Context& context, const InputTensors& tensors, const Options& options,
+            const Tensor& output, const OptionalTensor& saved, const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = inputs_of(call, tensors);
+    const AttentionOutputs<SpaceOf<decltype(call.where)>> out{
+        real_output<4>(call, "output", output), view<float, 1>(call, "saved", saved),
+        view<Status, 1>(call, "status", status)};
+    call.run(relative_attention_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      relative_attention(call.where, inputs, out, workspace, options_of(options));
+    });
+  });
+}
+
+void differentiate(const Context& context, const InputTensors& tensors, const Options& options,
+                   const Tensor& saved, const Tensor& gradient, const GradientTensors& found) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = inputs_of(call, tensors);
+    const auto of_output = reals<4>(call, "gradient", gradient);
+    const auto& [queries, keys, values, rel_keys, rel_values] = found;
+    const AttentionGradients<SpaceOf<decltype(call.where)>> out{
+        real_output<4>(call, "of_queries", queries), real_output<4>(call, "of_keys", keys),
+        real_output<4>(call, "of_values", values), real_output<3>(call, "of_rel_keys", rel_keys),
+        real_output<3>(call, "of_rel_values", rel_values)};
+    call.run(relative_attention_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      relative_attention_backward(call.where, inputs, view<float, 1>(call, "saved", saved),
+                                  of_output, out, workspace, options_of(options));
+    });
+  });
+}
+
+}  // namespace
+
+void bind_attention(nb::module_& module) {
+  module.def("relative_attention", attend);
+  module.def("relative_attention_backward", differentiate);
+}
+
+}  // namespace fasttts::python
