@@ -2,7 +2,7 @@
 set(bodies native/alignment.cpp native/spectrogram.cpp)
 
 fasttts_add_program(bench_cpu
-  SOURCES ${bodies} native/machine_cpu.cpp
+  SOURCES ${bodies} native/machine_cpu.cpp native/plan.cpp
   LINK FastTTS::cpu fasttts_simd_targets
   NEEDS benchmark eigen highway)
 target_include_directories(bench_cpu PRIVATE . ../tests)

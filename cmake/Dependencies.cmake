@@ -5,6 +5,7 @@
 #                             header                     library        Debian package
 set(fasttts_dep_benchmark     benchmark/benchmark.h      benchmark      libbenchmark-dev)
 set(fasttts_dep_boost_context boost/context/fiber.hpp    boost_context  libboost-context-dev)
+set(fasttts_dep_lockfree      boost/lockfree/spsc_queue.hpp -           libboost-dev)
 set(fasttts_dep_cli11         CLI/CLI.hpp                -              libcli11-dev)
 set(fasttts_dep_doctest       doctest/doctest.h          -              doctest-dev)
 set(fasttts_dep_eigen         Eigen/Core                 -              libeigen3-dev)
@@ -16,7 +17,9 @@ set(fasttts_dep_stb           stb/stb_image_write.h      stb            libstb-d
 
 find_package(Threads REQUIRED)
 
-function(fasttts_require)
+# fasttts_find(<variable> <name>...) does not stop, and sets the variable to the missing packages.
+function(fasttts_find missing_variable)
+  set(missing "")
   foreach(name IN LISTS ARGN)
     if(TARGET fasttts_dep::${name})
       continue()
@@ -30,12 +33,20 @@ function(fasttts_require)
       find_library(FASTTTS_${name}_LIBRARY ${library})
     endif()
     if("${FASTTTS_${name}_INCLUDE_DIR};${FASTTTS_${name}_LIBRARY}" MATCHES "-NOTFOUND")
-      message(FATAL_ERROR "FastTTS needs ${name} (${header}). "
-                          "On Debian or Ubuntu: apt-get install ${package}")
+      string(APPEND missing " ${package}")
+      continue()
     endif()
 
     add_library(fasttts_dep::${name} INTERFACE IMPORTED GLOBAL)
     target_include_directories(fasttts_dep::${name} INTERFACE ${FASTTTS_${name}_INCLUDE_DIR})
     target_link_libraries(fasttts_dep::${name} INTERFACE ${FASTTTS_${name}_LIBRARY})
   endforeach()
+  set(${missing_variable} "${missing}" PARENT_SCOPE)
+endfunction()
+
+function(fasttts_require)
+  fasttts_find(missing ${ARGN})
+  if(missing)
+    message(FATAL_ERROR "FastTTS lacks a dependency. On Debian or Ubuntu: apt-get install${missing}")
+  endif()
 endfunction()

@@ -1,5 +1,6 @@
 message(STATUS "FastTTS ${PROJECT_VERSION}")
 message(STATUS "  cpu:        on")
+message(STATUS "  audio:      ${fasttts_audio_summary}")
 message(STATUS "  cuda:       ${fasttts_cuda_summary}")
 message(STATUS "  cudnn:      ${fasttts_cudnn_summary}")
 foreach(part IN ITEMS python examples tests benchmarks)

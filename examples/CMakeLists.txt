@@ -2,10 +2,11 @@ fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
 
 # What is apart from the programs' mains, so that the tests can run it on the emulator.
 fasttts_add_program(example_parts OBJECTS
-  SOURCES common/audio.cpp common/corpus.cpp common/files.cpp common/text.cpp
+  SOURCES common/corpus.cpp common/files.cpp common/text.cpp
           forced_aligner/model.cpp forced_aligner/output.cpp forced_aligner/picture.cpp
           forced_aligner/synthetic.cpp
-  NEEDS eigen json sndfile soxr stb)
+  LINK FastTTS::audio
+  NEEDS eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)
 
 foreach(name IN ITEMS extract_features forced_aligner)

@@ -12,6 +12,7 @@ set(sources
   attention/relative.cu
   core/cublas.cpp
   core/runtime.cpp
+  data/staging.cpp
   spectrogram/clips.cu
   spectrogram/loss.cu
   spectrogram/mel.cu

@@ -80,6 +80,9 @@ write_bundle() {
   for header in benchmark CLI doctest eigen3 hwy nlohmann sndfile.h sndfile.hh soxr.h stb; do
     cp -rL "/usr/include/$header" "$bundle/bundled/include"
   done
+  # Of Boost, only what the ring includes.
+  g++ -M -Iinclude -x c++ include/fasttts/data/ring.hpp | grep -o 'boost/[^ ]*' |
+    (cd /usr/include && xargs cp -r --parents -t "$bundle/bundled/include" boost/config boost/predef)
   for library in benchmark hwy sndfile soxr stb; do
     library=$(g++ -print-file-name="lib$library.so")
     # Under its soname, with all that it loads but the C and C++ runtimes.

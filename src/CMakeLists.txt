@@ -25,3 +25,33 @@ add_library(fasttts_simd_targets INTERFACE)
 target_compile_definitions(fasttts_simd_targets INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 target_link_libraries(fasttts_cpu PRIVATE $<BUILD_INTERFACE:fasttts_simd_targets>)
+
+set(audio_needs json lockfree sndfile soxr)
+if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)
+  fasttts_require(${audio_needs})
+endif()
+fasttts_find(missing ${audio_needs})
+if(missing)
+  set(FASTTTS_WITH_AUDIO OFF PARENT_SCOPE)
+  set(fasttts_audio_summary "off (apt-get install${missing})" PARENT_SCOPE)
+  return()
+endif()
+set(FASTTTS_WITH_AUDIO ON PARENT_SCOPE)
+set(fasttts_audio_summary "on" PARENT_SCOPE)
+
+fasttts_add_component(audio
+  data/audio.cpp
+  data/audio_file.cpp
+  data/catalogue.cpp
+  data/collator.cpp
+  data/column_formats.cpp
+  data/coqui.cpp
+  data/corpus.cpp
+  data/feeder.cpp
+  data/kaldi.cpp
+  data/list_file.cpp
+  data/nemo.cpp
+  data/paths.cpp)
+list(TRANSFORM audio_needs PREPEND fasttts_dep::)
+target_link_libraries(fasttts_audio PRIVATE ${audio_needs} Threads::Threads)
+target_compile_definitions(fasttts_audio INTERFACE FASTTTS_HAS_AUDIO)

@@ -13,6 +13,7 @@ set(bodies
   alignment/search_test.cpp
   alignment/segments_test.cpp
   attention/relative_test.cpp
+  data/loader_test.cpp
   spectrogram/faults_test.cpp
   spectrogram/features_test.cpp
   spectrogram/loss_test.cpp
@@ -44,12 +45,19 @@ endfunction()
 
 fasttts_add_program(test_cpu
   SOURCES ${bodies} core/core_test.cpp core/thread_pool_test.cpp support/main_cpu.cpp
-  LINK FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
-  NEEDS doctest eigen highway)
+  LINK FastTTS::audio FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
+  NEEDS doctest eigen highway sndfile)
 target_include_directories(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
 fasttts_add_test(cpu test_cpu --test-suite-exclude=slow,fork LABELS cpu)
 fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
 fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
+
+fasttts_add_program(test_data
+  SOURCES data/audio_test.cpp data/corpus_test.cpp data/plan_test.cpp data/ring_test.cpp
+  LINK FastTTS::audio test_support Threads::Threads
+  NEEDS doctest lockfree sndfile)
+fasttts_add_test(feeding test_data --test-suite-exclude=data LABELS cpu)
+fasttts_add_test(feeding.data test_data --test-suite=data LABELS data)
 
 if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
   fasttts_add_program(cuda_test_bodies OBJECTS

@@ -54,7 +54,7 @@ def _by_skewing(
     scores = (q @ k.mT + by_key[:, :, :tokens, tokens - 1 :]).masked_fill(hidden, -1e4)
     weights = functional.dropout(scores.softmax(3), dropout)
     sheared = functional.pad(functional.pad(weights, (0, tokens - 1)).flatten(2), (tokens, 0))
-    output = weights @ v + sheared.unflatten(2, (tokens, -1))[..., 1:] @ rel_values
+    output: Tensor = weights @ v + sheared.unflatten(2, (tokens, -1))[..., 1:] @ rel_values
     return output.mT.flatten(1, 2)
 
 

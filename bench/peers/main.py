@@ -6,6 +6,7 @@ import torch
 
 import attention
 import block
+import loader
 import search
 import spectrogram
 from timing import Bench
@@ -15,6 +16,7 @@ AREAS = {
     "block": block.run,
     "spectrogram": spectrogram.run,
     "attention": attention.run,
+    "loader": loader.run,
 }
 
 

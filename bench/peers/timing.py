@@ -55,7 +55,7 @@ class Bench:
         print(row + (f"; target {target}" if target else ""), flush=True)
 
     def peak_bytes(self, work: Work) -> int:
-        """Above what was in use before. On the CPU it is resident memory, which includes NumPy's."""
+        """Above what was in use before. On the CPU it is resident memory, NumPy's included."""
         if self.on_gpu:
             torch.cuda.reset_peak_memory_stats()
             before = torch.cuda.memory_allocated()

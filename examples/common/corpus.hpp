@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <fasttts/data/corpus.hpp>
 #include <string>
 #include <vector>
 
@@ -8,14 +8,20 @@
 
 namespace example {
 
-struct Entry {
-  std::string id;
-  std::filesystem::path audio;
-  std::u32string tokens;
-};
+/// A bad row is reported and skipped, and so is one whose id is taken, since results go by id.
+std::vector<fasttts::Clip> read_list(const std::string& list, const fasttts::CorpusOptions& options,
+                                     Report& report);
 
-/// Reads rows of `id|raw|normalised` or `id|text`, with audio at wavs/id.wav beside the list.
-/// Quotes are ordinary text. A bad row is reported and skipped. Throws if no row is good.
-std::vector<Entry> read_ljspeech(const std::filesystem::path& list, Report& report);
+/// Adds --format and --root to a CLI11 program.
+template <class App>
+void add_list_options(App& app, fasttts::CorpusOptions& options) {
+  std::string formats;
+  for (const char* format : fasttts::corpus_formats) formats += std::string(" ") + format;
+  app.add_option("--format", options.format,
+                 "The list's format, if it has more than one reading:" + formats)
+      ->type_name("NAME");
+  app.add_option("--root", options.root, "The folder that the list's paths start from")
+      ->type_name("DIR");
+}
 
 }  // namespace example

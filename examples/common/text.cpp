@@ -2,16 +2,15 @@
 
 #include <iconv.h>
 
-#include <algorithm>
 #include <locale>
 #include <stdexcept>
 
 namespace example {
 namespace {
 
-/// Appends as much of the input as is valid, and returns whether that was all of it.
+/// The input must be valid.
 template <class From, class To>
-bool convert(const char* from_name, std::basic_string_view<From> from, const char* to_name,
+void convert(const char* from_name, std::basic_string_view<From> from, const char* to_name,
              std::basic_string<To>& to) {
   to.resize(4 * from.size() / sizeof(To) + from.size());
   auto* in = const_cast<char*>(reinterpret_cast<const char*>(from.data()));
@@ -22,7 +21,6 @@ bool convert(const char* from_name, std::basic_string_view<From> from, const cha
   iconv(converter, &in, &in_left, &out, &out_left);
   iconv_close(converter);
   to.resize(to.size() - out_left / sizeof(To));
-  return in_left == 0;
 }
 
 const std::ctype<wchar_t>& unicode() {
@@ -44,17 +42,9 @@ bool is_space(char32_t character) {
 
 }  // namespace
 
-std::u32string decode(std::string_view bytes) {
-  const bool wide = bytes.substr(0, 2) == "\xff\xfe" || bytes.substr(0, 2) == "\xfe\xff";
+std::u32string from_utf8(std::string_view bytes) {
   std::u32string text;
-  const bool whole = convert(wide ? "UTF-16" : "UTF-8", bytes, "WCHAR_T", text);
-  const auto end = std::find(text.begin(), text.end(), U'\0');
-  if (!whole || end != text.end()) {
-    throw std::runtime_error("line " + std::to_string(std::count(text.begin(), end, U'\n') + 1) +
-                             " is not UTF-8 text: save the list as UTF-8");
-  }
-  constexpr char32_t byte_order_mark = 0xfeff;
-  text.erase(std::remove(text.begin(), text.end(), byte_order_mark), text.end());
+  convert("UTF-8", bytes, "WCHAR_T", text);
   return text;
 }
 

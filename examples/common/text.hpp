@@ -5,9 +5,7 @@
 
 namespace example {
 
-/// Decodes UTF-8, or UTF-16 with a byte-order mark. Throws, naming the line, for anything else.
-std::u32string decode(std::string_view bytes);
-
+std::u32string from_utf8(std::string_view bytes);
 std::string to_utf8(std::u32string_view text);
 
 /// The text with each run of white space made one space, and with none at its ends.

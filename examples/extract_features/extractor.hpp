@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "common/audio.hpp"
 #include "common/corpus.hpp"
 #include "common/files.hpp"
 #include "common/staged.hpp"
@@ -31,7 +30,7 @@ class Extractor {
       : where_(where), job_(job), plan_(where, job.options), report_(report) {}
 
   /// Returns how many clips it wrote.
-  std::size_t run(const std::vector<Entry>& entries) {
+  std::size_t run(const std::vector<fasttts::Clip>& entries) {
     const std::size_t batch_samples = std::size_t{120} * job_.options.sample_rate;
     for (std::size_t done = 1; done <= entries.size(); ++done) {
       add(entries[done - 1]);
@@ -52,16 +51,13 @@ class Extractor {
     std::vector<float> samples;
   };
 
-  void add(const Entry& entry) {
+  void add(const fasttts::Clip& entry) {
     const std::filesystem::path name(entry.id);
     if (name.is_absolute() || std::count(name.begin(), name.end(), "..") > 0) {
       return report_.skip(entry.id, "its files would be outside the output folder");
     }
     try {
-      std::vector<float> samples = read_audio(entry.audio, job_.options.sample_rate);
-      if (!std::all_of(samples.begin(), samples.end(), [](float x) { return std::isfinite(x); })) {
-        return report_.skip(entry.id, "its samples include NaN or infinity");
-      }
+      std::vector<float> samples = fasttts::read_audio(entry.audio, {job_.options.sample_rate});
       if (plan_.frames(static_cast<std::int64_t>(samples.size())) == 0)
         return report_.skip(entry.id, "it is too short for one frame");
       longest_ = std::max(longest_, samples.size());

@@ -8,6 +8,7 @@
 int main(int argc, char** argv) try {
   using namespace example;
   std::filesystem::path corpus;
+  fasttts::CorpusOptions list;
   std::string recipe;
   std::vector<std::string> features{"mel"};
   bool cpu = false;
@@ -16,7 +17,7 @@ int main(int argc, char** argv) try {
   CLI::App app(
       "Writes OUT/<feature>/<id>.npy for each clip of a corpus, as float32 [frames, channels].");
   app.add_option("--corpus", corpus, "The list of clips")->type_name("LIST")->required();
-  app.add_option("--format", "The list's format")->check(CLI::IsMember({"ljspeech"}));
+  add_list_options(app, list);
   app.add_option("--recipe", recipe, "The trainer whose features to compute, such as tacotron")
       ->required();
   app.add_option("--features", features, "Which to write, with commas between")
@@ -33,7 +34,7 @@ int main(int argc, char** argv) try {
   if (job.features.count("mfcc") > 0 && job.options.n_mfcc == 0)
     throw std::runtime_error("the recipe " + recipe + " has no MFCCs");
   Report report(stderr);
-  const std::vector<Entry> entries = read_ljspeech(corpus, report);
+  const std::vector<fasttts::Clip> entries = read_list(corpus, list, report);
   prepare_folder(job.out);
   on_best_processor(cpu, [&](auto where, const std::string& processor) {
     report.line("Extracting " + corpus.string() + " on " + processor);

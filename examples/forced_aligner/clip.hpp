@@ -12,7 +12,9 @@ using namespace example;
 inline constexpr int sample_rate = 22050;
 inline constexpr int hop_length = 256;
 
-struct Clip : Entry {
+struct Clip {
+  std::string id;
+  std::u32string tokens;
   double seconds = 0;
   Eigen::MatrixXf mel;       ///< [mels, frames]. Only the first few clips keep it, for the picture.
   Eigen::MatrixXf features;  ///< [channels, frames]

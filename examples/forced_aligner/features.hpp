@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <vector>
 
-#include "common/audio.hpp"
 #include "common/report.hpp"
 #include "common/staged.hpp"
+#include "common/text.hpp"
 #include "forced_aligner/model.hpp"
 
 namespace aligner {
@@ -61,9 +61,13 @@ inline void check_size(std::int64_t frames, std::int64_t tokens) {
 
 /// Returns the usable clips, with their features.
 template <class Where>
-std::vector<Clip> load_features(Where where, const std::vector<Entry>& entries, Report& report) {
+std::vector<Clip> load_features(Where where, const std::vector<fasttts::Clip>& entries,
+                                Report& report) {
   std::vector<Clip> listed(entries.size());
-  for (std::size_t i = 0; i < entries.size(); ++i) static_cast<Entry&>(listed[i]) = entries[i];
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    listed[i].id = entries[i].id;
+    listed[i].tokens = squeeze_spaces(from_utf8(entries[i].text));
+  }
   constexpr std::size_t batch_samples = std::size_t{300} * sample_rate;
   const fasttts::MelPlan plan(where, fasttts::MelOptions::recipe("tacotron2"));
   std::vector<Clip> usable;
@@ -74,7 +78,8 @@ std::vector<Clip> load_features(Where where, const std::vector<Entry>& entries, 
          ++next) {
       Clip& clip = listed[next];
       try {
-        std::vector<float> samples = read_audio(clip.audio, sample_rate);
+        if (clip.tokens.empty()) throw std::runtime_error("it has no text");
+        std::vector<float> samples = fasttts::read_audio(entries[next].audio, {sample_rate});
         check_size(plan.frames(static_cast<std::int64_t>(samples.size())),
                    static_cast<std::int64_t>(clip.tokens.size()));
         clip.seconds = static_cast<double>(samples.size()) / sample_rate;
@@ -94,7 +99,7 @@ std::vector<Clip> load_features(Where where, const std::vector<Entry>& entries, 
     for (std::size_t item = 0; item < batch.size(); ++item) {
       Clip& clip = *batch[item];
       if (!mels[item].allFinite()) {
-        report.skip(clip.id, "its samples include NaN or infinity");
+        report.skip(clip.id, "its samples are too large");
       } else if (mels[item].maxCoeff() == mels[item].minCoeff()) {
         report.skip(clip.id, "it is silent");
       } else {

@@ -17,6 +17,7 @@ namespace {
 
 struct Arguments {
   std::filesystem::path corpus;
+  fasttts::CorpusOptions list;
   std::filesystem::path out = "alignments";
   int rounds = 20;
   bool cpu = false;
@@ -28,11 +29,12 @@ void run(Where where, const std::string& processor, Arguments arguments) {
   if (arguments.corpus.empty()) {
     truth = write_synthetic_corpus(arguments.out / "synthetic");
     arguments.corpus = arguments.out / "synthetic" / "metadata.csv";
+    arguments.list = {"ljspeech"};
   }
 
   Report report(stderr);
   report.line("Aligning " + arguments.corpus.string() + " on " + processor);
-  const std::vector<Entry> entries = read_ljspeech(arguments.corpus, report);
+  const std::vector<fasttts::Clip> entries = read_list(arguments.corpus, arguments.list, report);
   prepare_folder(arguments.out);
   std::vector<Clip> clips = load_features(where, entries, report);
   train(where, clips, arguments.rounds, report);
@@ -64,7 +66,7 @@ int main(int argc, char** argv) try {
   app.add_option("--corpus", arguments.corpus, "The list of clips. Without it, a synthetic one.")
       ->type_name("LIST")
       ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
-  app.add_option("--format", "The list's format")->check(CLI::IsMember({"ljspeech"}));
+  example::add_list_options(app, arguments.list);
   app.add_option("--out", arguments.out, "Where to write durations.jsonl and alignment.png")
       ->type_name("DIR")
       ->capture_default_str();

@@ -73,7 +73,7 @@ void draw(Canvas& canvas, int top, const Clip& clip) {
   const int frames = std::min(clip.frames(), shown_frames);
   const int bottom = top + line_height + bands * band_height;
   const auto x_of = [](int frame) { return margin + frame * frame_width; };
-  canvas.write(margin, top, decode(clip.id), 0);
+  canvas.write(margin, top, from_utf8(clip.id), 0);
   for (int frame = 0; frame < frames; ++frame) {
     for (int band = 0; band < bands; ++band) {
       const int y = bottom - band * band_height;

@@ -4,4 +4,5 @@
 #include "fasttts/alignment.hpp"
 #include "fasttts/attention.hpp"
 #include "fasttts/core.hpp"
+#include "fasttts/data.hpp"
 #include "fasttts/spectrogram.hpp"

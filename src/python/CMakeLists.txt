@@ -11,8 +11,12 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   native/attention.cpp
   native/durations.cpp
   native/module.cpp
+  native/plan.cpp
   native/scores.cpp
   native/spectrogram.cpp)
+if(FASTTTS_WITH_AUDIO)
+  target_sources(_native PRIVATE native/corpus.cpp native/loader.cpp)
+endif()
 fasttts_set_options(_native)
 target_include_directories(_native PRIVATE .)
 target_link_libraries(_native PRIVATE FastTTS::FastTTS)

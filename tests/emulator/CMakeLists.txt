@@ -13,7 +13,7 @@ target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
 fasttts_add_program(test_emulator
   SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
-          ../attention/counts_test.cpp ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
+          ../attention/counts_test.cpp ../data/staging_test.cpp ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
   LINK emulated_cuda cuda_test_bodies example_parts)
 
 foreach(sm IN ITEMS 75 80 86 90)

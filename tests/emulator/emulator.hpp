@@ -40,7 +40,8 @@ struct LaunchReport {
   std::int64_t conflicts_in(const std::string& place) const;
 };
 
-/// Records what happens while it lives. A launch's traffic is filled in when the launch has run.
+/// Records what its thread does while it lives. A launch's traffic is filled in when the launch has
+/// run.
 class Recording {
  public:
   Recording();

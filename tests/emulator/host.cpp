@@ -19,11 +19,12 @@ constexpr Model models[] = {
 };
 
 const Model* posed = &models[3];
-int device = 0;
-Recording* live_recording = nullptr;
-std::vector<std::string> ranges;
-cudaError_t last_error = cudaSuccess;
-std::string last_reason;
+thread_local int device = 0;
+thread_local Recording* live_recording = nullptr;
+thread_local std::vector<std::string> ranges;
+thread_local cudaError_t last_error = cudaSuccess;
+thread_local std::string last_reason;
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 }  // namespace
 
@@ -34,6 +35,11 @@ void pose_as(int architecture) {
     return;
   }
   throw std::invalid_argument("emulator: cannot pose as sm_" + std::to_string(architecture));
+}
+
+std::unique_lock<std::recursive_mutex> runtime_lock() {
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
 }
 
 const Model& model() { return *posed; }
@@ -91,6 +97,11 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
       *value = posed->shared_bytes_per_multiprocessor - posed->shared_bytes_per_block;
       break;
   }
+  return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <mutex>
 #include <string>
 
 #include "emulator/emulator.hpp"
@@ -11,6 +12,10 @@ namespace emulator {
 
 inline constexpr int device_count = 2;
 
+/// Host threads take turns in the runtime. Queued work runs on whichever of them waits for it.
+std::unique_lock<std::recursive_mutex> runtime_lock();
+
+/// This thread's, as are the next two.
 int current_device();
 
 /// The live `Recording`, or null.

@@ -46,6 +46,7 @@ CUstream_st& resolve(cudaStream_t stream) {
 /// Unlike a GPU's, a fault here is reported once and is not sticky, so that tests can go on.
 template <class Drain>
 cudaError_t host_wait(Drain drain) {
+  const auto lock = runtime_lock();
   if (recording() != nullptr) ++recording()->host_waits;
   try {
     drain();
@@ -59,6 +60,7 @@ cudaError_t host_wait(Drain drain) {
 }  // namespace
 
 void submit(cudaStream_t stream, std::function<void()> work) {
+  const auto lock = runtime_lock();
   resolve(stream).queue.push_back(std::move(work));
 }
 
@@ -67,6 +69,7 @@ void submit(cudaStream_t stream, std::function<void()> work) {
 using namespace emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  const auto lock = runtime_lock();
   *stream = &streams().emplace_back();
   return cudaSuccess;
 }
@@ -91,12 +94,23 @@ cudaError_t cudaEventCreate(cudaEvent_t* event) {
   return cudaSuccess;
 }
 
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return cudaEventCreate(event);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return host_wait([&] {
+    if (event->stream != nullptr) event->stream->run_until(event->position);
+  });
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   delete event;
   return cudaSuccess;
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  const auto lock = runtime_lock();
   *event = {&resolve(stream), resolve(stream).submitted()};
   return cudaSuccess;
 }

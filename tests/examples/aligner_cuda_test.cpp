@@ -12,7 +12,7 @@ namespace {
 void compare_pipelines(const std::filesystem::path& list) {
   const auto run = [&](auto where) {
     Report report;
-    std::vector<Entry> entries = read_ljspeech(list, report);
+    std::vector<fasttts::Clip> entries = read_list(list, {}, report);
     entries.resize(pictured_clips);
     std::vector<Clip> clips = load_features(where, entries, report);
     train(where, clips, 3, report);

@@ -15,7 +15,7 @@ namespace aligner {
 namespace {
 
 std::vector<Clip> load(const std::filesystem::path& list, Report& report) {
-  std::vector<Clip> clips = load_features(fasttts::Cpu{}, read_ljspeech(list, report), report);
+  std::vector<Clip> clips = load_features(fasttts::Cpu{}, read_list(list, {}, report), report);
   CHECK(report.skipped.empty());
   for (Clip& clip : clips) split_evenly(clip);
   return clips;
@@ -40,7 +40,8 @@ int pauses_on_gaps(const std::vector<Clip>& clips) {
   int on_gaps = 0;
   for (const Clip& clip : clips) {
     REQUIRE(std::accumulate(clip.durations.begin(), clip.durations.end(), 0) == clip.frames());
-    for (int frame : pauses_in(read_audio(clip.audio, sample_rate))) {
+    for (int frame : pauses_in(
+             fasttts::read_audio({test::data_folder() / "ljspeech/wavs" / (clip.id + ".wav")}))) {
       int token = 0;
       while (frame >= clip.durations[token]) frame -= clip.durations[token++];
       ++pauses;

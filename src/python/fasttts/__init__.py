@@ -1,4 +1,4 @@
-"""Alignment, spectrograms and attention for PyTorch speech trainers, on the CPU or a GPU.
+"""Alignment, spectrograms, attention and data for PyTorch speech trainers, on the CPU or a GPU.
 
 In shapes, B is the batch, C channels, F frames, T tokens and N samples. Batches are ragged:
 padding may hold anything, and an item's result does not depend on its neighbours. No call waits
@@ -22,6 +22,9 @@ from fasttts._alignment.search import Alignment, align, dense_path
 from fasttts._alignment.segments import slice_segments
 from fasttts._attention.multi_head import MultiHeadAttention
 from fasttts._attention.relative import relative_attention
+from fasttts._data.corpus import Clip, Corpus, read_audio
+from fasttts._data.loader import Batch, Loader
+from fasttts._data.plan import BatchPlan
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -30,7 +33,12 @@ from fasttts._status import Status
 
 __all__ = [
     "Alignment",
+    "Batch",
+    "BatchPlan",
+    "Clip",
+    "Corpus",
     "Features",
+    "Loader",
     "Mel",
     "MelLoss",
     "MelSpectrogram",
@@ -49,6 +57,7 @@ __all__ = [
     "gaussian_align",
     "gaussian_scores",
     "path_from_durations",
+    "read_audio",
     "relative_attention",
     "slice_segments",
 ]

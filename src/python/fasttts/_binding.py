@@ -45,7 +45,7 @@ class State(NamedTuple):
     arguments: tuple[object, ...] = ()
 
 
-def call(function: Callable[..., object], device: torch.device, *arguments: object) -> object:
+def call(function: Callable[..., object], device: torch.device, *arguments: object) -> Any:
     """Calls a native function, lending it the tensors among `arguments` and any workspace.
 
     torch's allocator owns the workspace, so its reuse is ordered on the stream and a CUDA graph

@@ -178,7 +178,10 @@ auto dispatch(const Context& context, Body body) {
 
 void bind_alignment(nb::module_& module);
 void bind_attention(nb::module_& module);
+void bind_corpus(nb::module_& module);
 void bind_durations(nb::module_& module);
+void bind_loader(nb::module_& module);
+void bind_plan(nb::module_& module);
 void bind_scores(nb::module_& module);
 void bind_spectrogram(nb::module_& module);
 

@@ -7,13 +7,20 @@
 namespace fasttts::python {
 namespace {
 
+/// A message may name a file, whose name need not be UTF-8.
+void raise(PyObject* kind, std::string_view message) {
+  const auto size = static_cast<Py_ssize_t>(message.size());
+  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), size, "backslashreplace"));
+  if (text.is_valid()) PyErr_SetObject(kind, text.ptr());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const detail::DeviceError& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
+    raise(PyExc_RuntimeError, error.what());
   } catch (const Error& error) {
-    PyErr_SetString(PyExc_ValueError, error.what());
+    raise(PyExc_ValueError, error.what());
   }
 }
 
@@ -30,8 +37,15 @@ NB_MODULE(_native, module) {
   bind_alignment(module);
   bind_attention(module);
   bind_durations(module);
+  bind_plan(module);
   bind_scores(module);
   bind_spectrogram(module);
+  module.attr("has_audio") = false;
+#ifdef FASTTTS_HAS_AUDIO
+  module.attr("has_audio") = true;
+  bind_corpus(module);
+  bind_loader(module);
+#endif
 }
 
 }  // namespace fasttts::python

@@ -1,0 +1,36 @@
+// What a loader knows of its clips before it decodes any.
+#pragma once
+
+#include "fasttts/data/feeder.hpp"
+
+namespace fasttts::detail {
+
+struct Catalogue {
+  LoaderOptions options;
+  std::vector<AudioSource> sources;
+  std::vector<std::vector<std::int64_t>> tokens;
+  std::vector<std::int64_t> speaker_ids;
+  std::vector<LeftOut> skipped;
+  std::vector<LeftOut> excluded;
+  std::vector<std::int64_t> samples;  ///< Of each whole clip. 0 if it is left out.
+  BatchPlan plan;
+
+  /// Checks the options, reads the headers and makes the plan.
+  Catalogue(const std::vector<Clip>& clips, const LoaderOptions& given,
+            std::vector<std::vector<std::int64_t>> ids);
+
+  /// What a batch has of a clip.
+  std::int64_t length_of(std::int64_t clip) const {
+    return options.crop_samples > 0 ? std::min(samples[clip], options.crop_samples) : samples[clip];
+  }
+  std::int64_t tokens_of(std::int64_t clip) const {
+    return tokens.empty() ? 0 : static_cast<std::int64_t>(tokens[clip].size());
+  }
+
+ private:
+  void read_headers();
+  void exclude(const PlanOptions& budgets);
+  BatchPlan planned();
+};
+
+}  // namespace fasttts::detail

@@ -1,0 +1,250 @@
+#include "support/audio.hpp"
+#include "support/backend.hpp"
+#include "support/data.hpp"
+
+namespace test {
+namespace {
+
+using fasttts::OnError;
+using Strings = std::vector<std::string>;
+
+struct Lists {
+  TemporaryFolder folder;
+
+  fasttts::Corpus read(const std::string& format, const std::string& text,
+                       OnError on_error = OnError::stop) const {
+    return fasttts::read_corpus(
+        write_bytes(folder / (format == "kaldi" ? "wav.scp" : "list"), text),
+        {format, "", on_error});
+  }
+
+  /// "id;path;text;speaker" for each clip, with the path from the folder.
+  Strings rows(const fasttts::Corpus& corpus) const {
+    Strings all;
+    for (const fasttts::Clip& clip : corpus.clips) {
+      const std::string path =
+          std::filesystem::path(clip.audio.path).lexically_relative(folder / "");
+      all.push_back(clip.id + ";" + path + ";" + clip.text + ";" + clip.speaker);
+    }
+    return all;
+  }
+
+  void touch(const std::string& path) const { write_bytes(folder / path, "x"); }
+};
+
+struct Sample {
+  const char* format;
+  std::string text;
+  Strings rows;
+};
+
+const Sample samples[] = {
+    {"ljspeech",
+     "a|Dr. X|Doctor X\nb|\"Où\", she said|\"Où\", she said\nc|three|three\nd|same|same\ne|two\n",
+     {"a;wavs/a.wav;Doctor X;", "b;wavs/b.wav;\"Où\", she said;", "c;wavs/c.wav;three;",
+      "d;wavs/d.wav;same;", "e;wavs/e.wav;two;"}},
+    {"vits", "d/a.wav|\"one\nd/b.flac|two 😀\n", {"a;d/a.wav;\"one;", "b;d/b.flac;two 😀;"}},
+    {"vits", "d/p/a.wav|7|one\nd/q/a.wav|8|two\n", {"p/a;d/p/a.wav;one;7", "q/a;d/q/a.wav;two;8"}},
+    {"styletts2", "d/a.wav|one|7\nd/b.wav|two|8\n", {"a;d/a.wav;one;7", "b;d/b.wav;two;8"}},
+    {"piper", "a|7|one\nb.wav|8|two\n", {"a;wav/a.wav;one;7", "b;wav/b.wav;two;8"}},
+    {"coqui",
+     "text|audio_file|x|speaker_name\n\"a|\"\"b\"\"\"|d/a.wav|1|Ann\n\"Yes,\" I said|d/b.wav\n",
+     {"a;d/a.wav;a|\"b\";Ann", "b;d/b.wav;\"Yes,\" I said;"}},
+    {"nemo",
+     R"({"audio_filepath": "a.wav", "text": "1", "normalized_text": "one", "speaker": 7})"
+     "\n"
+     R"({"audio_filepath": "b.wav", "text": "\u00e9", "offset": 1.5, "duration": 2})"
+     "\n",
+     {"a;a.wav;one;7", "b_1500;b.wav;é;"}},
+    {"paths", "d/a b.wav\nd/c.mp3\n", {"a b;d/a b.wav;;", "c;d/c.mp3;;"}},
+    {"kaldi", "u d/a b.wav\nv\td/c.wav\n", {"u;d/a b.wav;one two;", "v;d/c.wav;three;"}}};
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+std::string as_utf16(const std::string& text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : std::filesystem::u8path(text).u16string())
+    bytes += {static_cast<char>(big_endian ? unit >> 8 : unit),
+              static_cast<char>(big_endian ? unit : unit >> 8)};
+  return bytes;
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: each format reads the same however it was saved") {
+  write_bytes(folder / "text", "v three\nu  one two\n");
+  const std::string mark = "\xef\xbb\xbf";
+  for (const Sample& sample : samples) {
+    const std::string& text = sample.text;
+    const std::string windows = replaced(replaced(text, "\n", "\r\n"), "d/", "d\\");
+    for (const std::string& saved :
+         {text, mark + windows, replaced(text, "\n", "\r"), text.substr(0, text.size() - 1),
+          "\n \n" + replaced(text, "\n", " \t\xc2\xa0\n\n " + mark),
+          replaced(text, "wav|", "wav | "), as_utf16(mark + windows, false),
+          as_utf16(mark + text, true), as_utf16(text, false)}) {
+      CAPTURE(saved);
+      CHECK(rows(read(sample.format, saved)) == sample.rows);
+    }
+    if (sample.format != std::string("kaldi")) CHECK(read("", text).format == sample.format);
+  }
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: a list with more than one reading is not guessed") {
+  CHECK_ERROR(read("", "a.wav|Ann|one\n"), "vits or piper (path|speaker|text), or styletts2");
+  CHECK_ERROR(read("", "a|Ann|one\n"), "ljspeech (id|raw|normalised) or piper");
+  CHECK_ERROR(read("", "a,one\n"), "in no known format");
+  CHECK_ERROR(read("vits", "a.wav|one two|7\n"), "Is it in the format styletts2?");
+  CHECK_ERROR(read("styletts2", "a.wav|Ann|one two\nb.wav|Ann|two one\n"),
+              "Is it in the format vits?");
+  CHECK_ERROR(read("csv", "a|b"), "must be one of ljspeech, vits");
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: where audio is looked for") {
+  touch("wavs/a.wav");
+  touch("wav/b.wav");
+  touch("c.flac");
+  CHECK(rows(read("piper", "a|x\nb.wav|x\nc.flac|x\n")) ==
+        Strings{"wavs/a;wavs/a.wav;x;", "wav/b;wav/b.wav;x;", "c;c.flac;x;"});
+  CHECK(read("", "b|x\n").format == "piper");
+  CHECK(read("", "a|x\n").format == "ljspeech");
+  const std::string list =
+      write_bytes(folder / "filelists/train.txt", "wavs/gone.wav|x\nwavs/a.wav|x\n");
+  CHECK(fasttts::read_corpus(list).clips[1].audio.path == folder / "wavs/a.wav");
+  CHECK(fasttts::read_corpus(folder / "filelists/../filelists/./train.txt").clips[1].audio.path ==
+        folder / "wavs/a.wav");
+  CHECK(fasttts::read_corpus(list, {"vits", folder / "wav"}).clips[1].audio.path ==
+        folder / "wav/wavs/a.wav");
+  CHECK_ERROR(fasttts::read_corpus(list, {"vits", folder / "absent"}), "which is not a folder");
+
+  touch("wav/._b.wav");
+  touch(".cache/d.wav");
+  std::filesystem::create_directory_symlink("..", folder / "wav/loop");
+  CHECK(rows(fasttts::read_corpus(folder / "")) ==
+        Strings{"c;c.flac;;", "wav/b;wav/b.wav;;", "wavs/a;wavs/a.wav;;"});
+  write_bytes(folder / "metadata.csv", "a|x\n");
+  CHECK(fasttts::read_corpus(folder / "").format == "ljspeech");
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: Kaldi's segments and speakers, and never its commands") {
+  write_bytes(folder / "text", "u one\nv two\n");
+  write_bytes(folder / "utt2spk", "u Ann\nv Bo\n");
+  write_bytes(folder / "segments", "u r 0.5 2\nv r 2 -1\n");
+  const fasttts::Corpus corpus = read("kaldi", "r a.wav\n");
+  CHECK(rows(corpus) == Strings{"u;a.wav;one;Ann", "v;a.wav;two;Bo"});
+  CHECK(corpus.clips[0].audio.duration == 1.5);
+  CHECK((corpus.clips[1].audio.offset == 2 && !corpus.clips[1].audio.duration));
+  CHECK(fasttts::read_corpus(folder / "").format == "kaldi");
+
+  CHECK_ERROR(read("kaldi", "r touch " + (folder / "ran").string() + " |\n"),
+              "wav.scp:1: it is a shell command");
+  CHECK_FALSE(std::filesystem::exists(folder / "ran"));
+  CHECK_ERROR(read("kaldi", "r a.ark:12\n"), "a place in an archive");
+  CHECK_ERROR(read("kaldi", "r a.wav\nr b.wav\n"),
+              "wav.scp:2: the key r is also on an earlier line");
+  CHECK_ERROR(read("kaldi", "s a.wav\n"), "segments:1: r has no good row in wav.scp");
+  write_bytes(folder / "segments", "u r 0,5 2\n");
+  CHECK_ERROR(read("kaldi", "r a.wav\n"), "segments:1: \"0,5\" is not a number");
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: a bad row is named by file, line and cause, or skipped") {
+  const std::string text =
+      "a.wav|x\r\n\r\ntitle\r\nb.wav|x|y\r\nc.wav|caf\xe9\r\nd.wav|x\r\n|x\r\n";
+  CHECK_ERROR(read("vits", text), "list:5: it is not UTF-8 text");
+  const fasttts::Corpus corpus = read("vits", text, OnError::skip);
+  CHECK(corpus.clips.size() == 2);
+  REQUIRE(corpus.skipped.size() == 4);
+  CHECK(corpus.skipped[2] == (folder / "list:4: it has 3 columns, but most rows have 2"));
+  CHECK_ERROR(read("nemo", "{\"text\": 1"), "list:1: it is not a whole JSON object");
+  CHECK_ERROR(read("nemo", R"({"audio_filepath": "a", "text": 1})"),
+              "text is number, not a string");
+  CHECK_ERROR(read("coqui", "path|text\n"), "list:1: the header must name audio_file and text");
+  CHECK_ERROR(read("coqui", "audio_file,text\na.wav,one, two\n"),
+              "list:2: it has 3 columns, but the header has 2");
+  CHECK_ERROR(read("coqui", "audio_file|text\na.wav|\"one\ntwo\"\n"),
+              "list:2: a quote is not closed");
+  CHECK_ERROR(read("ljspeech", "a|x\nb|this | that\nc|x\n"),
+              "list:2: it has 3 columns, but most rows have 2");
+  CHECK_ERROR(read("ljspeech", "\n"), "has no clips");
+  CHECK_ERROR(read("ljspeech", "title\n", OnError::skip), "has no clips. The first bad row is");
+  CHECK_ERROR(fasttts::read_corpus(folder / "absent"), "No such file");
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: what is not a list is refused without being read to its end") {
+  CHECK_ERROR(read("vits", "a|b\n" + std::string(3 << 20, 'x'), OnError::skip),
+              "list:2: the line is over 1 MiB");
+  CHECK_ERROR(fasttts::read_corpus("/dev/zero"), "/dev/zero:1: it has a NUL character");
+  CHECK_ERROR(read("nemo", std::string(500000, '[') + std::string(500000, ']')),
+              "it is a JSON array");
+}
+
+TEST_CASE_FIXTURE(
+    Lists, "corpus: fuzzed lists give clips with valid text, or an error that names the list") {
+  write_bytes(folder / "text", "v three\nu one\n");
+  const Strings pieces{"|",
+                       "\"",
+                       "\n",
+                       "\r",
+                       " ",
+                       "\\",
+                       "/",
+                       "..",
+                       "{",
+                       "}",
+                       ":",
+                       ",",
+                       "1e999",
+                       "-1",
+                       "\xff",
+                       "\xc3",
+                       "\xed\xa0\x80",
+                       "\\ud800",
+                       std::string(1, '\0')};
+  Random random(0);
+  int accepted = 0;
+  for (int index = 0; index < cases(3000); ++index) {
+    const Sample& sample = samples[index % std::size(samples)];
+    std::string text = index % 11 == 0 ? as_utf16(sample.text, index % 2 == 0) : sample.text;
+    for (int edits = random.integer(1, 4); edits > 0; --edits) {
+      text.replace(random.integer(0, static_cast<int>(text.size())), random.integer(0, 3),
+                   pieces[random.integer(0, static_cast<int>(pieces.size()) - 1)]);
+    }
+    CAPTURE(text);
+    const std::string format = index % 4 == 0   ? ""
+                               : index % 4 == 1 ? fasttts::corpus_formats[random.integer(0, 7)]
+                                                : sample.format;
+    const std::string error = error_of([&] {
+      for (const fasttts::Clip& clip :
+           read(format, text, index % 5 < 2 ? OnError::stop : OnError::skip).clips) {
+        CHECK(clip.audio.path[0] == '/');
+        CHECK_NOTHROW(std::filesystem::u8path(clip.id + clip.text + clip.speaker).u32string());
+      }
+      ++accepted;
+    });
+    CHECK((error == "no error" || error.find((folder / "").string()) != std::string::npos));
+  }
+  CHECK(accepted > cases(3000) / 10);
+}
+
+TEST_CASE("corpus: real lists" * doctest::test_suite("data")) {
+  const std::filesystem::path lists = data_folder() / "lists";
+  const fasttts::Corpus lj = fasttts::read_corpus(lists / "ljspeech-metadata.csv");
+  CHECK(lj.format == "ljspeech");
+  REQUIRE(lj.clips.size() == 13100);
+  std::ifstream file(lists / "ljspeech-metadata.csv");
+  for (const fasttts::Clip& clip : lj.clips) {
+    std::string line;
+    std::getline(file, line);
+    line.erase(line.find_last_not_of(" \r") + 1);
+    CHECK(line.substr(line.find_first_not_of(' ', line.rfind('|') + 1)) == clip.text);
+  }
+  CHECK(fasttts::read_corpus(lists / "ljs_audio_text_val_filelist.txt.cleaned").clips[0].id ==
+        "LJ022-0023");
+  CHECK(fasttts::read_corpus(lists / "vctk_audio_sid_text_val_filelist.txt.cleaned")
+            .clips[0]
+            .speaker == "88");
+}
+
+}  // namespace
+}  // namespace test
