@@ -226,7 +226,8 @@ class Loader:
         def allocate(clips: int, samples: int, tokens: int) -> list[object]:
             # Blocks of one size are reused. Ones that all differ a little would fragment the heap.
             room = torch.empty(self._most_samples, dtype=torch.float32, device=self._device)
-            tensors["audio"] = room.resize_(clips, samples)
+            # Were none left at the end of an epoch, the heap would shrink and be paged in again.
+            tensors["audio"] = self._latest = room.resize_(clips, samples)
             shapes = {"lengths": [clips], "offsets": [clips], "speaker_ids": [clips]}
             if self._has_tokens:
                 shapes |= {"tokens": [clips, tokens], "token_lengths": [clips]}
