@@ -21,6 +21,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Cudnn.cmake)
+include(cmake/Communicators.cmake)
 include(cmake/Targets.cmake)
 
 add_library(fasttts_core INTERFACE)

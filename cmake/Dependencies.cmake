@@ -9,6 +9,7 @@ set(fasttts_dep_lockfree      boost/lockfree/spsc_queue.hpp -           libboost
 set(fasttts_dep_cli11         CLI/CLI.hpp                -              libcli11-dev)
 set(fasttts_dep_doctest       doctest/doctest.h          -              doctest-dev)
 set(fasttts_dep_eigen         Eigen/Core                 -              libeigen3-dev)
+set(fasttts_dep_gloo          gloo/allreduce.h           gloo           libgloo-dev)
 set(fasttts_dep_highway       hwy/highway.h              hwy            libhwy-dev)
 set(fasttts_dep_json          nlohmann/json.hpp          -              nlohmann-json3-dev)
 set(fasttts_dep_sndfile       sndfile.hh                 sndfile        libsndfile1-dev)

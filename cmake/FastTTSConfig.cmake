@@ -1,4 +1,4 @@
-# find_package(FastTTS COMPONENTS core cpu audio cuda cudnn). It looks for no other package.
+# find_package(FastTTS COMPONENTS core cpu audio cuda cudnn gloo nccl). It looks for no other package.
 include("${CMAKE_CURRENT_LIST_DIR}/FastTTSTargets.cmake")
 
 foreach(_fasttts_component IN LISTS FastTTS_FIND_COMPONENTS)

@@ -12,3 +12,7 @@ target_include_directories(example_parts PUBLIC .)
 foreach(name IN ITEMS extract_features forced_aligner)
   fasttts_add_program(${name} SOURCES ${name}/main.cpp LINK example_parts FastTTS::FastTTS NEEDS cli11)
 endforeach()
+
+if(FASTTTS_WITH_GLOO)
+  fasttts_add_program(data_parallel SOURCES data_parallel.cpp LINK FastTTS::gloo NEEDS cli11 eigen)
+endif()

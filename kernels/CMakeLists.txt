@@ -13,6 +13,9 @@ set(sources
   core/cublas.cpp
   core/runtime.cpp
   data/staging.cpp
+  gradients/clip.cu
+  gradients/rescale.cu
+  gradients/seal.cu
   spectrogram/clips.cu
   spectrogram/loss.cu
   spectrogram/mel.cu
@@ -43,4 +46,14 @@ if(FASTTTS_WITH_CUDNN)
   target_compile_options(fasttts_cudnn PRIVATE -O1)
   target_link_options(fasttts_cudnn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cudnn/exports.map)
   set_target_properties(fasttts_cudnn PROPERTIES INSTALL_RPATH $ORIGIN)
+endif()
+
+if(FASTTTS_WITH_NCCL)
+  fasttts_add_component(nccl nccl/communicator.cpp nccl/library.cpp)
+  target_link_libraries(fasttts_nccl
+    PUBLIC FastTTS::cuda PRIVATE CUDA::cudart_static Threads::Threads ${CMAKE_DL_LIBS})
+  target_include_directories(fasttts_nccl SYSTEM PRIVATE ${FASTTTS_nccl_INCLUDE_DIR})
+  target_compile_definitions(fasttts_nccl
+    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}" INTERFACE FASTTTS_HAS_NCCL)
+  set_target_properties(fasttts_nccl PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()

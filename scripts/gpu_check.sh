@@ -44,7 +44,7 @@ gpu_check() {
   step "benchmarks against peers" with_package gpu bench/peers/main.py --device cuda
   for tool in memcheck synccheck initcheck racecheck; do
     step "compute-sanitizer $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      "${tests[@]}" --test-suite-exclude=data,slow --test-case-exclude='cudnn*'
+      "${tests[@]}" --test-suite-exclude=data,slow --test-case-exclude='cudnn*,ranks:*'
   done
   ((${#failures[@]} == 0)) || die "failed:$(printf ' [%s]' "${failures[@]}")"
   say "All passed"

@@ -2,7 +2,8 @@
 
 demo_packages=(g++ cmake ninja-build libhwy-dev libsndfile1-dev libsoxr-dev libeigen3-dev
   libcli11-dev nlohmann-json3-dev libstb-dev libboost-dev)
-test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev)
+test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev
+  libgloo-dev iproute2)
 
 export FASTTTS_TEST_DATA=${FASTTTS_TEST_DATA:-$root/../shared/data}
 

@@ -13,6 +13,8 @@ fasttts_add_component(cpu
   core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp
+  gradients/clip.cpp
+  gradients/rescale.cpp
   spectrogram/clips.cpp
   spectrogram/loss.cpp
   spectrogram/mel.cpp
@@ -25,6 +27,13 @@ add_library(fasttts_simd_targets INTERFACE)
 target_compile_definitions(fasttts_simd_targets INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 target_link_libraries(fasttts_cpu PRIVATE $<BUILD_INTERFACE:fasttts_simd_targets>)
+
+if(FASTTTS_WITH_GLOO)
+  fasttts_add_component(gloo gloo/communicator.cpp gloo/connect.cpp)
+  target_link_libraries(fasttts_gloo PUBLIC FastTTS::cpu PRIVATE fasttts_dep::gloo Threads::Threads)
+  target_compile_definitions(fasttts_gloo INTERFACE FASTTTS_HAS_GLOO)
+  set_target_properties(fasttts_gloo PROPERTIES INSTALL_RPATH $ORIGIN)
+endif()
 
 set(audio_needs json lockfree sndfile soxr)
 if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)

@@ -14,6 +14,7 @@ set(bodies
   alignment/segments_test.cpp
   attention/relative_test.cpp
   data/loader_test.cpp
+  gradients/clip_test.cpp
   spectrogram/faults_test.cpp
   spectrogram/features_test.cpp
   spectrogram/loss_test.cpp
@@ -59,6 +60,15 @@ fasttts_add_program(test_data
 fasttts_add_test(feeding test_data --test-suite-exclude=data LABELS cpu)
 fasttts_add_test(feeding.data test_data --test-suite=data LABELS data)
 
+if(FASTTTS_WITH_GLOO)
+  fasttts_add_program(test_gloo
+    SOURCES gradients/gloo_test.cpp gradients/reducer_test.cpp
+    LINK FastTTS::gloo test_support Threads::Threads NEEDS doctest)
+  fasttts_add_test(gloo test_gloo --test-suite-exclude=namespaces LABELS ranks)
+  fasttts_add_test(gloo.namespaces test_gloo --test-suite=namespaces LABELS ranks)
+  set_tests_properties(gloo.namespaces PROPERTIES SKIP_REGULAR_EXPRESSION "not run:")
+endif()
+
 if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
   fasttts_add_program(cuda_test_bodies OBJECTS
     SOURCES ${bodies} examples/aligner_cuda_test.cpp
@@ -79,6 +89,11 @@ if(FASTTTS_WITH_CUDA)
   fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)
   fasttts_add_test(gpu.data test_gpu --test-suite=data LABELS data)
   set_tests_properties(gpu PROPERTIES DEPENDS gpu.primitives)
+
+  if(FASTTTS_WITH_NCCL)
+    target_sources(test_gpu PRIVATE gradients/reducer_test.cpp)
+    target_link_libraries(test_gpu PRIVATE FastTTS::nccl)
+  endif()
 
   if(FASTTTS_WITH_CUDNN)
     target_sources(test_gpu PRIVATE attention/cudnn_test.cpp)

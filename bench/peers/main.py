@@ -6,6 +6,7 @@ import torch
 
 import attention
 import block
+import gradients
 import loader
 import search
 import spectrogram
@@ -17,6 +18,7 @@ AREAS = {
     "spectrogram": spectrogram.run,
     "attention": attention.run,
     "loader": loader.run,
+    "gradients": gradients.run,
 }
 
 

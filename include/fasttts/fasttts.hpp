@@ -5,4 +5,5 @@
 #include "fasttts/attention.hpp"
 #include "fasttts/core.hpp"
 #include "fasttts/data.hpp"
+#include "fasttts/gradients.hpp"
 #include "fasttts/spectrogram.hpp"

@@ -27,6 +27,8 @@ const Path& path_for(const char* operation, const AttentionProblem<Device>& prob
   return attention::unstaged_path();
 }
 
+}  // namespace
+
 /// With no tokens there are no tiles, but each item still has a status.
 struct ReportNoTokens {
   static constexpr int max_threads = 256;
@@ -40,8 +42,6 @@ struct ReportNoTokens {
       simt::store(status.address(item), problem.status_of(length_of(problem.lengths, item, 0)));
   }
 };
-
-}  // namespace
 
 std::int64_t attention_bytes(Cuda /*where*/, const AttentionProblem<Device>& problem) {
   return path_for("relative_attention", problem).workspace_bytes(problem, false);

@@ -23,10 +23,10 @@ void load_cudnn() {
   static std::once_flag once;
   std::call_once(once, [] {
     // The frontend asks a shared runtime about the device.
-    open_library(operation, "the CUDA runtime",
-                 {"libcudart.so." + std::to_string(CUDART_VERSION / 1000)});
+    const Library runtime(operation, "the CUDA runtime",
+                          {"libcudart.so." + std::to_string(CUDART_VERSION / 1000)});
     fe::cudnn_dlhandle =
-        open_library(operation, "cuDNN", {"libcudnn.so." + std::to_string(CUDNN_MAJOR)});
+        Library(operation, "cuDNN", {"libcudnn.so." + std::to_string(CUDNN_MAJOR)}).handle();
   });
 }
 

@@ -3,13 +3,15 @@
 // release holds up no other.
 #include "fasttts/data/staging.hpp"
 
-#include "core/runtime.hpp"
+#include "core/handles.hpp"
 #include "fasttts/core/array.hpp"
 
 namespace fasttts {
 namespace {
 
-void check(cudaError_t result) { detail::check_cuda("StagingSlot", result); }
+constexpr const char* operation = "StagingSlot";
+
+void check(cudaError_t result) { detail::check_cuda(operation, result); }
 
 /// Puts this thread on a device, and for a while exempts it from another thread's graph capture,
 /// under which waiting for an event would be an error. The device is not put back: a new thread
@@ -30,42 +32,29 @@ class ProducerScope {
 
 }  // namespace
 
+/// The stream comes after the memory, so that it is drained before that is freed.
 struct StagingSlot::Resources {
-  int device = detail::current_device("StagingSlot");
   Array<std::byte, 1, Device> twin;
-  void* pinned = nullptr;
-  cudaStream_t stream = nullptr;
-  cudaEvent_t uploaded = nullptr;
-  cudaEvent_t released = nullptr;
+  int device = detail::current_device(operation);
+  detail::Pinned pinned = detail::make_pinned(operation, twin.view().size());
+  detail::Stream stream = detail::make_stream(operation);
+  // The producer's wait may last several steps, so it sleeps.
+  detail::Event uploaded =
+      detail::make_event(operation, cudaEventDisableTiming | cudaEventBlockingSync);
+  detail::Event released = detail::make_event(operation, cudaEventDisableTiming);
 };
 
-void StagingSlot::Destroy::operator()(Resources* resources) const noexcept {
-  if (resources->stream != nullptr) {
-    cudaStreamSynchronize(resources->stream);
-    cudaStreamDestroy(resources->stream);
-  }
-  for (cudaEvent_t event : {resources->uploaded, resources->released}) {
-    if (event != nullptr) cudaEventDestroy(event);
-  }
-  if (resources->pinned != nullptr) cudaFreeHost(resources->pinned);
-  delete resources;
-}
+void StagingSlot::Destroy::operator()(Resources* resources) const noexcept { delete resources; }
 
-StagingSlot::StagingSlot(std::int64_t bytes) : resources_(new Resources) {
-  detail::Check("StagingSlot").range("bytes", bytes, 1, std::int64_t{1} << 40);
-  Resources& own = *resources_;
-  own.twin = Array<std::byte, 1, Device>({bytes});
-  check(cudaMallocHost(&own.pinned, static_cast<std::size_t>(bytes)));
-  check(cudaStreamCreateWithFlags(&own.stream, cudaStreamNonBlocking));
-  // The producer's wait may last several steps, so it sleeps.
-  check(cudaEventCreateWithFlags(&own.uploaded, cudaEventDisableTiming | cudaEventBlockingSync));
-  check(cudaEventCreateWithFlags(&own.released, cudaEventDisableTiming));
+StagingSlot::StagingSlot(std::int64_t bytes) {
+  detail::Check(operation).range("bytes", bytes, 1, std::int64_t{1} << 40);
+  resources_.reset(new Resources{Array<std::byte, 1, Device>({bytes})});
 }
 
 HostView<std::byte, 1> StagingSlot::host() {
   const ProducerScope scope(resources_->device);
-  check(cudaEventSynchronize(resources_->uploaded));
-  return {static_cast<std::byte*>(resources_->pinned), resources_->twin.view().shape()};
+  check(cudaEventSynchronize(resources_->uploaded.get()));
+  return {resources_->pinned.get(), resources_->twin.view().shape()};
 }
 
 void StagingSlot::upload(std::int64_t bytes) {
@@ -73,19 +62,19 @@ void StagingSlot::upload(std::int64_t bytes) {
   detail::Check("StagingSlot::upload").range("bytes", bytes, 0, own.twin.view().size());
   const detail::NvtxRange range("fasttts::StagingSlot::upload");
   const ProducerScope scope(own.device);
-  check(cudaStreamWaitEvent(own.stream, own.released));
-  check(cudaMemcpyAsync(own.twin.view().data(), own.pinned, static_cast<std::size_t>(bytes),
-                        cudaMemcpyDefault, own.stream));
-  check(cudaEventRecord(own.uploaded, own.stream));
+  check(cudaStreamWaitEvent(own.stream.get(), own.released.get()));
+  check(cudaMemcpyAsync(own.twin.view().data(), own.pinned.get(), static_cast<std::size_t>(bytes),
+                        cudaMemcpyDefault, own.stream.get()));
+  check(cudaEventRecord(own.uploaded.get(), own.stream.get()));
 }
 
 DeviceView<std::byte, 1> StagingSlot::acquire(Cuda where) {
-  check(cudaStreamWaitEvent(where.stream, resources_->uploaded));
+  check(cudaStreamWaitEvent(where.stream, resources_->uploaded.get()));
   return resources_->twin.view();
 }
 
 void StagingSlot::release(Cuda where) {
-  check(cudaEventRecord(resources_->released, where.stream));
+  check(cudaEventRecord(resources_->released.get(), where.stream));
 }
 
 }  // namespace fasttts

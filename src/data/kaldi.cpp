@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using Table = std::unordered_map<std::string, std::string>;
 
 std::string take_word(std::string_view& rest) {
-  const std::string word(rest.substr(0, rest.find_first_of(" \t")));
+  std::string word(rest.substr(0, rest.find_first_of(" \t")));
   rest = trimmed(rest.substr(word.size()));
   return word;
 }

@@ -59,11 +59,9 @@ void resolve_paths(Clips& clips, std::string_view format, const fs::path& list,
   const fs::path base = is_beside ? folder : base_of(clips, folder);
   for (Clip& clip : clips) {
     std::string& path = clip.audio.path;
-    if (format == "ljspeech") {
-      path = base / "wavs" / (has_audio_extension(path) ? path : path + ".wav");
-    } else {
-      path = format == "piper" ? piper_path(base, path) : base / path;
-    }
+    if (format == "ljspeech" && !has_audio_extension(path)) path += ".wav";
+    path = format == "piper" ? piper_path(base, path)
+                             : (format == "ljspeech" ? base / "wavs" : base) / path;
   }
 }
 

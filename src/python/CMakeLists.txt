@@ -10,6 +10,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   native/alignment.cpp
   native/attention.cpp
   native/durations.cpp
+  native/gradients.cpp
   native/module.cpp
   native/plan.cpp
   native/scores.cpp
@@ -19,7 +20,8 @@ if(FASTTTS_WITH_AUDIO)
 endif()
 fasttts_set_options(_native)
 target_include_directories(_native PRIVATE .)
-target_link_libraries(_native PRIVATE FastTTS::FastTTS)
+target_link_libraries(_native PRIVATE FastTTS::cpu
+  $<TARGET_NAME_IF_EXISTS:FastTTS::audio> $<TARGET_NAME_IF_EXISTS:FastTTS::cuda>)
 # Our CUDA runtime must not meet PyTorch's, which may be another version.
 target_link_options(_native PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -4,7 +4,8 @@ set(cuda_sources ${fasttts_kernel_sources} ${simt_tests})
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 
 fasttts_add_program(emulated_cuda OBJECTS
-  SOURCES ${fasttts_kernel_sources} access.cpp cublas.cpp fiber.cpp host.cpp launch.cpp memory.cpp
+  SOURCES ${fasttts_kernel_sources} ${PROJECT_SOURCE_DIR}/kernels/nccl/communicator.cpp nccl.cpp
+          access.cpp cublas.cpp fiber.cpp host.cpp launch.cpp memory.cpp
           races.cpp scheduler.cpp streams.cpp tensor_cores.cpp traffic.cpp transfers.cpp
   NEEDS boost_context eigen)
 target_include_directories(emulated_cuda PUBLIC include ${PROJECT_SOURCE_DIR}/kernels ..)
@@ -13,7 +14,8 @@ target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
 fasttts_add_program(test_emulator
   SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
-          ../attention/counts_test.cpp ../data/staging_test.cpp ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
+          ../attention/counts_test.cpp ../data/staging_test.cpp ../gradients/counts_test.cpp ../gradients/nccl_test.cpp ../gradients/reducer_test.cpp
+          ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
   LINK emulated_cuda cuda_test_bodies example_parts)
 
 foreach(sm IN ITEMS 75 80 86 90)

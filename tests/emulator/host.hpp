@@ -10,7 +10,7 @@
 
 namespace emulator {
 
-inline constexpr int device_count = 2;
+inline constexpr int device_count = 4;
 
 /// Host threads take turns in the runtime. Queued work runs on whichever of them waits for it.
 std::unique_lock<std::recursive_mutex> runtime_lock();

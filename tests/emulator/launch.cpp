@@ -51,6 +51,7 @@ cudaError_t allow_shared_bytes(const std::type_info& kernel, int bytes) {
 }
 
 cudaError_t enqueue(Launch launch, cudaStream_t stream) {
+  const auto lock = runtime_lock();
   const std::string name = boost::core::demangle(launch.kernel->name());
   if (const std::string problem = broken_limit(launch); !problem.empty()) {
     return refuse(cudaErrorInvalidConfiguration, "cannot launch " + name + " with " + problem);

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "emulator/fault.hpp"
 #include "fasttts/core/arithmetic.hpp"
 
 namespace emulator {
@@ -94,6 +95,13 @@ Allocation* find_allocation(const void* address, std::size_t bytes) {
   if (next == allocations().begin()) return nullptr;
   Allocation& allocation = (--next)->second;
   return allocation.contains(address, bytes) ? &allocation : nullptr;
+}
+
+std::byte* backing(const void* address, std::size_t bytes) {
+  if (!is_device_address(address)) return static_cast<std::byte*>(const_cast<void*>(address));
+  Allocation* allocation = find_allocation(address, bytes);
+  if (allocation == nullptr) fault("a copy of ", bytes, " bytes is out of bounds");
+  return allocation->bytes.data() + allocation->offset_of(address);
 }
 
 }  // namespace emulator

@@ -43,4 +43,7 @@ bool release(const void* address);
 /// The allocation that holds all of [address, address + bytes), or null.
 Allocation* find_allocation(const void* address, std::size_t bytes);
 
+/// The bytes behind a host or a device address, for a copy. Throws `Fault` if out of bounds.
+std::byte* backing(const void* address, std::size_t bytes);
+
 }  // namespace emulator

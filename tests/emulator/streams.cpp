@@ -3,30 +3,19 @@
 
 #include <deque>
 #include <list>
+#include <thread>
 #include <utility>
 
 #include "emulator/fault.hpp"
 #include "emulator/host.hpp"
 
 struct CUstream_st {
-  std::deque<std::function<void()>> queue;
-  std::size_t started = 0;
+  int device;
+  std::deque<std::function<bool()>> queue{};
+  std::size_t finished = 0;
+  bool is_running = false;  ///< Its work may urge another stream on, whose work waits for this one.
 
-  std::size_t submitted() const { return started + queue.size(); }
-
-  void run_until(std::size_t count) {
-    while (started < count) {
-      const std::function<void()> work = std::move(queue.front());
-      queue.pop_front();
-      ++started;
-      work();
-    }
-  }
-};
-
-struct CUevent_st {
-  CUstream_st* stream = nullptr;
-  std::size_t position = 0;
+  CUevent_st end() { return {this, finished + queue.size()}; }
 };
 
 namespace emulator {
@@ -35,7 +24,8 @@ namespace {
 /// Each device's default stream comes first. A destroyed stream stays, since its work must still
 /// run.
 std::list<CUstream_st>& streams() {
-  static auto* const all = new std::list<CUstream_st>(device_count);
+  static auto* const all = new std::list<CUstream_st>;
+  while (all->size() < device_count) all->push_back({static_cast<int>(all->size())});
   return *all;
 }
 
@@ -44,24 +34,49 @@ CUstream_st& resolve(cudaStream_t stream) {
 }
 
 /// Unlike a GPU's, a fault here is reported once and is not sticky, so that tests can go on.
-template <class Drain>
-cudaError_t host_wait(Drain drain) {
+cudaError_t query(CUevent_st place) {
   const auto lock = runtime_lock();
-  if (recording() != nullptr) ++recording()->host_waits;
   try {
-    drain();
-    return cudaSuccess;
+    return advance(place) ? cudaSuccess : cudaErrorNotReady;
   } catch (const Fault& caught) {
-    for (CUstream_st& stream : streams()) stream = {{}, stream.submitted()};
+    for (CUstream_st& stream : streams()) stream = {stream.device, {}, stream.end().position};
     return refuse(cudaErrorLaunchFailure, caught.what());
   }
 }
 
+/// Other threads may use the runtime while it waits.
+cudaError_t host_wait(const std::vector<CUevent_st>& places) {
+  if (recording() != nullptr) ++recording()->host_waits;
+  for (const CUevent_st place : places) {
+    cudaError_t result = cudaSuccess;
+    while ((result = query(place)) == cudaErrorNotReady)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    if (result != cudaSuccess) return result;
+  }
+  return cudaSuccess;
+}
+
 }  // namespace
 
-void submit(cudaStream_t stream, std::function<void()> work) {
+void submit_blocking(cudaStream_t stream, std::function<bool()> work) {
   const auto lock = runtime_lock();
   resolve(stream).queue.push_back(std::move(work));
+}
+
+void submit(cudaStream_t stream, std::function<void()> work) {
+  submit_blocking(stream, [work = std::move(work)] { return work(), true; });
+}
+
+bool advance(CUevent_st place) {
+  CUstream_st* stream = place.stream;
+  for (; stream != nullptr && stream->finished < place.position; ++stream->finished) {
+    if (std::exchange(stream->is_running, true)) return false;
+    const bool is_done = stream->queue.front()();
+    stream->is_running = false;
+    if (!is_done) return false;
+    stream->queue.pop_front();
+  }
+  return true;
 }
 
 }  // namespace emulator
@@ -70,23 +85,27 @@ using namespace emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
   const auto lock = runtime_lock();
-  *stream = &streams().emplace_back();
+  *stream = &streams().emplace_back(CUstream_st{current_device()});
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) { return cudaSuccess; }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return host_wait([&] { resolve(stream).run_until(resolve(stream).submitted()); });
+  CUevent_st end;
+  cudaEventRecord(&end, stream);
+  return host_wait({end});
 }
 
 cudaError_t cudaDeviceSynchronize() {
   // Newest first: a consumer that forgot to wait then tends to run before its producer.
-  return host_wait([] {
-    for (auto stream = streams().rbegin(); stream != streams().rend(); ++stream) {
-      stream->run_until(stream->submitted());
-    }
-  });
+  std::vector<CUevent_st> ends;
+  auto lock = runtime_lock();
+  for (auto stream = streams().rbegin(); stream != streams().rend(); ++stream) {
+    if (stream->device == current_device() && !stream->queue.empty()) ends.push_back(stream->end());
+  }
+  lock.unlock();
+  return host_wait(ends);
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
@@ -97,11 +116,13 @@ cudaError_t cudaEventCreate(cudaEvent_t* event) {
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return cudaEventCreate(event);
 }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return host_wait({*event}); }
+cudaError_t cudaEventQuery(cudaEvent_t event) { return query(*event); }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return host_wait([&] {
-    if (event->stream != nullptr) event->stream->run_until(event->position);
-  });
+/// The emulator has no time.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t /*start*/, cudaEvent_t /*stop*/) {
+  *milliseconds = 0;
+  return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -111,13 +132,11 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto lock = runtime_lock();
-  *event = {&resolve(stream), resolve(stream).submitted()};
+  *event = resolve(stream).end();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  if (event->stream != nullptr) {
-    submit(stream, [recorded = *event] { recorded.stream->run_until(recorded.position); });
-  }
+  submit_blocking(stream, [recorded = *event] { return advance(recorded); });
   return cudaSuccess;
 }

@@ -13,14 +13,6 @@ using namespace emulator;
 
 namespace {
 
-/// The bytes behind a host or a device address.
-std::byte* backing(const void* address, std::size_t bytes) {
-  if (!is_device_address(address)) return static_cast<std::byte*>(const_cast<void*>(address));
-  Allocation* allocation = find_allocation(address, bytes);
-  if (allocation == nullptr) fault("a copy of ", bytes, " bytes is out of bounds");
-  return allocation->bytes.data() + allocation->offset_of(address);
-}
-
 constexpr std::align_val_t pinned_alignment{256};
 
 /// Where each pinned allocation starts, by where it ends.
@@ -44,9 +36,9 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
 }
 
 cudaError_t cudaFree(void* memory) {
-  const auto lock = runtime_lock();
   if (memory == nullptr) return cudaSuccess;
   const cudaError_t waited = cudaDeviceSynchronize();
+  const auto lock = runtime_lock();
   return release(memory) ? waited : refuse(cudaErrorInvalidValue, "not an allocation");
 }
 
@@ -60,9 +52,9 @@ cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
 }
 
 cudaError_t cudaFreeHost(void* memory) {
+  const cudaError_t waited = cudaDeviceSynchronize();
   const auto lock = runtime_lock();
   if (!is_pinned(memory)) return refuse(cudaErrorInvalidValue, "not a pinned allocation");
-  const cudaError_t waited = cudaDeviceSynchronize();
   pinned().erase(pinned().upper_bound(memory));
   ::operator delete(memory, pinned_alignment);
   return waited;

@@ -12,3 +12,8 @@ fasttts_add_test(demo.missing_corpus forced_aligner --corpus absent.csv LABELS d
 set_tests_properties(demo.missing_corpus PROPERTIES WILL_FAIL ON)
 fasttts_add_test(quick_start quick_start LABELS demo)
 set_tests_properties(quick_start PROPERTIES PASS_REGULAR_EXPRESSION "^success: 2 1 3")
+
+if(FASTTTS_WITH_GLOO)
+  fasttts_add_test(data_parallel data_parallel --ranks 3 LABELS demo)
+  set_tests_properties(data_parallel PROPERTIES PASS_REGULAR_EXPRESSION "step 100 on 3 ranks: loss 0.0000")
+endif()

@@ -34,7 +34,6 @@ class Call {
     for (const auto& copy_back : copies_) copy_back();
   }
 
- private:
   template <class T, int Rank>
   void add(Tensor<T, Rank>& tensor) {
     const auto mirror = std::make_shared<Mirror<T, Rank>>(tensor);
@@ -42,6 +41,7 @@ class Call {
     copies_.emplace_back([mirror] { mirror->copy_back(); });
   }
 
+ private:
   std::map<const void*, std::shared_ptr<void>> mirrors_;
   std::vector<std::function<void()>> copies_;
 };

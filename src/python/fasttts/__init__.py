@@ -1,4 +1,4 @@
-"""Alignment, spectrograms, attention and data for PyTorch speech trainers, on the CPU or a GPU.
+"""Alignment, spectrograms, attention, data and gradients for PyTorch speech trainers.
 
 In shapes, B is the batch, C channels, F frames, T tokens and N samples. Batches are ragged:
 padding may hold anything, and an item's result does not depend on its neighbours. No call waits
@@ -25,6 +25,8 @@ from fasttts._attention.relative import relative_attention
 from fasttts._data.corpus import Clip, Corpus, read_audio
 from fasttts._data.loader import Batch, Loader
 from fasttts._data.plan import BatchPlan
+from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
+from fasttts._gradients.reducer import Reducer
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -44,11 +46,14 @@ __all__ = [
     "MelSpectrogram",
     "MultiHeadAttention",
     "MultiResolutionSTFTLoss",
+    "Reducer",
     "Status",
     "__version__",
     "align",
     "average_by_duration",
     "beta_binomial_prior",
+    "clip_grad_norm_",
+    "clip_grad_value_",
     "compat",
     "dense_path",
     "durations_from_path",
@@ -56,6 +61,7 @@ __all__ = [
     "forward_sum_loss",
     "gaussian_align",
     "gaussian_scores",
+    "grad_norm",
     "path_from_durations",
     "read_audio",
     "relative_attention",

@@ -169,6 +169,16 @@ def relative_attention(device: torch.device) -> None:
         _compare(device, functools.partial(ours, dtype), plain, *inputs, tolerance=tolerance)
 
 
+def clip_grad_norm(device: torch.device) -> None:
+    gradients = torch.randn(70001), torch.randn(5)
+    parameters = [torch.zeros_like(gradient, device=device) for gradient in gradients]
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = gradient.to(device, copy=True)
+    norm = torch.cat(gradients).double().norm().float()
+    torch.testing.assert_close(fasttts.clip_grad_norm_(parameters, 3).cpu(), norm)
+    torch.testing.assert_close(fasttts.grad_norm(parameters).item(), 3.0, rtol=1e-5, atol=0)
+
+
 # Each raises AssertionError if its kernel differs from the reference.
 CHECKS = (
     align,
@@ -181,4 +191,5 @@ CHECKS = (
     mel,
     mel_loss,
     relative_attention,
+    clip_grad_norm,
 )

@@ -77,15 +77,21 @@ struct Call {
   void run(std::int64_t workspace_bytes, Work work) const;
 };
 
-template <class T, int Rank, class Where>
-View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
-                                   const Tensor& tensor) {
+template <class Where>
+void check_device(const Call<Where>& call, const char* name, const Tensor& tensor) {
   const detail::Check check("python");
   const int type = tensor.device_type();
   check.that(call.device < 0
                  ? type == nb::device::cpu::value || type == nb::device::cuda_host::value
                  : type == nb::device::cuda::value && tensor.device_id() == call.device,
              name, " is on the wrong device");
+}
+
+template <class T, int Rank, class Where>
+View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
+                                   const Tensor& tensor) {
+  const detail::Check check("python");
+  check_device(call, name, tensor);
   check.that(tensor.dtype() == dtype_of<T>(), name, " has the wrong dtype");
   check.that(tensor.ndim() == Rank, name, " has ", tensor.ndim(), " axes, but must have ", Rank);
   Shape<Rank> shape{};
@@ -180,6 +186,7 @@ void bind_alignment(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_corpus(nb::module_& module);
 void bind_durations(nb::module_& module);
+void bind_gradients(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_scores(nb::module_& module);

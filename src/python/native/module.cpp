@@ -37,6 +37,7 @@ NB_MODULE(_native, module) {
   bind_alignment(module);
   bind_attention(module);
   bind_durations(module);
+  bind_gradients(module);
   bind_plan(module);
   bind_scores(module);
   bind_spectrogram(module);

@@ -3,12 +3,31 @@
 from torch import Tensor
 
 from fasttts._checks import REAL, Check
+from fasttts._gradients.clip import Parameters, clip
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.options import encode
 from fasttts.compat import _maximum_path
 from fasttts.compat._spectrogram import of_samples
 
-__all__ = ["maximum_path", "mel_spectrogram_torch", "spec_to_mel_torch", "spectrogram_torch"]
+__all__ = [
+    "clip_grad_value_",
+    "maximum_path",
+    "mel_spectrogram_torch",
+    "spec_to_mel_torch",
+    "spectrogram_torch",
+]
+
+
+def clip_grad_value_(
+    parameters: Parameters, clip_value: float | None, norm_type: float = 2
+) -> Tensor:
+    """From `commons`: clamps the gradients unless `clip_value` is None, and returns their norm.
+
+    That is the 2-norm before clamping. It is a scalar on the device, where VITS has a float.
+    """
+    name = "compat.vits.clip_grad_value_"
+    Check(name).choice("norm_type", norm_type, (2,))
+    return clip(name, parameters, max_value=None if clip_value is None else float(clip_value))
 
 
 def maximum_path(neg_cent: Tensor, mask: Tensor) -> Tensor:

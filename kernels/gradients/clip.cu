@@ -1,0 +1,121 @@
+// Each block sums the squares of a piece. One block adds those sums in a fixed order, and leaves
+// the multiplier for the second pass.
+#include "core/block_reduce.cuh"
+#include "gradients/tensor_list.cuh"
+#include "simt/launch.cuh"
+
+namespace fasttts::detail {
+
+struct SumSquares {
+  static constexpr int max_threads = TensorList::threads;
+  static constexpr int min_blocks = 1;
+
+  TensorList list;
+  float* sums;
+
+  FASTTTS_DEVICE void operator()() const {
+    float sum = 0;
+    list.visit_piece([&](auto* values, int count) {
+      each_quartet(values, count, [&](auto /*quartet*/, auto pack) {
+        FASTTTS_UNROLL
+        for (int i = 0; i < 4; ++i)
+          sum = fmaf(simt::to_float(pack[i]), simt::to_float(pack[i]), sum);
+      });
+    });
+    sum = block_sum(sum);
+    if (simt::thread_index() == 0) simt::store(sums + simt::block_index(), sum);
+  }
+};
+
+struct JudgeNorm {
+  static constexpr int max_threads = 1024;
+  static constexpr int min_blocks = 1;
+
+  ClipProblem<Device> problem;
+  DeviceView<float, 1> sums;
+  float* multiplier;
+
+  FASTTTS_DEVICE void operator()() const {
+    float total = 0;
+    for (std::int64_t i = simt::thread_index(); i < sums.size(); i += max_threads)
+      total += simt::load(sums.address(i));
+    total = block_sum(total);
+    if (simt::thread_index() != 0) return;
+    const float* loss_scale = problem.loss_scale.data();
+    const ClipVerdict verdict(sqrtf(total), loss_scale != nullptr ? simt::load(loss_scale) : 1,
+                              problem.max_norm);
+    simt::store(multiplier, verdict.multiplier);
+    report(problem.out.norm, verdict.norm);
+    report(problem.out.non_finite, verdict.non_finite());
+    report(problem.out.factor, verdict.factor);
+  }
+
+  static FASTTTS_DEVICE void report(DeviceView<float, 1> to, float value) {
+    if (to.data() != nullptr) simt::store(to.data(), value);
+  }
+};
+
+struct ClipValues {
+  static constexpr int max_threads = TensorList::threads;
+  static constexpr int min_blocks = 1;
+
+  TensorList list;
+  const float* multiplier;
+  float most;
+
+  FASTTTS_DEVICE void operator()() const {
+    const float factor = simt::load(multiplier);
+    if (factor == 1 && most == HUGE_VALF) return;  // Most steps clip nothing.
+    list.visit_piece([&](auto* values, int count) {
+      using T = std::remove_pointer_t<decltype(values)>;
+      each_quartet(values, count, [&](Quartet<T> quartet, simt::Pack<T, 4> pack) {
+        FASTTTS_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          const float value = simt::to_float(pack[i]) * factor;
+          pack[i] = simt::from_float<T>(fabsf(value) > most ? copysignf(most, value) : value);
+        }
+        quartet.store(pack);
+      });
+    });
+  }
+};
+
+struct ClipMemory {
+  float* multiplier;
+  DeviceView<float, 1> sums;
+
+  ClipMemory(Carver& carver, const Gradients<Device>& gradients)
+      : multiplier(carver.take<float>(1)) {
+    std::int64_t pieces = 0;
+    for (const auto& gradient : gradients)
+      pieces += ceil_div(gradient.extent(0), TensorList::piece_size);
+    sums = take_array<float, 1, Device>(carver, {pieces});
+  }
+};
+
+std::int64_t clip_bytes(Cuda /*where*/, const Gradients<Device>& gradients) {
+  Carver measure;
+  [[maybe_unused]] const ClipMemory unplaced(measure, gradients);
+  return measure.bytes();
+}
+
+void clip(Cuda where, const Gradients<Device>& gradients, const ClipProblem<Device>& problem,
+          std::byte* workspace) {
+  constexpr const char* operation = "clip_gradients";
+  const NvtxRange range("fasttts::clip_gradients");
+  Carver carver(workspace);
+  const ClipMemory memory(carver, gradients);
+  each_list(gradients, [&](const TensorList& list, std::int64_t first_block) {
+    simt::launch(operation, where, {list.blocks(), TensorList::threads, block_reduce_bytes},
+                 SumSquares{list, memory.sums.address(first_block)});
+  });
+  simt::launch(operation, where, {1, JudgeNorm::max_threads, block_reduce_bytes},
+               JudgeNorm{problem, memory.sums, memory.multiplier});
+  if (!problem.writes()) return;
+  each_list(gradients, [&](const TensorList& list, std::int64_t /*first_block*/) {
+    simt::launch(operation, where, {list.blocks(), TensorList::threads},
+                 ClipValues{list, memory.multiplier, problem.max_value});
+  });
+}
+
+}  // namespace fasttts::detail

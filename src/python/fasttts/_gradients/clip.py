@@ -1,0 +1,86 @@
+"""The norm of all gradients, and clipping, with no read by the host."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from fasttts import _native
+from fasttts._binding import Launch, operator
+from fasttts._checks import REAL, Check
+
+Parameters = Tensor | Iterable[Tensor]
+
+
+def grad_norm(parameters: Parameters) -> Tensor:
+    """The 2-norm of the parameters' gradients as one vector: a float32 scalar on their device.
+
+    Parameters with no gradient are passed over. The same gradients give the same bits on every
+    rank. It is not finite if any gradient is not.
+    """
+    return clip("grad_norm", parameters)
+
+
+def clip_grad_norm_(
+    parameters: Parameters, max_norm: float, *, loss_scale: Tensor | None = None
+) -> Tensor:
+    """As `torch.nn.utils.clip_grad_norm_` with the 2-norm. Returns the norm before clipping.
+
+    With `loss_scale`, a float32 scalar on the device, the gradients are first divided by it, in the
+    same pass. Leave it out after `GradScaler.unscale_`, and with `GradScaler.step`.
+    """
+    return clip("clip_grad_norm_", parameters, loss_scale, max_norm=float(max_norm))
+
+
+def clip_grad_value_(
+    parameters: Parameters, clip_value: float, *, loss_scale: Tensor | None = None
+) -> Tensor:
+    """As `torch.nn.utils.clip_grad_value_`, but it also returns the norm before clipping.
+
+    `loss_scale` is as in `clip_grad_norm_`.
+    """
+    return clip("clip_grad_value_", parameters, loss_scale, max_value=float(clip_value))
+
+
+def clip(
+    operation: str,
+    parameters: Parameters,
+    loss_scale: Tensor | None = None,
+    max_norm: float | None = None,
+    max_value: float | None = None,
+) -> Tensor:
+    check = Check(operation)
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    if not listed:
+        raise check.error("there are no parameters. Was a generator of them used already?")
+    # A parameter that is listed twice must not be clipped twice, by two threads at once.
+    unique = {id(parameter): parameter for parameter in listed}.values()
+    gradients = [gradient for parameter in unique if (gradient := parameter.grad) is not None]
+    if not gradients:
+        return torch.zeros((), dtype=torch.float32, device=listed[0].device)
+
+    device = gradients[0].device
+    for gradient in gradients:
+        if gradient.dtype not in REAL or gradient.is_sparse:
+            kind = f"{gradient.dtype} and {gradient.layout}"
+            raise check.error(
+                f"a gradient is {kind}, but must be dense, of 16 or 32 bits", TypeError
+            )
+        if gradient.device != device:
+            raise check.error(f"gradients are on both {device} and {gradient.device}")
+    if loss_scale is not None:
+        check.tensor("loss_scale", loss_scale, "", (torch.float32,))
+        loss_scale = loss_scale[None]
+    with torch.no_grad():
+        norm: Tensor = _clip(gradients, loss_scale, max_norm, max_value)
+    return norm[0]
+
+
+@operator(
+    "clip_gradients(Tensor(a!)[] gradients, Tensor? loss_scale, float? max_norm, float? max_value)"
+    " -> Tensor"
+)
+def _clip(launch: Launch, gradients: list[Tensor], *options: object) -> Tensor:
+    norm = gradients[0].new_empty(1, dtype=torch.float32)
+    launch(_native.clip_gradients, norm.device, tuple(gradients), *options, norm)
+    return norm
