@@ -51,11 +51,10 @@ class DifferentiateQueries {
   std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), of_queries_.shared_bytes); }
 
   FASTTTS_DEVICE void operator()() const {
-    const Place place = job_.place();
     Sums<width> sums{};
-    if (!place.is_padding()) differentiate(place, sums);
+    if (const Place place = job_.place(); !place.is_padding()) differentiate(place, sums);
     sums.scale(job_.problem.scale);
-    of_queries_.write(sums, place);
+    of_queries_.write(sums, job_.place());
   }
 
  private:
@@ -136,6 +135,7 @@ class DifferentiateQueries {
       weight_band.send(relay_.bands[place.matrix][1], place);
     }
     // The warps take turns at 16 rows of a table.
+    FASTTTS_ROLLED
     for (int turn = place.warp_row / warp_rows; turn / 2 * 16 < problem.slots;
          turn += block_warps) {
       const int table = turn % 2;

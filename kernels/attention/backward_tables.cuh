@@ -8,24 +8,28 @@
 
 namespace fasttts::detail::attention {
 
-/// A warp weighs all the block's `tokens` by 16 slots of its band, from `top`.
+/// A warp weighs all the block's `tokens` by 16 slots of its band, from `top`. It takes 32 channels
+/// at a time, since the queries' gradient is still in its registers.
 template <class Tile>
 FASTTTS_DEVICE void share_table(const Band& band, int top, Tile tokens, float* share, int pitch) {
-  Sums<Tile::width> sums{};
   FASTTTS_ROLLED
-  for (int row = 0; row < block_rows; row += 16) {
-    Sums<16> weights;
-    weights.each([&](Cell cell) {
+  for (int from = 0; from < Tile::width; from += 32) {
+    Sums<32> sums{};
+    FASTTTS_ROLLED
+    for (int row = 0; row < block_rows; row += 16) {
+      Sums<16> weights;
+      weights.each([&](Cell cell) {
+        const int slot = top + cell.row();
+        weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
+      });
+      tokens.below(row).weigh(weights, sums, from);
+    }
+    sums.each_pair([&](Cell cell) {
       const int slot = top + cell.row();
-      weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
+      simt::store_if(band.has(slot), simt::as_pack<2>(share + slot * pitch + from + cell.column()),
+                     sums.pair(cell));
     });
-    tokens.below(row).weigh(weights, sums);
   }
-  sums.each_pair([&](Cell cell) {
-    const int slot = top + cell.row();
-    simt::store_if(band.has(slot), simt::as_pack<2>(share + slot * pitch + cell.column()),
-                   sums.pair(cell));
-  });
 }
 
 /// In a fixed order. A block takes 32 channels of one row, and its warps take turns at the items.

@@ -86,9 +86,9 @@ struct FloatTile {
     return float_dots<rows>(own.data, data, pitch, depth);
   }
 
-  template <int rows>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<width>& sums) const {
-    float_weigh(weights, data, pitch, sums);
+  template <int rows, int columns>
+  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
+    float_weigh(weights, data + from, pitch, sums);
   }
 };
 
@@ -120,9 +120,9 @@ struct GlobalTile {
     return float_dots<rows>(own.data, data, depth, depth);
   }
 
-  template <int rows>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<width>& sums) const {
-    float_weigh(weights, data + first_channel, depth, sums);
+  template <int rows, int columns>
+  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
+    float_weigh(weights, data + first_channel + from, depth, sums);
   }
 };
 

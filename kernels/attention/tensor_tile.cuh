@@ -99,8 +99,8 @@ struct TensorTile {
   }
 
   /// The sums of one product are already laid out as the left factor of the next.
-  template <int rows>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<width>& sums) const {
+  template <int rows, int columns>
+  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
     const Cursor down = down_first();
     FASTTTS_UNROLL
     for (int row = 0; row < rows; row += 16) {
@@ -111,9 +111,9 @@ struct TensorTile {
         factor[i] = simt::pack_pair<T>(weights[cell], weights[cell.next()]);
       }
       FASTTTS_UNROLL
-      for (int octet = 0; octet < width / 8; octet += 2) {
+      for (int octet = 0; octet < columns / 8; octet += 2) {
         std::uint32_t right[4];
-        simt::load_matrices_transposed(right, below(row).at(down, octet));
+        simt::load_matrices_transposed(right, below(row).at(down, from / 8 + octet));
         simt::multiply_add<T>(sums.octets[octet], factor, right[0], right[1]);
         simt::multiply_add<T>(sums.octets[octet + 1], factor, right[2], right[3]);
       }

@@ -6,6 +6,7 @@
 //     tile.held()                        Its first 16 rows, in registers if that is quicker
 //     tile.dots<n>(own)                  own[16,d] * tile[n,d]^T
 //     tile.weigh(weights, sums)          sums[16,width] += weights[16,n] * tile[n,width]
+//     tile.weigh(weights, sums, from)    The same for fewer channels, from a multiple of 32
 #pragma once
 
 #include "attention/sums.cuh"

@@ -29,12 +29,16 @@ struct CheckSeal {
   std::uint32_t signature;
   float ranks;
   RealOutput<1, Device> values;
-  std::int32_t* broken;
+  SealRecord* record;
 
   FASTTTS_DEVICE void operator()() const {
     const bool differs = simt::load(seal + simt::lane_index()) != ranks * bit_of(signature);
-    if (!simt::sync_block_any(differs || simt::load(broken) != 0)) return;
-    if (simt::thread_index() == 0) simt::store(broken, 1);
+    const bool is_broken = simt::sync_block_any(differs || simt::load(&record->is_broken) != 0);
+    if (simt::thread_index() == 0) {
+      simt::store(&record->is_broken, is_broken ? 1 : 0);
+      simt::store(&record->calls, simt::load(&record->calls) + 1);
+    }
+    if (!is_broken) return;
     values.visit([](auto typed) {
       using T = std::remove_pointer_t<decltype(typed.data())>;
       for (std::int64_t i = simt::thread_index(); i < typed.size(); i += max_threads)
@@ -48,9 +52,9 @@ void write_seal(Cuda where, float* seal, std::uint32_t signature) {
 }
 
 void check_seal(Cuda where, const float* seal, std::uint32_t signature, int ranks,
-                const RealOutput<1, Device>& values, std::int32_t* broken) {
+                const RealOutput<1, Device>& values, SealRecord* record) {
   simt::launch("Communicator", where, {1, CheckSeal::max_threads},
-               CheckSeal{seal, signature, static_cast<float>(ranks), values, broken});
+               CheckSeal{seal, signature, static_cast<float>(ranks), values, record});
 }
 
 }  // namespace fasttts::detail

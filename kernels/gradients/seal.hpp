@@ -14,10 +14,16 @@ namespace fasttts::detail {
 
 inline constexpr int seal_size = 32;
 
+/// It is copied to the host after each call.
+struct SealRecord {
+  std::uint32_t is_broken;
+  std::uint32_t calls;  ///< That have ended
+};
+
 void write_seal(Cuda where, float* seal, std::uint32_t signature);
 
-/// Unless the summed seal is whole, it makes `values` NaN, and sets `*broken` to 1.
+/// Unless the summed seal is whole, it makes `values` NaN, now and ever after.
 void check_seal(Cuda where, const float* seal, std::uint32_t signature, int ranks,
-                const RealOutput<1, Device>& values, std::int32_t* broken);
+                const RealOutput<1, Device>& values, SealRecord* record);
 
 }  // namespace fasttts::detail

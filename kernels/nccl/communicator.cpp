@@ -30,8 +30,12 @@ class NcclCommunicator final : public Communicator<Device> {
  public:
   explicit NcclCommunicator(const Rendezvous& rendezvous)
       : ranks_(rendezvous.ranks), timeout_(rendezvous.timeout), connection_(rendezvous) {
-    std::memset(seen_.get(), 0, sizeof(std::int32_t));
-    copy_bytes(side(), seen_.get(), broken_.view().data(), sizeof(std::int32_t));
+    // A kernel's first launch may wait for the GPU, so it must not come behind a collective.
+    write_seal(side(), seal_.view().data(), 0);
+    fill_with(side(), seal_.view(), 0);
+    std::memset(seen_.get(), 0, sizeof(SealRecord));
+    copy_bytes(side(), seen_.get(), record_.view().data(), sizeof(SealRecord));
+    check_seal(side(), seal_.view().data(), 0, 0, {}, record_.view().data());
     watchdog_ = std::thread([this] { watch(); });
   }
 
@@ -57,11 +61,10 @@ class NcclCommunicator final : public Communicator<Device> {
 
   void wait(Cuda where) override {
     throw_if_failed();
+    seconds_waited();
     Event start = recorded(where.stream, cudaEventDefault);
     check(cudaStreamWaitEvent(where.stream, recorded(stream_.get()).get()));
-    Event stop = recorded(where.stream, cudaEventDefault);
-    const std::lock_guard lock(mutex_);
-    waits_.emplace_back(std::move(start), std::move(stop));
+    waits_.emplace_back(std::move(start), recorded(where.stream, cudaEventDefault));
   }
 
   void synchronize() override {
@@ -70,7 +73,13 @@ class NcclCommunicator final : public Communicator<Device> {
   }
 
   double seconds_waited() const override {
-    const std::lock_guard lock(mutex_);
+    for (; !waits_.empty() && cudaEventQuery(waits_.front().second.get()) == cudaSuccess;
+         waits_.pop_front()) {
+      float milliseconds = 0;
+      check(cudaEventElapsedTime(&milliseconds, waits_.front().first.get(),
+                                 waits_.front().second.get()));
+      waited_ += milliseconds / 1e3;
+    }
     return waited_;
   }
 
@@ -84,11 +93,15 @@ class NcclCommunicator final : public Communicator<Device> {
     Check(operation).that(device == device_, "it was made on GPU ", device_,
                           ", but the current one is ", device);
     throw_if_failed();
-    const std::uint32_t signature = signature_of(kind, values, tag);
+    // An aborted NCCL may hand over an earlier call's data, so no two seals are alike.
+    const std::uint32_t signature = tag_of({signature_of(kind, values, tag), ++calls_});
+    {
+      const std::lock_guard lock(mutex_);
+      deadlines_.emplace_back(calls_, Clock::now() + timeout_);
+    }
     check(cudaStreamWaitEvent(stream_.get(), recorded(where.stream).get()));
     try {
       connection_.queue(kind, values, stream_.get());
-      watch_over();  // Now, since a launch may block behind a collective that hangs.
       write_seal(side(), seal_.view().data(), signature);
       connection_.queue(Collective::sum, seal_.view(), stream_.get());
     } catch (const Error& error) {
@@ -96,20 +109,16 @@ class NcclCommunicator final : public Communicator<Device> {
       fill_with(side(), values, NAN);
       throw_if_failed();
     }
-    check_seal(side(), seal_.view().data(), signature, size(), values, broken_.view().data());
-    copy_bytes(side(), broken_.view().data(), seen_.get(), sizeof(std::int32_t));
-    watch_over();
+    check_seal(side(), seal_.view().data(), signature, size(), values, record_.view().data());
+    copy_bytes(side(), record_.view().data(), seen_.get(), sizeof(SealRecord));
   }
 
-  /// What is on the stream so far must end within the time-out.
-  void watch_over() {
-    Event done = recorded(stream_.get());
-    const std::lock_guard lock(mutex_);
-    pending_.emplace_back(std::move(done), Clock::now() + timeout_);
+  const volatile SealRecord& seen() const {
+    return *reinterpret_cast<const SealRecord*>(seen_.get());
   }
-
-  bool seal_is_broken() const {
-    return *reinterpret_cast<const volatile std::int32_t*>(seen_.get()) != 0;
+  bool seal_is_broken() const { return seen().is_broken != 0; }
+  bool has_ended(std::uint32_t call) const {
+    return static_cast<std::int32_t>(seen().calls - call) >= 0;
   }
 
   /// The first reason stands.
@@ -131,24 +140,15 @@ class NcclCommunicator final : public Communicator<Device> {
     throw DeviceError(failure_);
   }
 
+  /// It asks CUDA nothing, since a caller that is stuck behind a collective may hold CUDA's locks.
   void watch() {
     cudaSetDevice(device_);
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;  // Another thread may be capturing.
-    cudaThreadExchangeStreamCaptureMode(&mode);
     std::unique_lock lock(mutex_);
     while (
         !closing_.wait_for(lock, std::chrono::milliseconds(10), [this] { return is_closing_; })) {
-      while (!pending_.empty() && cudaEventQuery(pending_.front().first.get()) != cudaErrorNotReady)
-        pending_.pop_front();
-      for (; !waits_.empty() && cudaEventQuery(waits_.front().second.get()) != cudaErrorNotReady;
-           waits_.pop_front()) {
-        float milliseconds = 0;
-        cudaEventElapsedTime(&milliseconds, waits_.front().first.get(),
-                             waits_.front().second.get());
-        waited_ += milliseconds / 1e3;
-      }
-      if (pending_.empty() || !failure_.empty()) continue;
-      const bool is_overdue = Clock::now() > pending_.front().second;
+      while (!deadlines_.empty() && has_ended(deadlines_.front().first)) deadlines_.pop_front();
+      if (deadlines_.empty() || !failure_.empty()) continue;
+      const bool is_overdue = Clock::now() > deadlines_.front().second;
       lock.unlock();
       // Ranks whose sizes differ may hang, and then cannot be told from ones that have stalled.
       const char* cause = is_overdue ? "a collective did not end. Or do the ranks' models differ?"
@@ -163,16 +163,17 @@ class NcclCommunicator final : public Communicator<Device> {
   std::chrono::milliseconds timeout_;
   int device_ = current_device(operation);
   Array<float, 1, Device> seal_{{seal_size}};
-  Array<std::int32_t, 1, Device> broken_{{1}};
-  Pinned seen_ = make_pinned(operation, sizeof(std::int32_t));  ///< The host's copy of `broken_`
+  Array<SealRecord, 1, Device> record_{{1}};
+  Pinned seen_ = make_pinned(operation, sizeof(SealRecord));  ///< The host's copy of `record_`
   Stream stream_ = make_stream(operation);
   NcclConnection connection_;
+  std::uint32_t calls_ = 1;  ///< The constructor's seal is the first.
+  mutable std::deque<std::pair<Event, Event>> waits_;
+  mutable double waited_ = 0;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;  ///< For what follows, which the watchdog shares
   std::condition_variable closing_;
-  std::deque<std::pair<Event, Clock::time_point>> pending_;
-  std::deque<std::pair<Event, Event>> waits_;
-  double waited_ = 0;
+  std::deque<std::pair<std::uint32_t, Clock::time_point>> deadlines_;
   std::string failure_;  ///< It is set once.
   bool is_closing_ = false;
   std::thread watchdog_;

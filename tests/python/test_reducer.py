@@ -55,6 +55,17 @@ def test_with_no_process_group_it_does_nothing(device):
     assert reducer.statistics() == (1, 0, 0)
 
 
+def test_what_would_let_ranks_drift_apart_is_refused(monkeypatch):
+    weights = torch.ones(3, requires_grad=True), torch.ones(3)
+    reducer = fasttts.Reducer(weights)
+    weights[1].requires_grad_()
+    with pytest.raises(RuntimeError, match="requires_grad has changed"), reducer.sync():
+        pass
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="call init_process_group first"):
+        fasttts.Reducer(weights)
+
+
 def test_bad_arguments():
     weight = torch.ones(3, requires_grad=True)
     with pytest.raises(ValueError, match="must be of one kind"):

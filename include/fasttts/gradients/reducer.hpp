@@ -39,7 +39,8 @@ struct ReducerStatistics {
 };
 
 /// Make one for each optimizer, in the same order on every rank. Several may share a communicator,
-/// which must outlive them. With `Cuda`, nothing but the constructor and destructor waits.
+/// which must outlive them. With `Cuda`, give all the calls of a pass one stream. Only the
+/// constructor and destructor wait for it, though NCCL's first large sum may wait to connect.
 ///
 /// If the communicator fails, gradients that were not fully reduced are NaN, and its `Error` is
 /// thrown.

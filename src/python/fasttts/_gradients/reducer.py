@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import math
+import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,13 +12,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from fasttts import _native
-from fasttts._binding import call
 from fasttts._checks import REAL, Check
-from fasttts._gradients.messages import CAPACITY, Messenger
+from fasttts._gradients.buckets import Buckets
+from fasttts._gradients.messages import CAPACITY, messenger_of
 from fasttts._gradients.stopwatch import Stopwatch
-
-_serials: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
 
 
 class ReducerStatistics(NamedTuple):
@@ -36,8 +33,8 @@ class Reducer:
     is sent. With no process group, or a world of one, it does nothing.
 
     If a peer dies or stalls past the group's time-out, or the ranks differ, it raises
-    `RuntimeError` and sets the gradients to None. On a GPU the error may come from a later call,
-    and until then the gradients are NaN.
+    `RuntimeError` and sets the gradients to None. With NCCL, a peer that is lost in mid-pass is
+    left to PyTorch's watchdog, which by default ends the process.
 
     Args:
         parameters: All on one device, and of one dtype. Those that need no gradient are only
@@ -75,21 +72,24 @@ class Reducer:
         self._stopwatch = Stopwatch(self._device)
         self._is_armed = self._has_failed = False
         grouped = dist.is_available() and dist.is_initialized()
+        if not grouped and os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
+            raise check.error("WORLD_SIZE is set: call init_process_group first", RuntimeError)
+        self._every, self._trained = every, [parameter.requires_grad for parameter in every]
         self._ranks = dist.get_world_size(group) if grouped else 1
         if self._ranks == 1:
             return
 
         self._group = group or dist.group.WORLD
-        self._lay_out(dtype, transport or dtype, first_bucket_bytes, bucket_bytes)
-        serial = next(_serials.setdefault(self._group, itertools.count()))
+        self._buckets = Buckets(
+            self._parameters, transport or dtype, first_bucket_bytes, bucket_bytes
+        )
         model = [(tuple(each.shape), each.dtype, each.requires_grad) for each in every]
-        self._name = serial, self._schedule.fingerprint()
-        self._messenger = Messenger(self._group, self._device)
+        messenger = messenger_of(self._group, self._device)
+        self._name = next(messenger.serials), self._buckets.fingerprint
+        self._tell = functools.partial(messenger.send, self._group)
         with self._guarded():
             nothing = torch.zeros(0, device=self._device)
-            sent = self._messenger.send(nothing, self._name, model, transport, broadcast)
-            self._messenger.receive(*sent)
-            self._messenger.raise_if_broken(waits=True)
+            self._tell(nothing, self._name, model, transport, broadcast)()
             for parameter in every if broadcast else ():
                 self._broadcast(parameter.detach())
 
@@ -112,15 +112,17 @@ class Reducer:
         check = Check("Reducer.sync")
         if self._is_armed:
             raise check.error("it is already inside sync", RuntimeError)
+        if [parameter.requires_grad for parameter in self._every] != self._trained:
+            raise check.error("requires_grad has changed: make a new Reducer", RuntimeError)
         own = self._packed(check, [weight])
         if not isinstance(weight, Tensor) and not 0 <= weight < math.inf:
             raise check.error(f"weight is {weight}, but must be finite and not negative")
         if self._ranks > 1:
             with self._guarded():
-                self._schedule.begin()
+                self._buckets.begin()
                 self._works: list[Any] = []
                 self._weights = own.float()
-                self._message = self._messenger.send(own, self._name, self._passes, int(step))
+                self._receive_total = self._tell(own, self._name, self._passes, int(step))
                 self._is_armed = True
                 yield
                 self._finish()
@@ -142,27 +144,12 @@ class Reducer:
         if self._ranks > 1:
             with self._guarded():
                 for part in sums.split(CAPACITY):
-                    sent = self._messenger.send(part, self._name, self._passes, names)
-                    part.copy_(self._messenger.receive(*sent)[: len(part)])
+                    part.copy_(self._tell(part, self._name, self._passes, names)())
         found = dict(zip(names, sums, strict=True))
         return {name: found[name] for name in values}
 
     def statistics(self) -> ReducerStatistics:
         return ReducerStatistics(self._passes, self._bytes_sent, self._stopwatch.seconds())
-
-    def _lay_out(self, dtype: torch.dtype, transport: torch.dtype, *bucket_bytes: int) -> None:
-        sizes = [parameter.numel() for parameter in self._parameters]
-        limits = (max(1, size // dtype.itemsize) for size in bucket_bytes)
-        self._schedule = schedule = _native.BucketSchedule(sizes, *limits)
-        self._flat = torch.zeros(schedule.size(), dtype=dtype, device=self._device)
-        self._wire = self._flat.to(transport)
-        cuts = [schedule.size_of(bucket) for bucket in range(schedule.count())]
-        self._buckets = list(zip(self._flat.split(cuts), self._wire.split(cuts), strict=True))
-        self._members: list[list[tuple[Tensor, Tensor]]] = [[] for _ in cuts]
-        for index, parameter in enumerate(self._parameters):
-            strides = torch.empty_like(parameter, device="meta").stride()
-            view = self._flat.as_strided(parameter.shape, strides, schedule.offset_of(index))
-            self._members[schedule.bucket_of(index)].append((parameter, view))
 
     def _broadcast(self, tensor: Tensor) -> None:
         dense = tensor.contiguous()
@@ -178,35 +165,24 @@ class Reducer:
             place.fill_(scalar.detach().reshape(()) if isinstance(scalar, Tensor) else scalar)
         return packed
 
-    @torch.no_grad()
-    def _send(self, buckets: int) -> None:
-        for bucket in range(len(self._works), buckets):
-            if bucket == 0:
-                with self._stopwatch:
-                    total = self._messenger.receive(*self._message)[:1]
-                self._weights = torch.cat([self._weights, total.float()])
-            views, gradients = [], []
-            for parameter, view in self._members[bucket]:
-                if parameter.grad is None:
-                    view.zero_()
-                elif parameter.grad is not view:
-                    views.append(view)
-                    gradients.append(parameter.grad)
-                parameter.grad = view
-            if views:
-                torch._foreach_copy_(views, gradients)
-            values, wire = self._buckets[bucket]
-            call(_native.rescale, self._device, values, wire, self._weights)
+    def _share(self) -> Tensor:
+        """This rank's weight and the sum of all, once the ranks are known to agree."""
+        if len(self._weights) == 1:
+            with self._stopwatch:
+                self._weights = torch.cat([self._weights, self._receive_total().float()])
+        return self._weights
+
+    def _send(self, wires: list[Tensor]) -> None:
+        for wire in wires:
             self._works.append(dist.all_reduce(wire, group=self._group, async_op=True))
             self._bytes_sent += wire.nbytes
 
     def _finish(self) -> None:
-        self._send(len(self._buckets))
+        self._send(self._buckets.take_rest(self._share()))
         with self._stopwatch:
             for work in self._works:
                 work.wait()
-        if self._wire is not self._flat:
-            call(_native.rescale, self._device, self._wire, self._flat, None)
+        self._buckets.end()
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -230,4 +206,4 @@ class Reducer:
 def _on_gradient(reference: "weakref.ref[Reducer]", index: int, _: Tensor) -> None:
     reducer = reference()
     if reducer is not None and reducer._is_armed:
-        reducer._send(reducer._schedule.mark_ready(index))
+        reducer._send(reducer._buckets.take(index, reducer._share()))

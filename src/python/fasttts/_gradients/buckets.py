@@ -1,0 +1,94 @@
+"""Brings gradients into flat buckets, as a rank's share of the mean."""
+
+import torch
+from torch import Tensor
+
+from fasttts import _native
+from fasttts._binding import call
+
+
+class Buckets:
+    """Each `.grad` ends as a view of them. `weights` are this rank's weight and the sum of all.
+
+    A GPU gathers a bucket in one fused copy. The CPU takes each gradient as it comes, while it
+    is in the cache, and so that its memory can serve the next.
+    """
+
+    def __init__(self, parameters: list[Tensor], transport: torch.dtype, *limits: int) -> None:
+        self._parameters = parameters
+        sizes = [parameter.numel() for parameter in parameters]
+        elements = (max(1, limit // parameters[0].itemsize) for limit in limits)
+        self._schedule = schedule = _native.BucketSchedule(sizes, *elements)
+        self.fingerprint: int = schedule.fingerprint()
+
+        self._flat = parameters[0].new_zeros(schedule.size())
+        self._wire = self._flat.to(transport)
+        cuts = [schedule.size_of(bucket) for bucket in range(schedule.count())]
+        self._buckets = list(zip(self._flat.split(cuts), self._wire.split(cuts), strict=True))
+        self._members: list[list[int]] = [[] for _ in cuts]
+        self._views: list[tuple[Tensor, Tensor]] = []
+        for index, parameter in enumerate(parameters):
+            strides = torch.empty_like(parameter, device="meta").stride()
+            place = parameter.shape, strides, schedule.offset_of(index)
+            self._views.append((self._flat.as_strided(*place), self._wire.as_strided(*place)))
+            self._members[schedule.bucket_of(index)].append(index)
+        self.begin()
+
+    def begin(self) -> None:
+        self._schedule.begin()
+        self._taken: set[int] = set()
+        self._closed = 0
+
+    def take(self, index: int, weights: Tensor) -> list[Tensor]:
+        """For a gradient that is complete. Returns the buckets that may now be sent."""
+        ready = self._schedule.mark_ready(index)
+        if self._flat.is_cpu:
+            self._take_alone(index, weights)
+        return self._close(ready, weights)
+
+    def take_rest(self, weights: Tensor) -> list[Tensor]:
+        return self._close(len(self._buckets), weights)
+
+    def end(self) -> None:
+        """Once every bucket has been summed."""
+        if self._wire is not self._flat:
+            _rescale(self._wire, self._flat, None)
+
+    def _close(self, end: int, weights: Tensor) -> list[Tensor]:
+        buckets, self._closed = range(self._closed, end), end
+        for bucket in buckets:
+            if self._flat.is_cpu:
+                for index in set(self._members[bucket]) - self._taken:
+                    self._take_alone(index, weights)
+            else:
+                self._copy_in(self._members[bucket])
+                _rescale(*self._buckets[bucket], weights)
+        return [self._buckets[bucket][1] for bucket in buckets]
+
+    def _take_alone(self, index: int, weights: Tensor) -> None:
+        parameter, (view, wire) = self._parameters[index], self._views[index]
+        gradient = parameter.grad
+        if gradient is None or gradient.is_sparse or gradient.stride() != view.stride():
+            self._copy_in([index])
+            gradient = view
+        _rescale(gradient, wire, weights)
+        parameter.grad = view
+        self._taken.add(index)
+
+    @torch.no_grad()
+    def _copy_in(self, indices: list[int]) -> None:
+        views, gradients = [], []
+        for index in indices:
+            parameter, view = self._parameters[index], self._views[index][0]
+            if parameter.grad is None:
+                view.zero_()
+            elif parameter.grad is not view:
+                views.append(view)
+                gradients.append(parameter.grad.to_dense())
+            parameter.grad = view
+        if views:
+            torch._foreach_copy_(views, gradients)
+
+
+def _rescale(source: Tensor, target: Tensor, weights: Tensor | None) -> None:
+    call(_native.rescale, target.device, source, target, weights)
