@@ -125,7 +125,7 @@ def mismatches():
 def lose_a_peer(stall_seconds):
     model = Model(0)
     reducer = fasttts.Reducer(model.parameters(), group=dist.new_group(timeout=TIMEOUT), **SMALL)
-    if RANK == 1:  # In mid-pass, once its first buckets have gone.
+    if RANK == 1:  # In mid-pass.
         model.first.weight.register_hook(lambda _: die(stall_seconds))
     began = time.monotonic()
     expect_failure(model, reducer, "a peer has died, or stalled")

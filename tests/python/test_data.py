@@ -242,6 +242,8 @@ torch.distributed.destroy_process_group()
 
 def test_a_running_loader_survives_a_fork_an_interrupt_and_exit(corpus):
     script = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 loader = fasttts.Loader(corpus, **options)
 batches = iter(loader)
 next(batches)
@@ -254,9 +256,12 @@ while child != 0:
     list(loader)
 """
     process = run_script(corpus, script, stderr=subprocess.DEVNULL)
-    assert process.stdout.readline() == process.stdout.readline() != ""
-    process.send_signal(signal.SIGINT)
-    assert process.wait(timeout=60) == -signal.SIGINT
+    try:
+        assert process.stdout.readline() == process.stdout.readline() != ""
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == -signal.SIGINT
+    finally:
+        process.kill()
 
 
 @pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")

@@ -3,7 +3,6 @@
 import itertools
 import weakref
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -35,22 +34,29 @@ class Messenger:
                 use_local_synchronization=group is not dist.group.WORLD,
             )
 
-    def send(self, group: Any, values: Tensor, *call: object) -> Callable[[], Tensor]:
-        """Returns a function that gives the sums, or raises `RuntimeError` if the ranks differ."""
-        signature = zlib.crc32(repr((len(values), call)).encode())
-        bounds = torch.tensor([signature, -signature], device="cpu")
-        message = torch.nn.functional.pad(values.double(), (0, CAPACITY - len(values)))
-        compared = dist.all_reduce(bounds, dist.ReduceOp.MAX, self._hosts or group, async_op=True)
-        summed = dist.all_reduce(message, group=group, async_op=True)
+    def send(self, group: Any, values: Tensor, *call: object) -> "Message":
+        return Message(group, self._hosts or group, values, call)
 
-        def receive() -> Tensor:
-            compared.wait()
-            summed.wait()
-            if bounds.tolist() != [signature, -signature]:
-                raise Check("Reducer").error(_DISAGREEMENT, RuntimeError)
-            return message[: len(values)]
 
-        return receive
+class Message:
+    def __init__(self, group: Any, hosts: Any, values: Tensor, call: object) -> None:
+        self._count = len(values)
+        self._signature = zlib.crc32(repr((self._count, call)).encode())
+        self._bounds = torch.tensor([self._signature, -self._signature], device="cpu")
+        self._sums = torch.nn.functional.pad(values.double(), (0, CAPACITY - self._count))
+        self._compared = dist.all_reduce(self._bounds, dist.ReduceOp.MAX, hosts, async_op=True)
+        self._summed = dist.all_reduce(self._sums, group=group, async_op=True)
+
+    def has_arrived(self) -> bool:
+        return bool(self._compared.is_completed())
+
+    def sums(self) -> Tensor:
+        """Raises `RuntimeError` if the ranks differ."""
+        self._compared.wait()
+        self._summed.wait()
+        if self._bounds.tolist() != [self._signature, -self._signature]:
+            raise Check("Reducer").error(_DISAGREEMENT, RuntimeError)
+        return self._sums[: self._count]
 
 
 def messenger_of(group: Any, device: torch.device) -> Messenger:

@@ -79,7 +79,7 @@ class Reducer:
         if self._ranks == 1:
             return
 
-        self._group = group or dist.group.WORLD
+        self._group: Any = group or dist.group.WORLD
         self._buckets = Buckets(
             self._parameters, transport or dtype, first_bucket_bytes, bucket_bytes
         )
@@ -89,7 +89,7 @@ class Reducer:
         self._tell = functools.partial(messenger.send, self._group)
         with self._guarded():
             nothing = torch.zeros(0, device=self._device)
-            self._tell(nothing, self._name, model, transport, broadcast)()
+            self._tell(nothing, self._name, model, transport, broadcast).sums()
             for parameter in every if broadcast else ():
                 self._broadcast(parameter.detach())
 
@@ -122,7 +122,8 @@ class Reducer:
                 self._buckets.begin()
                 self._works: list[Any] = []
                 self._weights = own.float()
-                self._receive_total = self._tell(own, self._name, self._passes, int(step))
+                self._ready: list[int] = []
+                self._message = self._tell(own, self._name, self._passes, int(step))
                 self._is_armed = True
                 yield
                 self._finish()
@@ -144,7 +145,7 @@ class Reducer:
         if self._ranks > 1:
             with self._guarded():
                 for part in sums.split(CAPACITY):
-                    part.copy_(self._tell(part, self._name, self._passes, names)())
+                    part.copy_(self._tell(part, self._name, self._passes, names).sums())
         found = dict(zip(names, sums, strict=True))
         return {name: found[name] for name in values}
 
@@ -169,7 +170,7 @@ class Reducer:
         """This rank's weight and the sum of all, once the ranks are known to agree."""
         if len(self._weights) == 1:
             with self._stopwatch:
-                self._weights = torch.cat([self._weights, self._receive_total().float()])
+                self._weights = torch.cat([self._weights, self._message.sums().float()])
         return self._weights
 
     def _send(self, wires: list[Tensor]) -> None:
@@ -177,7 +178,12 @@ class Reducer:
             self._works.append(dist.all_reduce(wire, group=self._group, async_op=True))
             self._bytes_sent += wire.nbytes
 
+    def _send_ready(self) -> None:
+        while self._ready:
+            self._send(self._buckets.take(self._ready.pop(), self._share()))
+
     def _finish(self) -> None:
+        self._send_ready()
         self._send(self._buckets.take_rest(self._share()))
         with self._stopwatch:
             for work in self._works:
@@ -206,4 +212,7 @@ class Reducer:
 def _on_gradient(reference: "weakref.ref[Reducer]", index: int, _: Tensor) -> None:
     reducer = reference()
     if reducer is not None and reducer._is_armed:
-        reducer._send(reducer._buckets.take(index, reducer._share()))
+        reducer._ready.append(index)
+        # A rank that is ahead goes on with its backward pass, and sends when the others have begun.
+        if reducer._message.has_arrived():
+            reducer._send_ready()
