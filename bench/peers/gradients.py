@@ -62,7 +62,8 @@ def _medians(device: torch.device, works: list[Work]) -> list[float]:
             torch.cuda.synchronize()
         return time.perf_counter() - began
 
-    times = [[seconds(work) for work in works] for _ in range(12)]
+    # Each inherits the heap that the one before it left, so the order is reversed every round.
+    times = [[seconds(work) for work in works[::way]][::way] for way in (1, -1) * 7]
     return [statistics.median(column[2:]) for column in zip(*times, strict=True)]
 
 
