@@ -4,6 +4,7 @@
 
 #include <array>
 #include <condition_variable>
+#include <csignal>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -29,6 +30,24 @@ void all_reduce(const std::shared_ptr<gloo::Context>& context, T* values, std::i
   });
   gloo::allreduce(options);
 }
+
+/// Gloo's write to a dead peer raises SIGPIPE, which would end the process. Threads started while
+/// this lives inherit a mask that blocks it, and get an error instead.
+class BlockedSigpipe {
+ public:
+  BlockedSigpipe() {
+    sigset_t pipe;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before_);
+  }
+  ~BlockedSigpipe() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSigpipe(const BlockedSigpipe&) = delete;
+  BlockedSigpipe& operator=(const BlockedSigpipe&) = delete;
+
+ private:
+  sigset_t before_{};
+};
 
 class GlooCommunicator final : public Communicator<Host> {
  public:
@@ -154,6 +173,7 @@ class GlooCommunicator final : public Communicator<Host> {
 
 std::unique_ptr<Communicator<Host>> gloo_communicator(const Rendezvous& rendezvous,
                                                       const std::string& interface) {
+  const BlockedSigpipe blocked;
   return std::make_unique<GlooCommunicator>(connect_gloo(rendezvous, interface));
 }
 

@@ -2,6 +2,7 @@
 
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <net/if.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,6 +47,9 @@ gloo::transport::tcp::attr address_for(Exchange& exchange, const std::string& in
   const char* named = std::getenv("GLOO_SOCKET_IFNAME");
   address.iface = interface.empty() && named != nullptr ? named : interface;
   if (address.iface.empty()) address.hostname = is_local ? "127.0.0.1" : host.data();
+  Check("gloo_communicator")
+      .that(address.iface.empty() || if_nametoindex(address.iface.c_str()) != 0,
+            "this machine has no network interface \"", address.iface, "\"");
   return address;
 }
 

@@ -78,12 +78,13 @@ TEST_CASE("rendezvous: bad arguments are named") {
   CHECK_ERROR(
       fasttts::gloo_communicator({{0, 2}, "", [](const std::string&) { return Strings(); }}),
       "gave 0 entries for 2 ranks");
-  CHECK_ERROR(fasttts::gloo_communicator({}, "absent0"), "cannot connect");
+  CHECK_ERROR(fasttts::gloo_communicator({}, "absent0"), "no network interface \"absent0\"");
 }
 
 TEST_CASE("gloo: ranks on one host use only loopback") {
   // Each of this process's sockets must have the local address 127.0.0.1.
-  const auto addresses = [](Where /*where*/, Communicator& /*world*/) {
+  const auto addresses = [](Where where, Communicator& world) {
+    const Model connected(where, world);
     std::string found;
     for (int descriptor = 3; descriptor < 256; ++descriptor) {
       sockaddr_in address{};
@@ -96,9 +97,29 @@ TEST_CASE("gloo: ranks on one host use only loopback") {
                   ? "loopback"
                   : "other";
     }
+    const Model still_connected(where, world);  // A peer that left early would close our socket.
     return found;
   };
   CHECK(World{2}.run(addresses) == Strings{"loopback", "loopback"});
+}
+
+TEST_CASE("gloo: a write to a dead peer cannot end the process") {
+  // A rank's other threads are all the communicator's, and each must block SIGPIPE.
+  const auto masks = [](Where where, Communicator& world) {
+    const Model connected(where, world);
+    std::string found;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::ifstream status(task.path() / "status");
+      std::string word;
+      while (status >> word && word != "SigBlk:") {
+      }
+      std::uint64_t mask = 0;
+      status >> std::hex >> mask;
+      found += (mask >> (SIGPIPE - 1) & 1) != 0 ? "blocked " : "open ";
+    }
+    return found;
+  };
+  CHECK(World{2}.run(masks) == Strings(2, "open blocked blocked "));
 }
 
 TEST_CASE("gloo: between two network namespaces" * doctest::test_suite("namespaces")) {
