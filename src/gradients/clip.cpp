@@ -34,6 +34,16 @@ float sum_typed(const T* values, std::int64_t count) {
   return hn::GetLane(hn::SumOfLanes(floats, total));
 }
 
+/// A float's rounding grows with the length of a chain, so runs are short for any width of vector.
+template <class T>
+float sum_in_runs(const T* values, std::int64_t count) {
+  constexpr std::int64_t run = 1024 * lanes;
+  double total = 0;
+  for (std::int64_t i = 0; i < count; i += run)
+    total += sum_typed(values + i, std::min(run, count - i));
+  return static_cast<float>(total);
+}
+
 template <class T>
 void clip_typed(T* values, std::int64_t count, float multiplier, float most) {
   for (std::int64_t i = 0; i < count; i += lanes) {
@@ -45,7 +55,7 @@ void clip_typed(T* values, std::int64_t count, float multiplier, float most) {
 }
 
 float sum_squares(const RealOutput<1, Host>& piece) {
-  return piece.visit([](auto view) { return sum_typed(view.data(), view.size()); });
+  return piece.visit([](auto view) { return sum_in_runs(view.data(), view.size()); });
 }
 
 void clip_piece(const RealOutput<1, Host>& piece, float multiplier, float most) {
