@@ -4,14 +4,21 @@ fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
 fasttts_add_program(example_parts OBJECTS
   SOURCES common/corpus.cpp common/files.cpp common/text.cpp
           forced_aligner/model.cpp forced_aligner/output.cpp forced_aligner/picture.cpp
-          forced_aligner/synthetic.cpp
+          forced_aligner/synthetic.cpp train_aligner/checkpoint.cpp
   LINK FastTTS::audio
   NEEDS eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)
 
-foreach(name IN ITEMS extract_features forced_aligner)
+foreach(name IN ITEMS extract_features forced_aligner train_aligner)
   fasttts_add_program(${name} SOURCES ${name}/main.cpp LINK example_parts FastTTS::FastTTS NEEDS cli11)
 endforeach()
+
+if(FASTTTS_WITH_CUDA)
+  fasttts_add_program(trainer_kernels OBJECTS
+    SOURCES train_aligner/kernels.cu LINK FastTTS::cuda CUDA::cudart_static)
+  target_include_directories(trainer_kernels PRIVATE . ../kernels)
+  target_link_libraries(train_aligner PRIVATE trainer_kernels)
+endif()
 
 if(FASTTTS_WITH_GLOO)
   fasttts_add_program(data_parallel SOURCES data_parallel.cpp LINK FastTTS::gloo NEEDS cli11 eigen)

@@ -3,15 +3,13 @@
 //
 //     data_parallel --ranks 4
 //     mpirun -n 4 data_parallel --folder /shared/job-17
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <Eigen/Core>
 #include <cstdio>
 #include <fasttts/gradients.hpp>
 #include <fasttts/gradients/gloo.hpp>
-#include <filesystem>
+
+#include "common/ranks.hpp"
 
 namespace {
 
@@ -48,28 +46,6 @@ void train(const fasttts::Rendezvous& rendezvous) {
   }
 }
 
-int run(const fasttts::Rendezvous& rendezvous) try {
-  train(rendezvous);
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "Error on rank %d: %s\n", rendezvous.ranks.rank, error.what());
-  return 1;
-}
-
-int run_local_ranks(int size) {
-  std::string folder = std::filesystem::temp_directory_path() / "fasttts-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return std::perror(folder.c_str()), 1;
-  for (int rank = 0; rank < size; ++rank) {
-    const pid_t child = fork();
-    if (child < 0) std::perror("fork");
-    if (child == 0) std::exit(run({{rank, size, rank}, folder, {}, std::chrono::seconds(30)}));
-  }
-  int failures = 0;
-  for (int status = 0; wait(&status) > 0;) failures += status != 0 ? 1 : 0;
-  std::filesystem::remove_all(folder);
-  return failures > 0 ? 1 : 0;
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -81,7 +57,8 @@ int main(int argc, char** argv) try {
       ->type_name("DIR")
       ->excludes("--ranks");
   CLI11_PARSE(app, argc, argv);
-  return ranks > 0 ? run_local_ranks(ranks) : run({fasttts::Ranks::from_environment(), folder});
+  return ranks > 0 ? example::run_local_ranks(ranks, train)
+                   : example::run_rank({fasttts::Ranks::from_environment(), folder}, train);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "Error: %s\n", error.what());
   return 1;

@@ -9,6 +9,8 @@ set(sources
   attention/bfloat16.cu
   attention/float16.cu
   attention/float32.cu
+  attention/location/backward.cu
+  attention/location/forward.cu
   attention/relative.cu
   core/cublas.cpp
   core/runtime.cpp

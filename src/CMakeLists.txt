@@ -10,6 +10,8 @@ fasttts_add_component(cpu
   alignment/segments.cpp
   attention/backward.cpp
   attention/forward.cpp
+  attention/location/backward.cpp
+  attention/location/forward.cpp
   core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp

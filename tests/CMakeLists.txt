@@ -12,6 +12,7 @@ set(bodies
   alignment/prior_test.cpp
   alignment/search_test.cpp
   alignment/segments_test.cpp
+  attention/location_test.cpp
   attention/relative_test.cpp
   data/loader_test.cpp
   gradients/clip_test.cpp
@@ -45,9 +46,10 @@ function(fasttts_add_test name program)
 endfunction()
 
 fasttts_add_program(test_cpu
-  SOURCES ${bodies} core/core_test.cpp core/thread_pool_test.cpp support/main_cpu.cpp
+  SOURCES ${bodies} core/core_test.cpp core/thread_pool_test.cpp core/timing_test.cpp
+          support/main_cpu.cpp
   LINK FastTTS::audio FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
-  NEEDS doctest eigen highway sndfile)
+  NEEDS doctest eigen highway json sndfile)
 target_include_directories(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
 fasttts_add_test(cpu test_cpu --test-suite-exclude=slow,fork LABELS cpu)
 fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
@@ -62,8 +64,9 @@ fasttts_add_test(feeding.data test_data --test-suite=data LABELS data)
 
 if(FASTTTS_WITH_GLOO)
   fasttts_add_program(test_gloo
-    SOURCES gradients/gloo_test.cpp gradients/reducer_test.cpp
-    LINK FastTTS::gloo test_support Threads::Threads NEEDS doctest)
+    SOURCES gradients/gloo_test.cpp gradients/reducer_test.cpp examples/trainer_test.cpp
+    LINK FastTTS::gloo test_support Threads::Threads NEEDS doctest eigen)
+  target_include_directories(test_gloo PRIVATE ../examples)
   fasttts_add_test(gloo test_gloo --test-suite-exclude=namespaces LABELS ranks)
   fasttts_add_test(gloo.namespaces test_gloo --test-suite=namespaces LABELS ranks)
   set_tests_properties(gloo.namespaces PROPERTIES SKIP_REGULAR_EXPRESSION "not run:")
@@ -91,8 +94,8 @@ if(FASTTTS_WITH_CUDA)
   set_tests_properties(gpu PROPERTIES DEPENDS gpu.primitives)
 
   if(FASTTTS_WITH_NCCL)
-    target_sources(test_gpu PRIVATE gradients/reducer_test.cpp)
-    target_link_libraries(test_gpu PRIVATE FastTTS::nccl)
+    target_sources(test_gpu PRIVATE gradients/reducer_test.cpp examples/trainer_test.cpp)
+    target_link_libraries(test_gpu PRIVATE FastTTS::nccl trainer_kernels)
   endif()
 
   if(FASTTTS_WITH_CUDNN)

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
+#include <cstdio>
 #include <system_error>
 
 namespace example {
@@ -15,12 +15,15 @@ void prepare_folder(const std::filesystem::path& folder) {
   if (error) throw std::system_error(error, "cannot write in " + folder.string());
 }
 
-void write_file(const std::filesystem::path& path, const std::string& contents) {
+void write_file(const std::filesystem::path& path, const std::string& contents,
+                Durability durability) {
   const std::filesystem::path partial = path.string() + ".partial";
-  std::ofstream file(partial, std::ios::binary);
-  file << contents;
-  file.close();
-  if (!file) {
+  std::FILE* file = std::fopen(partial.c_str(), "wb");
+  const bool written = file != nullptr &&
+                       std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
+                       std::fflush(file) == 0 &&
+                       (durability == Durability::cached || fsync(fileno(file)) == 0);
+  if (file == nullptr || std::fclose(file) != 0 || !written) {
     const int cause = errno;
     std::filesystem::remove(partial);
     throw std::system_error(cause, std::generic_category(), "cannot write " + path.string());

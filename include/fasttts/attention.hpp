@@ -2,4 +2,5 @@
 // The cuDNN engine is in <fasttts/attention/cudnn.hpp>.
 #pragma once
 
+#include "fasttts/attention/location.hpp"
 #include "fasttts/attention/relative.hpp"

@@ -7,3 +7,4 @@
 #include "fasttts/data.hpp"
 #include "fasttts/gradients.hpp"
 #include "fasttts/spectrogram.hpp"
+#include "fasttts/timing.hpp"

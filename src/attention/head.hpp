@@ -6,8 +6,7 @@
 
 #include <algorithm>
 
-#include "core/matrix.hpp"
-#include "core/scratch.hpp"
+#include "attention/panels.hpp"
 #include "fasttts/attention/problem.hpp"
 
 namespace fasttts::detail {
@@ -16,9 +15,6 @@ namespace fasttts::detail {
 /// for a block of keys and a group of queries. Each is a whole number of dropout squares.
 inline constexpr int block_tokens = 256;
 inline constexpr int group_queries = 64;
-
-/// Rows that products use are padded with zeros to whole panels.
-constexpr int padded_columns(int columns) { return round_up(columns, 2 * max_lanes); }
 
 /// Calls `use(part)` for the parts of `all` that lie between multiples of `size`.
 template <class Use>
@@ -74,20 +70,5 @@ struct AttentionHead {
     return to;
   }
 };
-
-/// Returns the part of `room` that has the copy.
-inline Matrix brought(const RealInput<2, Host>& from, Matrix room) {
-  convert(from, room);
-  return corner(room, from.extent(0), from.extent(1));
-}
-
-/// The same, with zeros after each row, up to whole panels.
-inline Matrix brought_as_panels(const RealInput<2, Host>& from, Matrix room) {
-  const auto columns = static_cast<int>(from.extent(1));
-  fill(corner(room, from.extent(0), padded_columns(columns))
-           .sliced(1, columns, padded_columns(columns)),
-       0);
-  return brought(from, room);
-}
 
 }  // namespace fasttts::detail

@@ -11,25 +11,11 @@
 #include <cmath>
 
 #include "attention/head.hpp"
+#include "attention/weight-inl.hpp"
 #include "core/product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
-
-/// 2^x for x up to about zero, within 2e-7. A negligible result is zero, and never a slow
-/// subnormal.
-HWY_INLINE Vector weight_of(Vector x) {
-  // Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
-  const Vector shifter = splat(0x1.8p23F + 127);
-  const Vector shifted = hn::Add(x, shifter);
-  const Vector rest = hn::Sub(x, hn::Sub(shifted, shifter));
-  Vector series = splat(1.540353e-4F);
-  for (const float coefficient :
-       {1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 0.24022651F, 0.69314718F, 1.0F})
-    series = hn::MulAdd(series, rest, splat(coefficient));
-  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(ints, shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
-}
 
 /// A block of keys against a group of queries. Matrices of its cells are [keys,queries], and those
 /// of its band are [slots,queries].

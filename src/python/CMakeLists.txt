@@ -11,10 +11,12 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   native/attention.cpp
   native/durations.cpp
   native/gradients.cpp
+  native/location.cpp
   native/module.cpp
   native/plan.cpp
   native/scores.cpp
-  native/spectrogram.cpp)
+  native/spectrogram.cpp
+  native/timing.cpp)
 if(FASTTTS_WITH_AUDIO)
   target_sources(_native PRIVATE native/corpus.cpp native/loader.cpp)
 endif()

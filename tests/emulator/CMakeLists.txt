@@ -1,6 +1,7 @@
 # The shipped kernels and launchers, compiled as host C++. The emulator's include folder comes
 # first, so that its cuda_runtime.h and simt/primitives.cuh are the ones found.
-set(cuda_sources ${fasttts_kernel_sources} ${simt_tests})
+set(trainer_kernels ${PROJECT_SOURCE_DIR}/examples/train_aligner/kernels.cu)
+set(cuda_sources ${fasttts_kernel_sources} ${simt_tests} ${trainer_kernels})
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 
 fasttts_add_program(emulated_cuda OBJECTS
@@ -14,8 +15,11 @@ target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
 fasttts_add_program(test_emulator
   SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
-          ../attention/counts_test.cpp ../data/staging_test.cpp ../gradients/counts_test.cpp ../gradients/nccl_test.cpp ../gradients/reducer_test.cpp
+          ../attention/counts_test.cpp ../attention/location_counts_test.cpp
+          ../data/staging_test.cpp ../gradients/counts_test.cpp ../gradients/nccl_test.cpp
+          ../gradients/reducer_test.cpp
           ../spectrogram/counts_test.cpp ../support/main_cuda.cpp
+          ${trainer_kernels} ../examples/trainer_counts_test.cpp ../examples/trainer_test.cpp
   LINK emulated_cuda cuda_test_bodies example_parts)
 
 foreach(sm IN ITEMS 75 80 86 90)

@@ -36,7 +36,6 @@ struct ForwardSum {
 
 namespace detail {
 
-inline constexpr float log2_e = 1.44269504088896341F;
 inline constexpr double ln_2 = 0.693147180559945309;
 
 /// The exponent of a probability of zero. No sum of valid scores comes within half of it.

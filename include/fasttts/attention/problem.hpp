@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "fasttts/attention/dropout.hpp"
+#include "fasttts/attention/lengths.hpp"
 #include "fasttts/attention/types.hpp"
 #include "fasttts/core/check.hpp"
 #include "fasttts/core/cpu.hpp"
@@ -74,14 +75,8 @@ struct AttentionProblem : AttentionInputs<Space> {
   constexpr bool is_empty() const { return batch == 0; }
   constexpr int window() const { return slots / 2; }
 
-  constexpr Status status_of(std::int64_t length) const {
-    return length < 0 || length > tokens ? Status::bad_length
-           : length == 0                 ? Status::empty
-                                         : Status::ok;
-  }
-  constexpr int usable(std::int64_t length) const {
-    return status_of(length) == Status::ok ? static_cast<int>(length) : 0;
-  }
+  constexpr Status status_of(std::int64_t length) const { return status_of_length(length, tokens); }
+  constexpr int usable(std::int64_t length) const { return usable_length(length, tokens); }
 };
 
 inline void check_attention_shape(const Check& check, const Shape<4>& shape) {

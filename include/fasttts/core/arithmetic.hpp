@@ -7,6 +7,7 @@
 namespace fasttts::detail {
 
 inline constexpr double pi = 3.14159265358979323846;
+inline constexpr float log2_e = 1.44269504088896341F;
 inline constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
 
 /// Keeps a parameter out of template argument deduction.

@@ -188,8 +188,10 @@ void bind_corpus(nb::module_& module);
 void bind_durations(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_loader(nb::module_& module);
+void bind_location(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_scores(nb::module_& module);
 void bind_spectrogram(nb::module_& module);
+void bind_timing(nb::module_& module);
 
 }  // namespace fasttts::python

@@ -38,9 +38,11 @@ NB_MODULE(_native, module) {
   bind_attention(module);
   bind_durations(module);
   bind_gradients(module);
+  bind_location(module);
   bind_plan(module);
   bind_scores(module);
   bind_spectrogram(module);
+  bind_timing(module);
   module.attr("has_audio") = false;
 #ifdef FASTTTS_HAS_AUDIO
   module.attr("has_audio") = true;

@@ -1,0 +1,123 @@
+// What the CPU and CUDA decoder-step attention share.
+//
+// A weight is its token's share over their total. With level = e, a softmax share is
+// exp(level - the highest level). sigmoid(e) is exp(min(e, 0)) / (1 + exp(-|e|)), so there the
+// level is min(e, 0), and the share is the same over 1 + exp(-|e|). The largest share is then at
+// least a half, however low the energies are.
+//
+// What is saved is the sum of sigmoid(e), or 0 for a softmax. The slope of ln(share) is then
+// 1 - weight * saved for both.
+#pragma once
+
+#include <cstdint>
+
+#include "fasttts/attention/lengths.hpp"
+#include "fasttts/attention/location_types.hpp"
+#include "fasttts/core/check.hpp"
+#include "fasttts/core/cpu.hpp"
+#include "fasttts/core/cuda.hpp"
+
+namespace fasttts::detail {
+
+template <class Space>
+struct LocationProblem : LocationInputs<Space> {
+  std::int64_t batch;
+  int tokens;
+  int channels;         ///< A
+  int memory_channels;  ///< M
+  int features;         ///< C
+  int histories;        ///< H
+  int width;            ///< K
+  bool sigmoid;
+};
+
+template <int Rank, class Space>
+bool is_given(const RealInput<Rank, Space>& view) {
+  return view.data() != nullptr || view.shape() != Shape<Rank>{};
+}
+
+/// The limits are what fits in 64 KB of a GPU's shared memory.
+template <class Space>
+void check_location_term(const Check& check, const LocationInputs<Space>& inputs) {
+  const bool given = is_given(inputs.history);
+  check.that(is_given(inputs.filters) == given && is_given(inputs.projection) == given,
+             "give all of history, filters and projection, or none");
+  if (!given) return;
+  const auto [batch, tokens, channels] = inputs.keys.shape();
+  const auto [features, histories, width] = inputs.filters.shape();
+  check.range("the number of filters", features, 1, 64);
+  check.range("the number of histories", histories, 1, 8);
+  check.range("the width of a filter", width, 1, 255);
+  check.that(width % 2 == 1, "the width of a filter is ", width, ", but must be odd");
+  const std::int64_t taps = histories * round_up(width, 4);
+  check.that(taps <= 256 && round_up(features, 4) * taps <= 4096, "filters has shape ",
+             Printed<3>{inputs.filters.shape()},
+             ", but with C and K rounded up to multiples of 4, H * K must be at most 256 and "
+             "C * H * K at most 4096");
+  check.input("filters", inputs.filters);
+  check.input("history", inputs.history, {batch, histories, tokens});
+  check.input("projection", inputs.projection, {channels, features});
+}
+
+template <class Space>
+LocationProblem<Space> checked(const Check& check, const LocationInputs<Space>& inputs,
+                               const LocationOptions& options) {
+  const auto [batch, tokens, channels] = inputs.keys.shape();
+  const std::int64_t memory_channels = inputs.memory.extent(2);
+  check.range("the number of tokens", tokens, 0, 1 << 20);
+  check.range("the number of channels of keys", channels, 1, 1 << 16);
+  check.range("the number of channels of memory", memory_channels, 0, 1 << 16);
+  // Every launch must fit a CUDA grid.
+  check.range("the batch size", batch, 0, (1 << 30) / (tokens + channels + memory_channels));
+  check.input("keys", inputs.keys);
+  check.input("query", inputs.query, {batch, channels});
+  if (is_given(inputs.memory))
+    check.input("memory", inputs.memory, {batch, tokens, memory_channels});
+  check.lengths("lengths", inputs.lengths, batch);
+  check.input("v", inputs.v, {channels});
+  check_location_term(check, inputs);
+  return {inputs,
+          batch,
+          static_cast<int>(tokens),
+          static_cast<int>(channels),
+          static_cast<int>(memory_channels),
+          static_cast<int>(inputs.filters.extent(0)),
+          static_cast<int>(inputs.filters.extent(1)),
+          static_cast<int>(inputs.filters.extent(2)),
+          options.normalize == Normalize::sigmoid};
+}
+
+/// The same memory as a batch of one.
+template <int Rank, class Space, class... Types>
+auto as_batch(const AnyView<Rank, Space, Types...>& any) {
+  return any.visit([](auto view) {
+    Shape<Rank + 1> shape{1};
+    Shape<Rank + 1> strides{};
+    for (int axis = 0; axis < Rank; ++axis) {
+      shape[axis + 1] = view.extent(axis);
+      strides[axis + 1] = view.stride(axis);
+    }
+    using Element = std::remove_pointer_t<decltype(view.data())>;
+    return AnyView<Rank + 1, Space, Types...>(
+        View<Element, Rank + 1, Space>(view.data(), shape, strides));
+  });
+}
+
+std::int64_t attention_bytes(Cpu where, const LocationProblem<Host>& problem);
+std::int64_t attention_bytes(Cuda where, const LocationProblem<Device>& problem);
+std::int64_t attention_backward_bytes(Cpu where, const LocationProblem<Host>& problem);
+std::int64_t attention_backward_bytes(Cuda where, const LocationProblem<Device>& problem);
+
+void attend(Cpu where, const LocationProblem<Host>& problem, const LocationOutputs<Host>& out,
+            std::byte* workspace);
+void attend(Cuda where, const LocationProblem<Device>& problem, const LocationOutputs<Device>& out,
+            std::byte* workspace);
+
+void attend_backward(Cpu where, const LocationProblem<Host>& problem,
+                     const LocationUpstream<Host>& upstream, const LocationGradients<Host>& out,
+                     std::byte* workspace);
+void attend_backward(Cuda where, const LocationProblem<Device>& problem,
+                     const LocationUpstream<Device>& upstream, const LocationGradients<Device>& out,
+                     std::byte* workspace);
+
+}  // namespace fasttts::detail

@@ -1,0 +1,165 @@
+// A decoder step's attention. A batch may be only 8 items, so neither launch has a block for each
+// item: the first divides an item's tokens, and the second the channels of its memory.
+#include "attention/location/tile.cuh"
+#include "simt/launch.cuh"
+
+namespace fasttts::detail {
+namespace location {
+
+struct FindEnergies {
+  static constexpr int max_threads = TileLayout::max_warps * simt::warp_size;
+  static constexpr int min_blocks = 2;
+
+  Job job;
+  DeviceView<float, 2> energies;
+
+  FASTTTS_DEVICE void operator()() const {
+    const Tile tile{job, simt::block_index()};
+    if (tile.is_padding()) return;
+    job.stage_filters();
+    tile.stage_patches();
+
+    Rows sums = {};
+    for (int first = 0; first < job.channels; first += job.layout.slab) {
+      if (first > 0) simt::sync_block();
+      job.stage_projection(first);
+      simt::sync_block();
+      if (first == 0) tile.convolve();
+      for (int pass = 0; pass < job.slab_size(first); pass += pass_channels) {
+        Rows tanhs[pass_groups];
+        float v[pass_groups];
+        tile.activate(first, pass + simt::lane_index(), tanhs, v);
+        FASTTTS_UNROLL
+        for (int g = 0; g < pass_groups; ++g) {
+          FASTTTS_UNROLL
+          for (int i = 0; i < warp_rows; ++i) sums[i] += v[g] * tanhs[g][i];
+        }
+      }
+    }
+
+    // Lane i stores token i.
+    float energy = 0;
+    FASTTTS_UNROLL
+    for (int i = 0; i < warp_rows; ++i) {
+      const float sum = warp_sum(sums[i]);
+      if (simt::lane_index() == i) energy = sum;
+    }
+    const int token = tile.first + tile.row + simt::lane_index();
+    if (simt::lane_index() < warp_rows && token < tile.length)
+      simt::store(energies.address(tile.item, token), energy);
+  }
+};
+
+/// A block finds 32 channels of an item's context. Each normalises the item's energies for itself,
+/// which costs less than a third launch, and the item's first writes the weights.
+struct Blend {
+  static constexpr int max_threads = 256;
+  static constexpr int min_blocks = 2;
+  static constexpr int warps = max_threads / simt::warp_size;
+  static constexpr int run_size = simt::warp_size;
+
+  Problem problem;
+  DeviceView<const float, 2> energies;
+  LocationOutputs<Device> out;
+  int context_channels;
+
+  constexpr int blocks_per_item() const {
+    return simt::max(ceil_div(context_channels, simt::warp_size), 1);
+  }
+
+  constexpr float level_of(float energy) const {
+    return problem.sigmoid ? simt::min(energy, 0) : energy;
+  }
+
+  FASTTTS_DEVICE float share_of(float energy, float peak) const {
+    const float share = simt::approximate_exp2((level_of(energy) - peak) * log2_e);
+    if (!problem.sigmoid) return share;
+    return share *
+           simt::approximate_reciprocal(1 + simt::approximate_exp2(-std::abs(energy) * log2_e));
+  }
+
+  FASTTTS_DEVICE void operator()() const {
+    const int item = simt::block_index() / blocks_per_item();
+    const int part = simt::block_index() % blocks_per_item();
+    const int length = length_of_item(problem, item);
+    const auto energy = [&](int token) { return simt::load(energies.address(item, token)); };
+
+    float peak = minus_infinity;
+    for (int token = simt::thread_index(); token < length; token += max_threads)
+      peak = simt::max(peak, level_of(energy(token)));
+    peak = block_reduce(peak, [](float a, float b) { return simt::max(a, b); });
+    float total = 0;
+    for (int token = simt::thread_index(); token < length; token += max_threads)
+      total += share_of(energy(token), peak);
+    total = block_sum(total);
+    const float scale = simt::approximate_reciprocal(total);
+    const auto weight = [&](int token) {
+      return token < length ? share_of(energy(token), peak) * scale : 0;
+    };
+
+    if (part == 0) {
+      for (int token = simt::thread_index(); token < problem.tokens; token += max_threads)
+        simt::store(out.weights.address(item, token), weight(token));
+      if (simt::thread_index() == 0) report(item, total * simt::approximate_exp2(peak * log2_e));
+    }
+
+    // The warps take tokens in turn. Each lane finds one weight of a run, and has one channel.
+    const int channel = part * simt::warp_size + simt::lane_index();
+    float sum = 0;
+    for (int first = simt::warp_index(); first < length; first += warps * run_size) {
+      float values[run_size];
+      const Run run{item, first, channel, warps, run_size};
+      load_run(problem.memory, run.before(length).only_if(channel < context_channels), values);
+      const float own = weight(first + warps * simt::lane_index());
+      FASTTTS_UNROLL
+      for (int i = 0; i < run_size; ++i) sum += simt::shuffle(own, i) * values[i];
+    }
+    sum = sum_over_warps(sum);
+    if (simt::thread_index() < simt::warp_size && channel < context_channels)
+      put_real(sum, false, out.context, item, channel);
+  }
+
+  FASTTTS_DEVICE void report(int item, float sum_of_sigmoids) const {
+    if (out.saved.data() != nullptr)
+      simt::store(out.saved.address(item), problem.sigmoid ? sum_of_sigmoids : 0);
+    if (out.status.data() != nullptr) {
+      const std::int64_t given = length_of(problem.lengths, item, problem.tokens);
+      simt::store(out.status.address(item), status_of_length(given, problem.tokens));
+    }
+  }
+};
+
+DeviceView<float, 2> take_energies(Carver& carver, const Problem& problem) {
+  return take_array<float, 2, Device>(carver, {problem.batch, problem.tokens});
+}
+
+}  // namespace location
+
+std::int64_t attention_bytes(Cuda /*where*/, const LocationProblem<Device>& problem) {
+  Carver measure;
+  location::take_energies(measure, problem);
+  return measure.bytes();
+}
+
+void attend(Cuda where, const LocationProblem<Device>& problem, const LocationOutputs<Device>& out,
+            std::byte* workspace) {
+  using location::Blend;
+  constexpr const char* operation = "location_attention";
+  const NvtxRange range("fasttts::location_attention");
+  Carver carver(workspace);
+  const DeviceView<float, 2> energies = location::take_energies(carver, problem);
+
+  const location::Job job(problem, device_limits(operation));
+  if (job.tiles() > 0) {
+    simt::launch(operation, where, {job.tiles(), job.layout.threads(), job.layout.forward_bytes},
+                 location::FindEnergies{job, energies});
+  }
+  const Blend blend{problem, energies, out,
+                    out.context.data() != nullptr ? problem.memory_channels : 0};
+  simt::launch(operation, where,
+               {problem.batch * blend.blocks_per_item(), Blend::max_threads,
+                Blend::max_threads * sizeof(float)},
+               blend);
+}
+
+}  // namespace fasttts::detail

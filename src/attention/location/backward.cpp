@@ -1,0 +1,213 @@
+// Back through a decoder step's attention on the CPU. A task takes an item.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "attention/location/backward.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "attention/location/backward_scratch.hpp"
+#include "attention/location/tanhs-inl.hpp"
+#include "core/thread_pool.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+using location::BackwardScratch;
+using location::BackwardShared;
+using location::Item;
+using location::Parameters;
+
+/// to[row] = factor * from[row], or with `adds` +=. `from` has whole vectors.
+template <class T>
+HWY_INLINE void put_row(const float* from, float factor, HostView<T, 1> to, bool adds) {
+  const std::int64_t size = to.extent(0);
+  for (std::int64_t i = 0; i < size; i += lanes) {
+    T* cell = to.address(i);
+    const Vector before = adds ? load_floats<T>(cell, to.stride(0), size - i) : splat(0);
+    store_floats(hn::MulAdd(splat(factor), load_floats(from + i), before), cell, to.stride(0),
+                 size - i);
+  }
+}
+
+void put_rows(Matrix from, const RealOutput<2, Host>& to, bool adds) {
+  to.visit([&](auto typed) {
+    for (std::int64_t row = 0; row < typed.extent(0); ++row)
+      put_row(from.address(row, 0), 1, typed[row], adds);
+  });
+}
+
+/// Leaves the gradient of the weights in the scratch's tokens.
+void through_context(const Item& item, const LocationUpstream<Host>& upstream,
+                     const LocationGradients<Host>& out, const BackwardScratch& scratch) {
+  const Matrix slopes = scratch.tokens.sliced(1, 0, item.length);
+  upstream.of_weights.data() != nullptr
+      ? convert(item.row_of(upstream.of_weights).sliced(1, 0, item.length), slopes)
+      : fill(slopes, 0);
+  const bool flows = upstream.of_context.data() != nullptr;
+  if (out.memory.data() != nullptr && !out.accumulate)
+    pad(out.memory[item.index], flows ? item.length : 0, item.problem.memory_channels);
+  if (!flows) return;
+
+  const float* gradient =
+      brought_as_panels(item.row_of(upstream.of_context), scratch.context).data();
+  item.problem.memory[item.index].visit([&](auto memory) {
+    const std::int64_t channels = memory.extent(1);
+    for (int token = 0; token < item.length; ++token) {
+      Vector sum = splat(0);
+      for (std::int64_t i = 0; i < channels; i += lanes) {
+        const Vector values = load_floats(memory.address(token, i), memory.stride(1), channels - i);
+        sum = hn::MulAdd(values, load_floats(gradient + i), sum);
+      }
+      slopes(0, token) += sum_of(sum);
+    }
+  });
+  if (out.memory.data() == nullptr) return;
+  out.memory[item.index].visit([&](auto of_memory) {
+    for (int token = 0; token < item.length; ++token)
+      put_row(gradient, upstream.weights(item.index, token), of_memory[token], out.accumulate);
+  });
+}
+
+/// From the gradient of the weights to that of the energies, in place.
+void through_normalisation(const Item& item, const LocationUpstream<Host>& upstream,
+                           float* slopes) {
+  const HostView<const float, 1> weights = upstream.weights[item.index];
+  const float saved = upstream.saved(item.index);
+  double mean = 0;
+  for (int token = 0; token < item.length; ++token) mean += double{weights(token)} * slopes[token];
+  for (int token = 0; token < item.length; ++token) {
+    slopes[token] =
+        weights(token) * (slopes[token] - static_cast<float>(mean)) * (1 - weights(token) * saved);
+  }
+}
+
+/// Replaces each tanh by the gradient of its argument, and adds to those of the query and of v.
+void through_tanh(Matrix tanhs, const float* of_energies, const float* v, float* of_v,
+                  float* of_query) {
+  for (std::int64_t channel = 0; channel < tanhs.extent(1); channel += lanes) {
+    const Vector factor = load_floats(v + channel);
+    Vector v_sum = load_floats(of_v + channel);
+    Vector query_sum = load_floats(of_query + channel);
+    for (std::int64_t token = 0; token < tanhs.extent(0); ++token) {
+      float* cell = tanhs.data() + token * tanhs.stride(0) + channel;
+      const Vector tanh = load_floats(cell);
+      const Vector of_energy = splat(of_energies[token]);
+      const Vector of_argument =
+          hn::Mul(hn::Mul(of_energy, factor), hn::NegMulAdd(tanh, tanh, splat(1)));
+      v_sum = hn::MulAdd(of_energy, tanh, v_sum);
+      query_sum = hn::Add(query_sum, of_argument);
+      store_floats(of_argument, cell);
+    }
+    store_floats(v_sum, of_v + channel);
+    store_floats(query_sum, of_query + channel);
+  }
+}
+
+/// to[t + k] += patches[t,k]. The zeros around each patch let whole vectors be gathered.
+void add_diagonals(Matrix patches, float* to) {
+  const auto count = static_cast<int>(patches.extent(0));
+  const auto width = static_cast<int>(patches.extent(1));
+  for (int place = 0; place < count + width - 1; place += lanes) {
+    Vector sum = load_floats(to + place);
+    const int end = std::min(count, place + lanes);
+    for (int token = std::max(0, place - width + 1); token < end; ++token)
+      sum = hn::Add(sum, load_floats(patches.address(token, place - token)));
+    store_floats(sum, to + place);
+  }
+}
+
+void through_location(const Item& item, const BackwardShared& shared, const Parameters& share,
+                      const BackwardScratch& scratch, int first, Matrix of_arguments) {
+  const location::Problem& problem = item.problem;
+  const auto count = static_cast<int>(of_arguments.extent(0));
+  const Matrix of_features = scratch.of_features.sliced(0, 0, count);
+  const Matrix of_patches =
+      scratch.margined_patches.sliced(0, 0, count).sliced(1, max_lanes, max_lanes + problem.width);
+  multiply(scratch.features.sliced(0, 0, count).transposed(0, 1), of_arguments, share.projection,
+           Product::adds);
+  multiply(of_arguments, shared.projection, of_features, Product::sets);
+  for (int h = 0; h < problem.histories; ++h) {
+    multiply(item.patches(scratch, h, first, count).transposed(0, 1), of_features,
+             share.filters_of(problem, h), Product::adds);
+    multiply(of_features, shared.filters_of(problem, h), of_patches, Product::sets);
+    add_diagonals(of_patches, scratch.of_history.address(h, first));
+  }
+}
+
+void differentiate_item(const Item& item, const BackwardShared& shared,
+                        const LocationUpstream<Host>& upstream, const LocationGradients<Host>& out,
+                        const BackwardScratch& scratch) {
+  const location::Problem& problem = item.problem;
+  const Parameters share = shared.zeroed_share(problem, item.index);
+  std::fill_n(scratch.of_query.data(), padded_columns(problem.channels), 0.0F);
+  fill(scratch.of_history, 0);
+  fill(scratch.margined_patches, 0);
+
+  through_context(item, upstream, out, scratch);
+  through_normalisation(item, upstream, scratch.tokens.data());
+  if (item.length > 0) item.bring(scratch);
+  for (int first = 0; first < item.length; first += location::block_tokens) {
+    const int count = std::min(location::block_tokens, item.length - first);
+    const Matrix block = find_tanhs(item, scratch, first, count);
+    through_tanh(block, scratch.tokens.data() + first, item.parameters.v.data(), share.v.data(),
+                 scratch.of_query.data());
+    if (out.keys.data() != nullptr)
+      put_rows(block, out.keys[item.index].sliced(0, first, first + count), out.accumulate);
+    if (problem.features > 0) through_location(item, shared, share, scratch, first, block);
+  }
+
+  if (out.keys.data() != nullptr && !out.accumulate)
+    pad(out.keys[item.index], item.length, problem.channels);
+  if (out.query.data() != nullptr) convert(scratch.of_query, item.row_of(out.query));
+  if (out.history.data() == nullptr) return;
+  const int half = problem.width / 2;
+  convert(scratch.of_history.sliced(1, half, half + item.length), out.history[item.index]);
+  pad(out.history[item.index], problem.histories, item.length);
+}
+
+void sum_shares(const location::Problem& problem, const BackwardShared& shared,
+                const LocationGradients<Host>& out) {
+  const Parameters sum = shared.zeroed_share(problem, problem.batch);
+  for (std::int64_t item = 0; item < problem.batch; ++item)
+    put_row(shared.shares.address(item, 0), 1, shared.shares[problem.batch], true);
+  if (out.v.data() != nullptr) put_rows(sum.v, as_batch(out.v), out.accumulate);
+  if (out.projection.data() != nullptr)
+    put_rows(sum.projection, out.projection.transposed(0, 1), out.accumulate);
+  for (int h = 0; h < problem.histories && out.filters.data() != nullptr; ++h) {
+    put_rows(sum.filters_of(problem, h), out.filters.transposed(0, 1)[h].transposed(0, 1),
+             out.accumulate);
+  }
+}
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fasttts::detail {
+
+HWY_EXPORT(differentiate_item);
+HWY_EXPORT(sum_shares);
+
+std::int64_t attention_backward_bytes(Cpu where, const LocationProblem<Host>& problem) {
+  return scratch_bytes<location::BackwardShared>(problem) +
+         worker_count(where, problem.batch) * scratch_bytes<location::BackwardScratch>(problem);
+}
+
+void attend_backward(Cpu where, const LocationProblem<Host>& problem,
+                     const LocationUpstream<Host>& upstream, const LocationGradients<Host>& out,
+                     std::byte* workspace) {
+  const auto shared = scratch_of<location::BackwardShared>(0, workspace, problem);
+  shared.bring(problem);
+  const auto run = [&](std::int64_t index, const location::BackwardScratch& scratch) {
+    const location::Item item{problem, shared.parameters, index};
+    HWY_DYNAMIC_DISPATCH(differentiate_item)(item, shared, upstream, out, scratch);
+  };
+  for_each_item<location::BackwardScratch>(
+      where, problem.batch, workspace + scratch_bytes<location::BackwardShared>(problem), problem,
+      run);
+  HWY_DYNAMIC_DISPATCH(sum_shares)(problem, shared, out);
+}
+
+}  // namespace fasttts::detail
+#endif

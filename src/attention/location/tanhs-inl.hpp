@@ -1,0 +1,51 @@
+// The tanh that both passes find for a block of tokens. Included once for each SIMD target.
+#if defined(FASTTTS_ATTENTION_TANHS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_ATTENTION_TANHS_INL
+#undef FASTTTS_ATTENTION_TANHS_INL
+#else
+#define FASTTTS_ATTENTION_TANHS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "attention/location/scratch.hpp"
+#include "attention/weight-inl.hpp"
+#include "core/product-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+/// Within 2e-7.
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  const Vector small = weight_of(hn::Mul(hn::Abs(x), splat(-2 * log2_e)));
+  return hn::CopySign(hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small)), x);
+}
+
+HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
+
+/// Returns the tanh of `count` tokens from `first`, and leaves their features in the scratch.
+inline Matrix find_tanhs(const location::Item& item, const location::Scratch& scratch, int first,
+                         int count) {
+  const location::Problem& problem = item.problem;
+  const Matrix features = scratch.features.sliced(0, 0, count);
+  for (int h = 0; h < problem.histories; ++h) {
+    multiply(item.patches(scratch, h, first, count), item.parameters.filters_of(problem, h),
+             features, h == 0 ? Product::sets : Product::adds);
+  }
+  const Matrix tanhs =
+      brought_as_panels(problem.keys[item.index].sliced(0, first, first + count), scratch.tanhs);
+  if (problem.features > 0) multiply(features, item.parameters.projection, tanhs, Product::adds);
+  for (int channel = 0; channel < problem.channels; channel += lanes) {
+    const Vector query = load_floats(scratch.query.data() + channel);
+    for (int token = 0; token < count; ++token) {
+      float* cell = tanhs.data() + token * tanhs.stride(0) + channel;
+      store_floats(hyperbolic_tangent(hn::Add(load_floats(cell), query)), cell);
+    }
+  }
+  return tanhs;
+}
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
