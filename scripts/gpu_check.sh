@@ -4,8 +4,28 @@ failures=()
 
 # Carries on after a failure, since time on a GPU is scarce.
 step() {
+  local began=$SECONDS
   say "$1"
   "${@:2}" || failures+=("$1")
+  say "$1 took $((SECONDS - began)) s"
+}
+
+# These time nothing, so they share the GPU. Each one's output is shown once it has ended.
+checks_side_by_side() {
+  local name tool failed=0
+  local -A jobs
+  OMP_NUM_THREADS=4 with_package gpu -m pytest -q -m 'not slow' >build/gpu/pytest.log 2>&1 &
+  jobs[pytest]=$!
+  for tool in memcheck synccheck initcheck racecheck; do
+    compute-sanitizer --tool $tool --error-exitcode 1 build/gpu/bin/test_gpu \
+      --test-suite-exclude=data,slow --test-case-exclude='cudnn*,ranks:*' >build/gpu/$tool.log 2>&1 &
+    jobs[$tool]=$!
+  done
+  for name in "${!jobs[@]}"; do
+    if wait "${jobs[$name]}"; then say "$name passed"; else say "$name FAILED" && failed=1; fi
+    cat "build/gpu/$name.log"
+  done
+  return $failed
 }
 
 gpu_check() {
@@ -24,30 +44,28 @@ gpu_check() {
     export PYTHONPATH=$root/build/gpu-tools
     [[ -d $PYTHONPATH ]] || install_python_tools "$PYTHONPATH"
     export CMAKE_PREFIX_PATH=$root/build/headers
-    [[ -d build/headers ]] || install_headers build/headers "$cudnn_frontend" "$cute"
+    [[ -d build/headers ]] || install_alone build/headers "$cudnn_frontend" "$cute"
   fi
   local architecture=${CUDAARCHS:-$(nvidia-smi -i 0 --query-gpu=compute_cap --format=csv,noheader)}
   cmake -S . -B build/gpu -DFASTTTS_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${architecture/./}" \
     -DCMAKE_CUDA_FLAGS=-lineinfo -DFASTTTS_TESTS=ON -DFASTTTS_EMULATOR=OFF \
     -DFASTTTS_BENCHMARKS=ON -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python"
   cmake --build build/gpu --parallel "$(nproc)" --target \
-    test_gpu bench_gpu extract_features forced_aligner _native
+    test_gpu bench_gpu extract_features forced_aligner train_aligner _native
+  say "Building took $SECONDS s"
 
   export FASTTTS_REQUIRE_GPU=1
-  local tool tests=(build/gpu/bin/test_gpu)
+  local tests=(build/gpu/bin/test_gpu)
   step "primitives" "${tests[@]}" --test-case='simt:*'
   step "kernels" "${tests[@]}" --test-suite-exclude=data
   step "demo" build/gpu/bin/forced_aligner --out build/gpu/demo
   step "python -m fasttts" with_package gpu -m fasttts
-  step "PyTorch tests" with_package gpu -m pytest -q -m 'not slow'
   step "native benchmarks" build/gpu/bin/bench_gpu
   step "benchmarks against peers" with_package gpu bench/peers/main.py --device cuda
-  for tool in memcheck synccheck initcheck racecheck; do
-    step "compute-sanitizer $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      "${tests[@]}" --test-suite-exclude=data,slow --test-case-exclude='cudnn*,ranks:*'
-  done
+  step "real trainers" with_package gpu bench/trainers/compare.py --device cuda --batch 16
+  step "PyTorch tests and compute-sanitizer" checks_side_by_side
   ((${#failures[@]} == 0)) || die "failed:$(printf ' [%s]' "${failures[@]}")"
-  say "All passed"
+  say "All passed in $SECONDS s"
 }
 
 # Pure Python, apart from the Cython peer, which is added for each version that has a wheel.
@@ -93,7 +111,7 @@ write_bundle() {
       xargs -r cp -L -t "$bundle/bundled/lib"
   done
   install_python_tools "$bundle/bundled/python"
-  install_headers "$bundle/frontend" "$cudnn_frontend"
+  install_alone "$bundle/frontend" "$cudnn_frontend"
   mv "$bundle"/frontend/include/* "$bundle/bundled/include"
   rm -r "$bundle/frontend"
   say "Wrote $bundle ($(du -sm "$bundle" | cut -f 1) MB). In it, on the GPU machine: ./run gpu-check"

@@ -64,11 +64,27 @@ need_python() {
 cudnn_frontend=nvidia-cudnn-frontend==1.18.0
 cute=nvidia-cutlass==4.2.0.0
 
-# install_headers <folder> <package>... The folder then serves as a CMAKE_PREFIX_PATH.
-install_headers() {
+# install_alone <folder> <package>... A folder of headers then serves as a CMAKE_PREFIX_PATH.
+install_alone() {
   say "Installing ${*:2} in $1"
   PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q --disable-pip-version-check --no-deps \
     --no-compile --target "$@"
+}
+
+export FASTTTS_TRAINERS=${FASTTTS_TRAINERS:+$FASTTTS_TRAINERS:}$root/build/trainers
+
+# The trainers that have packages. Their own requirements pin other versions of ours, so are left out.
+need_espnet() {
+  [[ -d build/trainers/espnet ]] ||
+    install_alone build/trainers/espnet --ignore-requires-python espnet==202511
+}
+
+need_matcha() {
+  # Its one wheel serves any Python, since its compiled search is never loaded.
+  [[ -d build/trainers/Matcha-TTS ]] || install_alone build/trainers/Matcha-TTS matcha-tts==0.0.7.2 \
+    --python-version 3.10 --platform manylinux1_x86_64
+  [[ -n ${FASTTTS_PYTHON:-} ]] ||
+    PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r scripts/requirements-matcha.txt
 }
 
 # build <preset> [cmake options...]
@@ -83,7 +99,7 @@ build_dev() {
   need_packages "${test_packages[@]}"
   need_python
   if has nvcc && [[ ! -d build/headers ]]; then
-    install_headers build/headers "$cudnn_frontend" "$cute"
+    install_alone build/headers "$cudnn_frontend" "$cute"
   fi
   build dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python" -DCMAKE_PREFIX_PATH="$root/build/headers"
 }

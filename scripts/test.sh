@@ -5,6 +5,7 @@ check() { ctest --test-dir "build/$1" --parallel "$(nproc)" --output-on-failure 
 
 quick_tests() {
   build_dev
+  need_espnet
   check dev --label-exclude 'slow|counts.sm_(75|80|86)'
   with_package dev -m pytest -q -m 'not slow'
 }
@@ -12,6 +13,8 @@ quick_tests() {
 full_tests() {
   need_packages git
   build_dev
+  need_espnet
+  need_matcha
   FASTTTS_TEST_LONG=1 check dev
   with_package dev -m pytest -q
 

@@ -6,6 +6,7 @@ import torch
 
 import attention
 import block
+import decoder
 import gradients
 import loader
 import search
@@ -17,6 +18,7 @@ AREAS = {
     "block": block.run,
     "spectrogram": spectrogram.run,
     "attention": attention.run,
+    "decoder": decoder.run,
     "loader": loader.run,
     "gradients": gradients.run,
 }

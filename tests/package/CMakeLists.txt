@@ -5,6 +5,7 @@ foreach(case IN ITEMS moved subdirectory)
     -P ${CMAKE_CURRENT_SOURCE_DIR}/consume.cmake
     LABELS package)
 endforeach()
+set_property(TEST package.subdirectory APPEND PROPERTY LABELS slow)
 
 # Each public header compiles alone, as strict C++17.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp)
@@ -12,4 +13,4 @@ fasttts_require(eigen)
 fasttts_add_test(package.headers ${CMAKE_CXX_COMPILER}
   -std=c++17 -fsyntax-only -pedantic-errors -I${PROJECT_SOURCE_DIR}/include
   -isystem ${FASTTTS_eigen_INCLUDE_DIR} ${headers}
-  LABELS package)
+  LABELS package slow)

@@ -65,6 +65,18 @@ def _attention(x, tables, lengths):
     return channels_first, fasttts.relative_attention(q, q, q.flip(1), causal=True)
 
 
+def _location(query, keys, filters, lengths):
+    weights = {"v": query[0], "filters": filters, "projection": keys[0, :3].mT}
+    history = keys[..., :2].mT
+    once = fasttts.location_attention(query, keys, keys.cos(), lengths, history=history, **weights)
+    attend = fasttts.LocationSequence(keys, keys, lengths, normalize="sigmoid", **weights)
+    return *once, *attend(attend(query, history)[0], history)
+
+
+def _location_inputs(n):
+    return torch.randn(2, 8), torch.randn(2, 3 * n, 8), torch.randn(3, 2, 5), _lengths(3 * n, n)
+
+
 def _lengths(*values):
     return torch.tensor(values)
 
@@ -89,6 +101,7 @@ OPERATIONS = {
         lambda n: (torch.randn(2, 16, 3 * n), torch.randn(2, 5, 8), _lengths(3 * n, n)),
         True,
     ),
+    "location": (_location, _location_inputs, True),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
 }
 

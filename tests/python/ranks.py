@@ -132,6 +132,29 @@ def lose_a_peer(stall_seconds):
     assert time.monotonic() - began < 2.5 * TIMEOUT.total_seconds()
 
 
+def diagnosis():
+    """Rank 1 is slow, so rank 0 waits for it, with either way of reducing."""
+    model, peer = Model(0), torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+    reducer = fasttts.Reducer(model.parameters())
+
+    def ours():
+        time.sleep(0.1 * RANK)
+        with reducer.sync(frames_of(RANK)):
+            model.mean().backward()
+
+    def theirs():
+        loss = peer(torch.ones(2)).sum()
+        time.sleep(0.1 * RANK)
+        loss.backward()
+
+    for step in (ours, theirs):
+        report = fasttts.diagnose(step)
+        assert report.host_reads == 0, str(report)
+        if RANK == 0:
+            assert report.all_reduce_seconds > 0.03, str(report)
+            assert report.cause == "all-reduce"
+
+
 def die(stall_seconds):
     time.sleep(stall_seconds)
     os.kill(os.getpid(), signal.SIGKILL)
@@ -147,7 +170,7 @@ if __name__ == "__main__":
         torch.cuda.set_device(DEVICE)
     backend = "nccl" if DEVICE.type == "cuda" else "gloo"
     dist.init_process_group(backend, f"file://{folder}/store", rank=RANK, world_size=SIZE)
-    scenarios = {"mean": mean, "gan": gan, "mismatches": mismatches}
+    scenarios = {"mean": mean, "gan": gan, "mismatches": mismatches, "diagnosis": diagnosis}
     scenarios |= {"death": lambda: lose_a_peer(0), "stall": lambda: lose_a_peer(8)}
     scenarios[scenario]()
     if scenario not in ("death", "stall"):

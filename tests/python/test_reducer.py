@@ -27,7 +27,8 @@ def exit_codes(scenario, size, folder, device="cpu"):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "size"), [("mean", 2), ("mean", 3), ("mean", 4), ("gan", 2), ("mismatches", 3)]
+    ("scenario", "size"),
+    [("mean", 2), ("mean", 3), ("mean", 4), ("gan", 2), ("mismatches", 3), ("diagnosis", 2)],
 )
 def test_ranks(scenario, size, tmp_path):
     assert exit_codes(scenario, size, tmp_path) == [0] * size

@@ -20,14 +20,19 @@ from fasttts._alignment.gaussian import gaussian_align, gaussian_scores
 from fasttts._alignment.prior import beta_binomial_prior
 from fasttts._alignment.search import Alignment, align, dense_path
 from fasttts._alignment.segments import slice_segments
+from fasttts._attention.location import LocationSequence, location_attention
 from fasttts._attention.multi_head import MultiHeadAttention
 from fasttts._attention.relative import relative_attention
 from fasttts._data.corpus import Clip, Corpus, read_audio
 from fasttts._data.loader import Batch, Loader
 from fasttts._data.plan import BatchPlan
+from fasttts._diagnose.diagnose import diagnose
+from fasttts._diagnose.report import Report
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
+from fasttts._graphs.decoder import GraphedDecoder
 from fasttts._native import version as __version__
+from fasttts._patch.patch import Patch, patch
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
 from fasttts._spectrogram.torchaudio import MelSpectrogram
@@ -40,13 +45,17 @@ __all__ = [
     "Clip",
     "Corpus",
     "Features",
+    "GraphedDecoder",
     "Loader",
+    "LocationSequence",
     "Mel",
     "MelLoss",
     "MelSpectrogram",
     "MultiHeadAttention",
     "MultiResolutionSTFTLoss",
+    "Patch",
     "Reducer",
+    "Report",
     "Status",
     "__version__",
     "align",
@@ -56,12 +65,15 @@ __all__ = [
     "clip_grad_value_",
     "compat",
     "dense_path",
+    "diagnose",
     "durations_from_path",
     "expand",
     "forward_sum_loss",
     "gaussian_align",
     "gaussian_scores",
     "grad_norm",
+    "location_attention",
+    "patch",
     "path_from_durations",
     "read_audio",
     "relative_attention",

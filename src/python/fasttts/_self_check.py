@@ -169,6 +169,23 @@ def relative_attention(device: torch.device) -> None:
         _compare(device, functools.partial(ours, dtype), plain, *inputs, tolerance=tolerance)
 
 
+def location_attention(device: torch.device) -> None:
+    def plain(query: Tensor, keys: Tensor, history: Tensor, *weights: Tensor) -> Tensor:
+        v, filters, projection = weights
+        located = torch.conv1d(history, filters, padding=15).mT @ projection.T
+        energies = (query[:, None] + keys + located).tanh() @ v
+        return (energies.softmax(1)[:, None] @ keys)[:, 0]
+
+    def ours(query: Tensor, keys: Tensor, history: Tensor, *weights: Tensor) -> Tensor:
+        v, filters, projection = weights
+        attend = fasttts.LocationSequence(keys, keys, v=v, filters=filters, projection=projection)
+        context: Tensor = attend(query, history)[0]
+        return context
+
+    shapes = (2, 128), (2, 70, 128), (2, 2, 70), (128,), (32, 2, 31), (128, 32)
+    _compare(device, ours, plain, *(torch.randn(shape) / 4 for shape in shapes))
+
+
 def clip_grad_norm(device: torch.device) -> None:
     gradients = torch.randn(70001), torch.randn(5)
     parameters = [torch.zeros_like(gradient, device=device) for gradient in gradients]
@@ -191,5 +208,6 @@ CHECKS = (
     mel,
     mel_loss,
     relative_attention,
+    location_attention,
     clip_grad_norm,
 )

@@ -1,0 +1,168 @@
+"""A trainer in a process of its own, patched or stock, since both use the same module names."""
+
+import concurrent.futures
+import contextlib
+import importlib.util
+import io
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+import fasttts
+import steps
+import stock
+
+# The folder of each under FASTTTS_TRAINERS, and a file that shows it is there.
+FOLDERS = {
+    "vits": ("vits", "train.py"),
+    "glow_tts": ("glow-tts", "train.py"),
+    "espnet": ("espnet", "espnet2"),
+    "wavernn": ("WaveRNN", "models"),
+    "tacotron2": ("tacotron2", "model.py"),
+    "hifigan": ("hifi-gan", "models.py"),
+    "matcha": ("Matcha-TTS", "matcha"),
+}
+
+
+_NEEDS = {"espnet": ("typeguard", "torch_complex"), "matcha": ("diffusers", "lightning")}
+
+
+def folder_of(trainer: str) -> Path:
+    """Raises `LookupError` if it cannot be run. FASTTTS_TRAINERS lists folders, as PATH does."""
+    name, sign = FOLDERS[trainer]
+    roots = filter(None, os.environ.get("FASTTTS_TRAINERS", "").split(os.pathsep))
+    folder = next((Path(root, name) for root in roots if Path(root, name, sign).exists()), None)
+    if folder is None:
+        raise LookupError(f"FASTTTS_TRAINERS has no {name}")
+    for module in ("librosa", "monotonic_alignment_search", *_NEEDS.get(trainer, ())):
+        if importlib.util.find_spec(module) is None:
+            raise LookupError(f"{name} needs {module}, which is not installed")
+    return folder.absolute()
+
+
+@contextlib.contextmanager
+def started(trainer: str, job: steps.Job, patched: bool) -> Iterator[Callable[..., Any]]:
+    """Gives a function that calls one of this module's there, and returns a future."""
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        ready = pool.submit(_start, trainer, job, patched)
+        yield lambda function: _Pending(ready, pool.submit(function))
+
+
+class _Pending:
+    def __init__(self, *futures: concurrent.futures.Future[Any]) -> None:
+        self._futures = futures
+
+    def result(self) -> Any:
+        return [future.result() for future in self._futures][-1]
+
+
+_state: dict[str, Any] = {}
+
+
+def _start(trainer: str, job: steps.Job, patched: bool) -> None:
+    sys.path.insert(0, str(job.folder))
+    sys.stdout = io.StringIO()
+    torch.set_num_threads(1)
+    torch.backends.cudnn.allow_tf32 = False
+    stock.without_text_or_logs()
+    if job.device.type == "cpu":
+        stock.without_a_gpu()
+    if patched:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "fasttts.patch")
+            fasttts.patch(trainer)
+    else:
+        stock.revive(trainer)
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    _state["step"], _state["models"] = getattr(steps, trainer)(job)
+    # Layers that start at zero would hide what lies before them.
+    with torch.no_grad():
+        for parameter in (each for model in _state["models"] for each in model.parameters()):
+            parameter.add_(0.01 * torch.randn_like(parameter))
+
+
+def checkpoint() -> list[object]:
+    """What a checkpoint depends on. An optimizer's goes by the order of the parameters."""
+    return [
+        (
+            [(name, t.shape, t.double().sum().item()) for name, t in model.state_dict().items()],
+            [name for name, _ in model.named_parameters()],
+        )
+        for model in _state["models"]
+    ]
+
+
+def numbers() -> tuple[list[float], list[list[Any]]]:
+    """One step's losses, and the gradients that each optimizer is given, with dropout off."""
+    losses: list[float] = []
+    gradients = []
+    backward = Tensor.backward
+
+    def note_loss(loss: Tensor) -> None:
+        losses.append(loss.item())
+        backward(loss)
+
+    def note_gradients(optimizer: Any, *_: object) -> None:
+        found = [p.grad for group in optimizer.param_groups for p in group["params"]]
+        gradients.append([None if g is None else g.cpu().numpy().copy() for g in found])
+
+    with contextlib.ExitStack() as stack:
+        for module in (each for model in _state["models"] for each in model.modules()):
+            if isinstance(module, torch.nn.Dropout):
+                stack.enter_context(mock.patch.object(module, "p", 0.0))
+        stack.enter_context(mock.patch("torch.nn.functional.dropout", lambda x, *_, **__: x + 0))
+        for name in ("rand", "randn"):
+            stack.enter_context(mock.patch.object(torch, name, _on_the_host(getattr(torch, name))))
+        stack.enter_context(mock.patch.object(Tensor, "backward", note_loss))
+        stack.enter_context(register_optimizer_step_pre_hook(note_gradients))
+        torch.manual_seed(1)
+        _state["step"]()
+    return losses, gradients
+
+
+def _on_the_host(draw: Any) -> Any:
+    """So that both sides have the same noise on a GPU too."""
+    return lambda *shape, device=None, **rest: draw(*shape, **rest).to(device)
+
+
+def diagnosis() -> fasttts.Report:
+    return fasttts.diagnose(_state["step"], steps=1)
+
+
+def seconds() -> float:
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    wait()
+    began = time.perf_counter()
+    _state["step"]()
+    wait()
+    return time.perf_counter() - began
+
+
+def require_same(found: Any, expected: Any) -> float:
+    """Compares two results of `numbers`, and returns the gradients' largest relative error."""
+    torch.testing.assert_close(found[0], expected[0], rtol=1e-4, atol=0)
+    worst = 0.0
+    for ours, theirs in zip(found[1], expected[1], strict=True):
+        if [g is None for g in ours] != [g is None for g in theirs]:
+            raise AssertionError("other parameters have gradients")
+        pairs = [
+            map(torch.from_numpy, p) for p in zip(ours, theirs, strict=True) if p[0] is not None
+        ]
+        errors, sizes = torch.tensor([[(a - b).norm(), b.norm()] for a, b in pairs]).T
+        # Some are zero but for rounding, such as that of a bias before a normalisation.
+        error = (errors / (sizes + 1e-4 * sizes.norm())).max().item()
+        if not error <= 1e-2:
+            raise AssertionError(f"a gradient differs by {error}")
+        worst = max(worst, error)
+    return worst

@@ -1,0 +1,273 @@
+"""One decoder step of the Tacotron family's attention, and a sequence of them.
+
+Keys, memory and the three parameters are shared by every step. Autograd would add a new gradient of
+each for each step. So they enter the graph once, as a baton that each step hands to the next, and
+that takes no memory. The baton's gradient is their five sums end to end, and each step adds to it.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from fasttts import _native
+from fasttts._binding import Launch, empty_status, needs_gradient, operator
+from fasttts._checks import REAL, Check
+
+
+def location_attention(
+    query: Tensor,
+    keys: Tensor,
+    memory: Tensor | None,
+    lengths: Tensor | None = None,
+    *,
+    v: Tensor,
+    history: Tensor | None = None,
+    filters: Tensor | None = None,
+    projection: Tensor | None = None,
+    normalize: str = "softmax",
+    return_status: bool = False,
+) -> Any:
+    """Returns one decoder step's `context` [B,M] and `weights` [B,T].
+
+        features = conv1d(history, filters, padding=K // 2)
+        e[j] = v . tanh(query + keys[j] + projection @ features[:, j])
+        weights = normalize(e);    context = sum over j of weights[j] * memory[j]
+
+    The weights are float32, and the context has the dtype of `memory`. Padding, and all of an empty
+    item, is zero. Every real argument has a gradient. To train, use a `LocationSequence`.
+
+    Args:
+        query: [B,A], projected, and with any biases added.
+        keys: [B,T,A], projected.
+        memory: [B,T,M]. With None, the context is None.
+        lengths: [B] of int32 or int64. None means T for every item.
+        v: [A] or [1,A].
+        history: [B,H,T], such as the previous and the cumulative weights. Without it, `filters` and
+            `projection`, this is plain additive attention.
+        filters: [C,H,K], for an odd K.
+        projection: [A,C].
+        normalize: "softmax", or "sigmoid" for sigmoid(e) over its sum.
+        return_status: Whether to return `status` [B] as well, last.
+    """
+    check = Check("location_attention")
+    shared = _checked(check, keys, memory, lengths, v, filters, projection, normalize)
+    _check_step(check, query, history, filters)
+    arguments = query, history, lengths, *shared, normalize == "sigmoid"
+    if needs_gradient(query, history, *shared):
+        context, weights, status = _Attention.apply(*arguments)
+    else:
+        context, weights, _, status = _attend(*arguments)
+    results = None if memory is None else context, weights
+    return (*results, status) if return_status else results
+
+
+class LocationSequence:
+    """`location_attention` for the steps of one batch. Make a new one for each batch.
+
+        attend = fasttts.LocationSequence(keys, memory, lengths, v=v, filters=f, projection=p)
+        for ...:
+            context, weights = attend(query, history)
+
+    The gradients of its arguments are added up in place, in float32, as the backward pass goes
+    through the steps. A step keeps only its query, history and weights.
+    """
+
+    def __init__(
+        self,
+        keys: Tensor,
+        memory: Tensor | None,
+        lengths: Tensor | None = None,
+        *,
+        v: Tensor,
+        filters: Tensor | None = None,
+        projection: Tensor | None = None,
+        normalize: str = "softmax",
+    ) -> None:
+        self._check = Check("LocationSequence")
+        with torch.enable_grad():  # The steps may be taken in another mode than this.
+            shared = _checked(self._check, keys, memory, lengths, v, filters, projection, normalize)
+            # Every step reads them, so one copy repays itself.
+            self._shared = [t if t is None or t.stride(-1) == 1 else t.contiguous() for t in shared]
+        self._detached = tuple(t if t is None else t.detach() for t in self._shared)
+        self._wanted = [t is not None and t.requires_grad for t in self._shared]
+        self._lengths = lengths
+        self._sigmoid = normalize == "sigmoid"
+        self._baton: Tensor | None = None
+        self._chain_is_spent = [True]
+
+    def __call__(self, query: Tensor, history: Tensor | None = None) -> tuple[Any, Tensor]:
+        """From `query` [B,A] and `history` [B,H,T] to `context` [B,M] and `weights` [B,T]."""
+        _, memory, _, filters, _ = self._shared
+        _check_step(self._check, query, history, filters)
+        arguments = query, history, self._lengths, *self._shared, self._sigmoid
+        if not needs_gradient(query, history, *self._shared):
+            context, weights, _, _ = _attend(*arguments)
+        elif torch.compiler.is_compiling():
+            context, weights, _ = _Attention.apply(*arguments)
+        else:
+            if self._chain_is_spent[0]:  # Steps after a backward pass must not lead back into it.
+                self._baton = _Enter.apply(self._wanted, *self._shared)
+                self._chain_is_spent = [False]
+            shared = self._lengths, *self._detached
+            fixed = shared, self._sigmoid, self._wanted, self._chain_is_spent
+            context, weights, self._baton = _Step.apply(query, history, self._baton, fixed)
+        return None if memory is None else context, weights
+
+
+def _checked(
+    check: Check,
+    keys: Tensor,
+    memory: Tensor | None,
+    lengths: Tensor | None,
+    v: Tensor,
+    filters: Tensor | None,
+    projection: Tensor | None,
+    normalize: str,
+) -> tuple[Tensor | None, ...]:
+    """Returns the five that steps share."""
+    check.tensor("keys", keys, "BTA", REAL)
+    if memory is not None:
+        check.tensor("memory", memory, "BTM", REAL)
+    check.lengths("lengths", lengths)
+    if isinstance(v, Tensor) and v.dim() == 2:
+        v = v.squeeze(0)
+    check.tensor("v", v, "A", REAL)
+    if filters is not None and projection is not None:
+        check.tensor("filters", filters, "CHK", REAL)
+        check.tensor("projection", projection, "AC", REAL)
+    elif filters is not None or projection is not None:
+        raise check.error(_ALL_OR_NONE)
+    check.choice("normalize", normalize, ("softmax", "sigmoid"))
+    return keys, memory, v, filters, projection
+
+
+def _check_step(check: Check, query: Tensor, history: Tensor | None, filters: object) -> None:
+    check.tensor("query", query, "BA", REAL)
+    if (history is None) != (filters is None):
+        raise check.error(_ALL_OR_NONE)
+    if history is not None:
+        check.tensor("history", history, "BHT", REAL)
+
+
+_ALL_OR_NONE = "give all of history, filters and projection, or none"
+
+
+def _shapes_of(shared: Any, wanted: Any) -> list[torch.Size | None]:
+    return [tensor.shape if needed else None for tensor, needed in zip(shared, wanted, strict=True)]
+
+
+def _size_of(shapes: list[torch.Size | None]) -> int:
+    return sum([math.prod(shape) for shape in shapes if shape is not None])
+
+
+def _split(sums: Tensor, shapes: list[torch.Size | None]) -> list[Tensor | None]:
+    gradients: list[Tensor | None] = []
+    for index, shape in enumerate(shapes):
+        if shape is None:
+            gradients.append(None)
+            continue
+        start = _size_of(shapes[:index])
+        part = sums[start : start + math.prod(shape)].view(shape)
+        # A parameter keeps its gradient, which must not keep all the sums.
+        gradients.append(part.clone() if index >= 2 else part)
+    return gradients
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        query: Tensor,
+        history: Tensor | None,
+        lengths: Tensor | None,
+        keys: Tensor,
+        memory: Tensor | None,
+        v: Tensor,
+        filters: Tensor | None,
+        projection: Tensor | None,
+        sigmoid: bool,
+    ) -> Any:
+        inputs = query, history, lengths, keys, memory, v, filters, projection
+        context, weights, saved, status = _attend(*inputs, sigmoid)
+        ctx.save_for_backward(*inputs, weights, saved)
+        return context, weights, status
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, of_context: Tensor, of_weights: Tensor, _: Tensor) -> Any:
+        kept, wanted = ctx.saved_tensors, list(ctx.needs_input_grad[3:8])
+        shapes = _shapes_of(kept[3:8], wanted)
+        sums = of_weights.new_empty(_size_of(shapes))
+        of_query, of_history = _attend_backward(*kept, of_context, of_weights, sums, wanted, False)
+        return of_query, None if kept[1] is None else of_history, None, *_split(sums, shapes), None
+
+
+class _Enter(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, wanted: list[bool], *shared: Any) -> Tensor:
+        ctx.shapes = _shapes_of(shared, wanted)
+        keys: Tensor = shared[0]
+        return keys.new_empty_strided((_size_of(ctx.shapes),), (0,), dtype=torch.float32)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, sums: Tensor) -> Any:
+        return None, *_split(sums, ctx.shapes)
+
+
+class _Step(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, history: Tensor | None, baton: Tensor, fixed: Any) -> Any:
+        shared, sigmoid, ctx.wanted, ctx.chain_is_spent = fixed
+        context, weights, saved, _ = _attend(query, history, *shared, sigmoid)
+        ctx.save_for_backward(query, history, *shared, weights, saved)
+        ctx.set_materialize_grads(False)
+        ctx.size = baton.shape
+        return context, weights, baton.detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, of_context: Any, of_weights: Any, sums: Tensor | None) -> Any:
+        ctx.chain_is_spent[0] = True
+        if of_context is None and of_weights is None:
+            return None, None, sums, None
+        kept, adds = ctx.saved_tensors, sums is not None
+        if sums is None:
+            sums = kept[-1].new_empty(ctx.size)
+        found = _attend_backward(*kept, of_context, of_weights, sums, ctx.wanted, adds)
+        return found[0], None if kept[1] is None else found[1], sums, None
+
+
+_INPUTS = (
+    "Tensor query, Tensor? history, Tensor? lengths,"
+    " Tensor keys, Tensor? memory, Tensor v, Tensor? filters, Tensor? projection"
+)
+
+
+@operator(f"location_attention({_INPUTS}, bool sigmoid) -> (Tensor, Tensor, Tensor, Tensor)")
+def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
+    keys, memory = arguments[3:5]
+    batch, tokens, _ = keys.shape
+    context = (
+        keys.new_empty(batch, 0) if memory is None else memory.new_empty(batch, memory.size(2))
+    )
+    weights = keys.new_empty(batch, tokens, dtype=torch.float32)
+    outputs = context, weights, weights.new_empty(batch), empty_status(keys)
+    launch(_native.location_attention, keys.device, arguments[:8], arguments[8], *outputs)
+    return outputs
+
+
+@operator(
+    f"location_attention_backward({_INPUTS}, Tensor weights, Tensor saved, Tensor? of_context,"
+    " Tensor? of_weights, Tensor(a!) sums, bool[] wanted, bool adds) -> (Tensor, Tensor)"
+)
+def _attend_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, Tensor]:
+    query, history = arguments[:2]
+    of_query = torch.empty_like(query)
+    of_history = None if history is None else torch.empty_like(history)
+    tensors = arguments[:8], arguments[8:12], of_query, of_history
+    launch(_native.location_attention_backward, query.device, *tensors, *arguments[12:])
+    return of_query, query.new_empty(0) if of_history is None else of_history

@@ -1,0 +1,64 @@
+"""Why a training step leaves the GPU idle."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from fasttts._checks import Check
+from fasttts._diagnose.counting import Counter
+from fasttts._diagnose.report import Report
+from fasttts._diagnose.timing import Timer
+
+
+def diagnose(
+    step: Callable[..., object],
+    batches: Iterable[object] | None = None,
+    *,
+    steps: int = 3,
+    trace: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Runs a training step, and reports what the host waits for. Print the report.
+
+    It takes `1 + 2 * steps` real steps: one to warm up, some to time, and some to count. With no
+    GPU it counts what would wait on one. Under `torch.distributed`, call it on every rank.
+
+    Args:
+        step: Takes one step. It may draw its own batch, from a `DataLoader` or a `fasttts.Loader`.
+        batches: If given, `step` is called with each. It is started again if it runs out.
+        steps: How many are timed, and how many counted.
+        trace: A file for the timed steps, to open in Perfetto or chrome://tracing.
+    """
+    check = Check("diagnose")
+    if not callable(step):
+        raise check.error(f"step is {type(step).__name__}, not a function", TypeError)
+    check.count("steps", steps)
+    if steps == 0:
+        raise check.error("steps is 0, but must be at least 1")
+    if trace is not None:
+        open(trace, "a").close()
+
+    counter = Counter()
+    timer = Timer(counter.loading)
+    source: Iterator[object] = iter(())
+
+    def take_step() -> None:
+        nonlocal source
+        if batches is None:
+            step()
+            return
+        with timer.loading() as loaded:
+            loaded += itertools.islice(source, 1)
+            if not loaded:
+                source = iter(batches)
+                loaded += itertools.islice(source, 1)
+        if not loaded:
+            raise check.error(f"batches ran out, and {1 + 2 * steps} are needed")
+        step(loaded[0])
+
+    with timer.watching():
+        take_step()
+        seconds = timer.time(take_step, steps, trace)
+        with counter.counting():
+            for _ in range(steps):
+                take_step()
+    return Report.of(counter, steps, *seconds)

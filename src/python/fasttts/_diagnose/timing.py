@@ -1,0 +1,123 @@
+"""Splits a step's time between data, computing and the all-reduce, by watching those who wait."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import dataloader
+
+from fasttts import _native
+from fasttts._data.loader import Loader
+from fasttts._gradients.reducer import Reducer
+
+Loading = Callable[[list[object]], contextlib.AbstractContextManager[None]]
+
+
+class Timer:
+    """`observer` is entered around each wait for data, with a list that then has what came."""
+
+    def __init__(self, observer: Loading) -> None:
+        self._observer = observer
+        self._native: Any = _native.StepTimer()
+        self._phases: Any = _native.Phase
+        self._thread = threading.current_thread()
+        self._is_timing = self._is_loading = self._is_in_backward = False
+        self._undo = contextlib.ExitStack()
+        self._wrappers: set[torch.nn.Module] = set()
+
+    def time(
+        self, step: Callable[[], None], steps: int, trace: str | os.PathLike[str] | None
+    ) -> list[float]:
+        """Returns the mean seconds of data, computing and the all-reduce."""
+        self._is_timing = True
+        self._lap("other")
+        self._native.restart()
+        for _ in range(steps):
+            step()
+            self._lap("compute")
+            self._native.end_step(0)
+        self._is_timing = False
+        if trace is not None:
+            rank = dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+            self._native.write_chrome_trace(os.fspath(trace), rank)
+        return [seconds / steps for seconds in self._native.totals()]
+
+    def _lap(self, phase: str) -> None:
+        """It waits for this stream alone, so uploads and collectives go on beside it."""
+        if self._is_timing:
+            if torch.cuda.is_initialized():
+                torch.cuda.current_stream().synchronize()
+            self._native.lap(self._phases[phase])
+
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[list[object]]:
+        loaded: list[object] = []
+        if self._is_loading or threading.current_thread() is not self._thread:
+            yield loaded
+            return
+        self._lap("compute")
+        self._is_loading = True
+        try:
+            with self._observer(loaded):
+                yield loaded
+        finally:
+            self._is_loading = False
+            self._lap("data")
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with self._undo:
+            self._wrap(dataloader.DataLoader, "__iter__", self._load)
+            self._wrap(dataloader._BaseDataLoaderIter, "__next__", self._load)
+            self._wrap(Loader, "_next", self._load)
+            self._wrap(Reducer, "_finish", self._reduce)
+            self._wrap(DistributedDataParallel, "forward", self._enter_wrapper)
+            yield
+
+    def _wrap(self, owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+        method = functools.partialmethod(_through, wrapper, getattr(owner, name))
+        self._undo.enter_context(mock.patch.object(owner, name, method))
+
+    def _load(self, _: object, call: Callable[[], object]) -> object:
+        with self.loading() as loaded:
+            loaded.append(call())
+        return loaded[0]
+
+    def _reduce(self, _: object, call: Callable[[], object]) -> None:
+        self._lap("compute")
+        call()
+        self._lap("all_reduce")
+
+    def _enter_wrapper(self, module: torch.nn.Module, call: Callable[[], object]) -> object:
+        if module not in self._wrappers:
+            self._wrappers.add(module)
+            for parameter in filter(lambda each: each.requires_grad, module.parameters()):
+                self._undo.callback(parameter.register_hook(self._on_gradient).remove)
+        return call()
+
+    def _on_gradient(self, _: object) -> None:
+        """`DistributedDataParallel` waits in a callback after the backward pass. Callbacks run in
+        order, so one queued now comes before it, and one queued by that comes after."""
+        queue = torch.autograd.Variable._execution_engine.queue_callback
+
+        def before() -> None:
+            self._is_in_backward = False
+            self._lap("compute")
+            queue(lambda: self._lap("all_reduce"))
+
+        if not self._is_in_backward:
+            self._is_in_backward = True
+            queue(before)
+
+
+def _through(
+    instance: object, wrapper: Any, original: Any, /, *arguments: object, **options: object
+) -> Any:
+    return wrapper(instance, lambda: original(instance, *arguments, **options))

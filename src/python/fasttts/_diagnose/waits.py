@@ -1,0 +1,77 @@
+"""Which of PyTorch's calls make the host wait for a GPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+IsOnHost = Callable[[Tensor], bool]
+
+WARNING = "called a synchronizing CUDA operation"
+"""What PyTorch says of each, when it is asked to."""
+
+DOWNLOADS = dict.fromkeys(("cpu", "numpy", "tolist", "__array__"), "download") | dict.fromkeys(
+    ("__repr__", "__format__"), "scalar"
+)
+
+ONLY_ON_CPU = ("one_hot",)
+"""These read their arguments to check them, but not on a GPU."""
+
+_MASKS = torch.bool, torch.uint8
+
+
+def names_device(options: dict[str, Any]) -> bool:
+    """The text "cpu" means the host. A `torch.device` is taken to be the model's."""
+    return options.get("device") is not None and options["device"] != "cpu"
+
+
+def moves(name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost) -> bool:
+    """Whether the call returns a host tensor's copy on the device."""
+    if name not in ("to", "type_as", "cuda") or not is_on_host(arguments[0]):
+        return False
+    target = arguments[1] if len(arguments) > 1 else options.get("device", options.get("other"))
+    if isinstance(target, Tensor):
+        return not is_on_host(target)
+    return name == "cuda" or isinstance(target, torch.device | str | int)
+
+
+def uploads(name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost) -> int:
+    """The blocking copies to the device in a Python call."""
+    if options.get("non_blocking") or any(each is True for each in arguments[2:]):
+        return 0
+    if name in ("tensor", "as_tensor", "asarray", "new_tensor") and arguments:
+        on_device = names_device(options) or (name == "new_tensor" and not is_on_host(arguments[0]))
+        data = arguments[-1]
+        return on_device and (not isinstance(data, Tensor) or is_on_host(data))
+    if name in ("copy_", "__getitem__", "__setitem__") and not is_on_host(arguments[0]):
+        given = [*arguments[1]] if isinstance(arguments[1], tuple) else [arguments[1]]
+        return sum(
+            isinstance(each, list) or (isinstance(each, Tensor) and each.dim() and is_on_host(each))
+            for each in (*given, *arguments[2:])
+        )
+    return moves(name, arguments, options, is_on_host)
+
+
+def of_operator(
+    operator: Any, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost
+) -> tuple[str, int]:
+    """The kind and number of the reads in an operator on the device."""
+    name = operator.overloadpacket.__name__.strip("_")
+    if name in ("index", "index_put", "index_put_impl"):
+        indices = [index for index in arguments[1] if index is not None]
+        masks = sum(index.dtype in _MASKS and not is_on_host(index) for index in indices)
+        # One value through one mask is a `masked_fill`.
+        fills = name != "index" and len(indices) == 1 and arguments[2].dim() == 0
+        return "size", 0 if fills else masks
+    if name == "repeat_interleave":
+        return "size", options.get("output_size") is None
+    if torch.Tag.dynamic_output_shape in operator.tags:
+        return "size", 1
+    return "scalar", torch.Tag.data_dependent_output in operator.tags or "check_errors" in name
+
+
+def launches(operator: Any) -> bool:
+    name = operator.overloadpacket.__name__
+    idle = operator.is_view or "empty" in name or name in ("_unsafe_view", "_local_scalar_dense")
+    return not idle and operator.namespace not in ("profiler", "prim")

@@ -1,0 +1,93 @@
+"""What a patched trainer calls. A function that returns `NotImplemented` defers to the original."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.jit import is_tracing  # type: ignore[attr-defined]
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from fasttts import compat
+from fasttts._alignment.durations import path_from_durations
+from fasttts._alignment.segments import slice_segments as _slice_segments
+from fasttts._checks import REAL
+from fasttts._patch import attention, shims, spectrograms, splines
+
+__all__ = ["attention", "compat", "shims", "spectrograms", "splines"]
+
+Function = Callable[..., Any]
+
+
+def preferring(ours: Function) -> Callable[[Function], Function]:
+    """The original serves float64, other devices, and the tracing that an ONNX export does."""
+
+    def decorate(original: Function) -> Function:
+        @functools.wraps(original)
+        def either(*arguments: Any, **options: Any) -> Any:
+            given = (*arguments, *options.values())
+            if not is_tracing() and all(map(_is_served, given)):
+                result = ours(*arguments, **options)
+                if result is not NotImplemented:
+                    return result
+            return original(*map(attention.dense, arguments), **_dense(options))
+
+        return either
+
+    return decorate
+
+
+def _is_served(value: object) -> bool:
+    if not isinstance(value, Tensor):
+        return True
+    return (value.is_cpu or value.is_cuda) and (
+        value.dtype in REAL or not value.is_floating_point()
+    )
+
+
+def _dense(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: attention.dense(value) for name, value in options.items()}
+
+
+def clip_grad_value_(parameters: Any, clip_value: float | None, norm_type: float = 2) -> Any:
+    if norm_type != 2:
+        return NotImplemented
+    return compat.vits.clip_grad_value_(parameters, clip_value)
+
+
+def slice_segments(x: Tensor, ids_str: Any, segment_size: int = 4) -> Any:
+    if x.dtype not in REAL or not isinstance(ids_str, Tensor) or ids_str.device != x.device:
+        return NotImplemented
+    return _slice_segments(x, ids_str, segment_size)
+
+
+def get_segments(x: Tensor, start_idxs: Any, segment_size: int) -> Any:
+    return slice_segments(x, start_idxs, segment_size)
+
+
+def generate_path(duration: Tensor, mask: Tensor) -> Any:
+    """From [B,1,T] and [B,1,F,T]. As in VITS, a token ends at the first frame not below its sum."""
+    frames = mask.shape[2]
+    ends = duration[:, 0].float().cumsum(1).ceil().clamp(0, frames).int()
+    whole = ends.diff(dim=1, prepend=torch.zeros_like(ends[:, :1]))
+    dtype = mask.dtype if mask.dtype in REAL else torch.float32
+    return (path_from_durations(whole, frames, dtype=dtype)[:, None] * mask).to(mask.dtype)
+
+
+def valid(lengths: Tensor, size: Any) -> Tensor:
+    """[B,size], and false on padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+_host_values = WeakTensorKeyDictionary()
+
+
+def host_value(tensor: Tensor) -> Any:
+    """`tensor.item()`, which is read again only once the tensor has been changed in place."""
+    if tensor.is_inference():
+        return tensor.item()
+    known = _host_values.get(tensor)
+    if known is None or known[0] != tensor._version:
+        known = _host_values[tensor] = tensor._version, tensor.item()
+    return known[1]

@@ -1,0 +1,73 @@
+"""What old trainers need in order to run with today's PyTorch, NumPy and Matplotlib."""
+
+import argparse
+import contextlib
+import importlib
+import logging
+import types
+from typing import Any
+
+import torch
+
+
+def pixels(figure: Any) -> Any:
+    """A drawn figure's RGB bytes. `tostring_rgb` has left Matplotlib."""
+    return importlib.import_module("numpy").asarray(figure.canvas.buffer_rgba())[..., :3].flatten()
+
+
+def load_with_numpy_scalars(path: Any) -> Any:
+    """Glow-TTS saves its learning rate as one, which `torch.load` now refuses."""
+    numpy = importlib.import_module("numpy")
+    scalar = numpy.float64(0).__reduce__()[0]
+    allowed = [scalar, numpy.dtype, type(numpy.dtype("float64"))]
+    allowing: Any = contextlib.nullcontext()
+    if torch.__version__ >= "2.6":
+        names = "numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar"
+        allowing = torch.serialization.safe_globals([*allowed, *((scalar, name) for name in names)])
+    with allowing:
+        return torch.load(path, map_location="cpu")
+
+
+class HParams(argparse.Namespace):
+    """As much of TensorFlow 1's class as Tacotron 2 uses."""
+
+    def values(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def parse(self, text: str) -> "HParams":
+        """Takes "batch_size=32,ignore_layers=[a,b]"."""
+        rest = text.strip()
+        while rest:
+            name, equals, rest = (part.strip() for part in rest.partition("="))
+            if not equals or name not in vars(self):
+                raise ValueError(f"hparams: {name!r} is not name=value for a known name")
+            default = getattr(self, name)
+            if isinstance(default, list) != rest.startswith("["):
+                raise ValueError(f"hparams: {name} is a list if and only if it is in brackets")
+            if isinstance(default, list):
+                listed, _, rest = rest[1:].partition("]")
+                like = default[0] if default else ""
+                items = [item for item in listed.split(",") if item.strip()]
+                setattr(self, name, [_value_like(like, name, item) for item in items])
+                rest = rest.lstrip(", ")
+            else:
+                value, _, rest = rest.partition(",")
+                setattr(self, name, _value_like(default, name, value))
+        return self
+
+
+def _value_like(default: Any, name: str, text: str) -> Any:
+    truths = {"true": True, "1": True, "false": False, "0": False}
+    try:
+        return (
+            truths[text.strip().lower()]
+            if isinstance(default, bool)
+            else type(default)(text.strip())
+        )
+    except (KeyError, ValueError):
+        raise ValueError(f"hparams: {name} is {text!r}, not {type(default).__name__}") from None
+
+
+tensorflow = types.SimpleNamespace(
+    contrib=types.SimpleNamespace(training=types.SimpleNamespace(HParams=HParams)), logging=logging
+)

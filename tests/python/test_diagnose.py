@@ -1,0 +1,142 @@
+import inspect
+import json
+import time
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import fasttts
+
+# What each makes the host wait for, given x [4,3] and a 0-dimensional s on the device.
+CASES = {
+    "item": (lambda x, s: x.sum().item(), 1),
+    "conversions": (lambda x, s: (float(s), int(s), bool(s > 0), f"{s:.1f}", repr(x)), 5),
+    "download and use": (lambda x, s: (x.cpu() + 1).numpy().sum() + x.cpu()[0, 0].item(), 2),
+    "tolist": (lambda x, s: x.tolist(), 1),
+    "a slice's bounds": (lambda x, s: x[s : s + 2], 2),
+    "a size": (lambda x, s: (x.nonzero(), x[x > 0], x.masked_select(x > 0)), 3),
+    "a masked value": (lambda x, s: x.clone().__setitem__(x > 0, 1.0), 0),
+    "integer indices": (lambda x, s: x[s.expand(2)], 0),
+    "a list of indices": (lambda x, s: x[[0, 2]], 1),
+    "blocking uploads": (lambda x, s: x + torch.rand(3).to(x.device) + torch.ones(3).type_as(x), 2),
+    "a constant": (lambda x, s: (torch.tensor([1.0], device=x.device), x.new_tensor([1.0])), 2),
+    "a copy": (lambda x, s: x.clone().copy_(torch.ones(4, 3)), 1),
+    "upload and read": (lambda x, s: torch.ones(1).to(x.device, non_blocking=True).item(), 1),
+    "made on the device": (lambda x, s: x + torch.rand(3, device=x.device) + x.new_ones(3), 0),
+    "the host's own": (
+        lambda x, s: x[:, : torch.IntTensor([2])[0]] * torch.ones(3).sum().item(),
+        0,
+    ),
+    "a change of type": (lambda x, s: (x.to(torch.half), torch.ones(3).to(torch.half)), 0),
+    "one_hot": (lambda x, s: torch.nn.functional.one_hot(s, 3), 0),
+    "ours": (lambda x, s: fasttts.compat.vits.maximum_path(x[None], torch.ones_like(x)[None]), 0),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_what_counts_as_a_read(device, case):
+    """On a GPU it is PyTorch that counts, so there this checks the rules for the CPU."""
+    work, reads = CASES[case]
+    x, s = torch.randn(4, 3, device=device), torch.ones((), dtype=torch.long, device=device)
+    if device.type == "cuda" and case == "conversions":
+        work, reads = lambda x, s: (float(s), int(s), bool(s > 0)), 3
+    assert fasttts.diagnose(lambda: work(x, s), steps=2).host_reads == reads
+
+
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.RAdam, torch.optim.SGD])
+def test_a_clean_step_has_none_and_trains_as_it_would_have(device, kind):
+    def trained(run):
+        torch.manual_seed(0)
+        model, x = torch.nn.Linear(3, 2).to(device), torch.randn(4, 3, device=device)
+        optimizer = kind(model.parameters())
+
+        def step():
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            fasttts.clip_grad_norm_(model.parameters(), 1)
+            optimizer.step()
+
+        return run(step), model.weight
+
+    report, weight = trained(fasttts.diagnose)
+    assert (report.host_reads, report.reads, report.cause) == (0, [], "none")
+    assert torch.equal(weight, trained(lambda step: [step() for _ in range(7)])[1])
+
+
+def test_reads_are_by_line_and_the_report_ends_with_the_remedy(device):
+    x = torch.randn(5, 3, device=device, requires_grad=True)
+
+    def total_norm():
+        for row in x:
+            row.norm().item()
+
+    def step():
+        total_norm()
+        x[x > 0].sum().backward()
+
+    report = fasttts.diagnose(step)
+    line = inspect.getsourcelines(total_norm)[1] + 2
+    assert report.reads[0][:3] == (__file__, line, "total_norm")
+    assert (report.reads[0].per_step, report.host_reads) == (5, 7)
+    assert report.cause == "host reads"
+    assert "fasttts.grad_norm" in str(report).splitlines()[-1]
+    assert ("No GPU" in str(report)) == (device.type == "cpu")
+
+
+def test_operators_leave_out_views_and_include_backward(device):
+    x = torch.randn(3, device=device)
+    assert fasttts.diagnose(lambda: (x + 1).view(3, 1).t().exp()).operators == 2
+    leaf = x.clone().requires_grad_()
+    assert fasttts.diagnose(lambda: torch.autograd.grad(leaf.exp(), leaf, x)).operators == 2
+    report = fasttts.diagnose(lambda: [x + 1 for _ in range(2000)], steps=1)
+    assert (report.cause, report.operators) == ("operators", 2000)
+
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        time.sleep(0.03)
+        return torch.full((3,), OUTSIDE.item())
+
+
+OUTSIDE = torch.ones(())
+
+
+@pytest.mark.parametrize("drawn_by", ["diagnose", "the step"])
+def test_waiting_for_data(drawn_by, tmp_path):
+    def step(batch=None):
+        batch = next(iter(DataLoader(Slow()))) if batch is None else batch
+        batch.sum().item()
+        batch.to(torch.device("cpu"))
+        time.sleep(0.002)
+
+    batches = DataLoader(Slow()) if drawn_by == "diagnose" else None
+    report = fasttts.diagnose(step, batches, trace=tmp_path / "trace.json")
+    assert report.data_seconds >= 0.03
+    assert report.compute_seconds >= 0.002
+    assert [(read.kind, read.per_step) for read in report.reads] == [("upload", 1)]
+    assert report.cause == "data"
+    assert "fasttts.Loader" in report.advice
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["name"] for event in events} == {"data", "compute"}
+
+
+def test_errors_leave_nothing_behind():
+    before, calls = dict(vars(DataLoader)), []
+
+    def step():
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fasttts.diagnose(step, steps=1)
+    assert dict(vars(DataLoader)) == before
+    assert not torch.overrides.has_torch_function([OUTSIDE])
+    with pytest.raises(ValueError, match="batches ran out, and 7 are needed"):
+        fasttts.diagnose(print, iter([1, 2]))
+    with pytest.raises(TypeError, match="step is Tensor, not a function"):
+        fasttts.diagnose(OUTSIDE)

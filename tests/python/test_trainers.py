@@ -1,0 +1,51 @@
+"""`patch` on the real trainers. docs/development.md says where they are looked for."""
+
+import pytest
+
+import side
+import steps
+
+# What a patched step still waits for, by function.
+READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
+
+
+def job_for(trainer, device, **options):
+    try:
+        folder = side.folder_of(trainer)
+    except LookupError as lack:
+        pytest.skip(str(lack))
+    return steps.Job(folder, device, batch=3, tokens=21, frames=40, narrow=True, **options)
+
+
+def reads_of(report):
+    found = {}
+    for read in report.reads:
+        found[read.function] = found.get(read.function, 0) + read.per_step
+    return found
+
+
+@pytest.mark.parametrize(
+    "trainer",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "espnet")) for name in side.FOLDERS],
+)
+def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
+    job = job_for(trainer, device)
+    with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
+        questions = side.checkpoint, side.numbers, side.diagnosis
+        pending = [[call(question) for question in questions] for call in (stock, patched)]
+        before, after = ([each.result() for each in answers] for answers in pending)
+    assert after[0] == before[0]
+    side.require_same(after[1], before[1])
+    assert after[2].host_reads < before[2].host_reads
+    if device.type == "cpu" or trainer not in READS:
+        assert reads_of(after[2]) == READS.get(trainer, {}), str(after[2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["vits", "glow_tts"])
+def test_in_mixed_precision_only_the_scaler_reads(device, trainer):
+    with side.started(trainer, job_for(trainer, device, mixed=True), True) as patched:
+        report = patched(side.diagnosis).result()
+    # VITS's own scaler turns itself off with no GPU.
+    optimizers = {"vits": 2 * (device.type == "cuda"), "glow_tts": 1}[trainer]
+    assert report.host_reads == optimizers, str(report)
