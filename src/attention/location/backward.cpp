@@ -62,10 +62,17 @@ void through_context(const Item& item, const LocationUpstream<Host>& upstream,
       slopes(0, token) += sum_of(sum);
     }
   });
-  if (out.memory.data() == nullptr) return;
+}
+
+/// For `count` tokens from `first`, once `through_context` has left the context's gradient.
+void put_of_memory(const Item& item, const LocationUpstream<Host>& upstream,
+                   const LocationGradients<Host>& out, const BackwardScratch& scratch, int first,
+                   int count) {
+  if (out.memory.data() == nullptr || upstream.of_context.data() == nullptr) return;
   out.memory[item.index].visit([&](auto of_memory) {
-    for (int token = 0; token < item.length; ++token)
-      put_row(gradient, upstream.weights(item.index, token), of_memory[token], out.accumulate);
+    for (int token = first; token < first + count; ++token)
+      put_row(scratch.context.data(), upstream.weights(item.index, token), of_memory[token],
+              out.accumulate);
   });
 }
 
@@ -149,12 +156,14 @@ void differentiate_item(const Item& item, const BackwardShared& shared,
   if (item.length > 0) item.bring(scratch);
   for (int first = 0; first < item.length; first += location::block_tokens) {
     const int count = std::min(location::block_tokens, item.length - first);
-    const Matrix block = find_tanhs(item, scratch, first, count);
+    const Matrix block =
+        find_tanhs(item, scratch, first, count, {out.memory, item, first}, {out.keys, item, first});
     through_tanh(block, scratch.tokens.data() + first, item.parameters.v.data(), share.v.data(),
                  scratch.of_query.data());
     if (out.keys.data() != nullptr)
       put_rows(block, out.keys[item.index].sliced(0, first, first + count), out.accumulate);
     if (problem.features > 0) through_location(item, shared, share, scratch, first, block);
+    put_of_memory(item, upstream, out, scratch, first, count);
   }
 
   if (out.keys.data() != nullptr && !out.accumulate)

@@ -21,7 +21,8 @@ void find_energies(const Item& item, const Scratch& scratch) {
   item.bring(scratch);
   for (int first = 0; first < item.length; first += location::block_tokens) {
     const int count = std::min(location::block_tokens, item.length - first);
-    const Matrix tanhs = find_tanhs(item, scratch, first, count);
+    const Matrix tanhs =
+        find_tanhs(item, scratch, first, count, {item.problem.memory, item, first});
     for (int token = 0; token < count; ++token) {
       const float* row = tanhs.address(token, 0);
       Vector sum = splat(0);
