@@ -41,7 +41,8 @@ def main() -> None:
         except LookupError as lack:
             print(f"not run: {lack}")
             continue
-        job = steps.Job(folder, torch.device(given.device), given.batch, tokens=129, frames=400)
+        frames = 100 if trainer == "tacotron2" else 400  # Its decoder is slow on a CPU.
+        job = steps.Job(folder, torch.device(given.device), given.batch, 129, frames)
         compare(trainer, job, given.rounds, given.verbose)
 
 

@@ -1,4 +1,4 @@
-"""The README's examples run, and every link in the manual leads somewhere."""
+"""The README's examples work, and every link in the manual leads somewhere."""
 
 import re
 import textwrap

@@ -28,6 +28,7 @@ Counts = collections.Counter[tuple[places.Place, str]]
 class Counter:
     def __init__(self) -> None:
         self.operators: collections.Counter[places.Place] = collections.Counter()
+        self.optimizers: set[places.Place] = set()
         self.on_gpu = False
         self._real = Counts()
         self._supposed = Counts()
@@ -93,6 +94,7 @@ class Counter:
                 self._on_host.add(tensor.untyped_storage())
 
     def _before_optimizer(self, optimizer: Any, *_: object) -> None:
+        self.optimizers.add(places.current())
         for group in optimizer.param_groups:
             if not (group.get("capturable") or group.get("fused")):
                 self._put_on_host([optimizer.state.get(p, {}).get("step") for p in group["params"]])

@@ -6,6 +6,7 @@ import os
 from typing import NamedTuple
 
 from fasttts._diagnose.counting import Counter
+from fasttts._diagnose.places import Place
 
 _MANY_OPERATORS = 2000
 """At several microseconds each, the host needs tens of milliseconds just to launch them."""
@@ -75,12 +76,15 @@ class Report:
         reads = [Read(*place, kind, mean(n)) for (place, kind), n in counter.reads.most_common()]
         operators = mean(counter.operators.total())
         total = data + compute + reduce
+        launches = counter.operators.copy()
+        for place in () if counter.on_gpu else counter.optimizers:
+            del launches[place]  # On a GPU an optimizer needs only a few.
         if max(data, reduce) >= _LONG_WAIT * total:
             cause, advice = _of_waits(data / total, reduce / total)
         elif reads:
             cause, advice = _of_reads(reads)
-        elif operators >= _MANY_OPERATORS:
-            cause, advice = _of_operators(counter, steps)
+        elif launches.total() >= _MANY_OPERATORS * steps:
+            cause, advice = _of_operators(*launches.most_common(1)[0], steps)
         else:
             cause, advice = "none", "none. The host does not wait, and launches few operators."
         return Report(
@@ -142,8 +146,7 @@ def _of_reads(reads: list[Read]) -> tuple[str, str]:
     return "host reads", f"host reads, {count:g} of them in {place}. Use {remedy}."
 
 
-def _of_operators(counter: Counter, steps: int) -> tuple[str, str]:
-    place, count = counter.operators.most_common(1)[0]
+def _of_operators(place: Place, count: int, steps: int) -> tuple[str, str]:
     remedy = (
         "fasttts.LocationSequence and fasttts.GraphedDecoder for a decoder loop, and else"
         " fasttts.Loader(shapes=...) with a CUDA graph"
