@@ -10,6 +10,8 @@ from unittest import mock
 
 import torch
 
+_DEVICE = torch.device("cpu")
+
 
 def stand_in(name: str, **members: object) -> None:
     sys.modules[name] = module = importlib.util.module_from_spec(
@@ -28,10 +30,10 @@ def without_a_gpu() -> None:
     """Both sides use it."""
 
     def cuda(tensor: torch.Tensor, device: object = None, non_blocking: bool = False) -> Any:
-        return tensor.to(torch.device("cpu"), non_blocking=non_blocking)
+        return tensor.to(_DEVICE, non_blocking=non_blocking)
 
     def long_tensor(size: int) -> torch.Tensor:
-        return torch.empty(size, dtype=torch.long, device=torch.device("cpu"))
+        return torch.empty(size, dtype=torch.long, device=_DEVICE)
 
     mock.patch.object(torch.Tensor, "cuda", cuda).start()
     mock.patch.object(torch.cuda, "LongTensor", long_tensor).start()

@@ -52,6 +52,8 @@ int run_local_ranks(int size, Train train) {
     int status = 0;
     const pid_t ended = wait(&status);
     children.erase(std::remove(children.begin(), children.end(), ended), children.end());
+    if (!has_failed && WIFSIGNALED(status))
+      std::fprintf(stderr, "Error: a rank was ended by signal %d\n", WTERMSIG(status));
     has_failed = has_failed || status != 0;
   }
   std::filesystem::remove_all(folder);

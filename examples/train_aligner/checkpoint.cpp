@@ -13,22 +13,25 @@ std::string_view bytes_of(const std::vector<float>& state) {
   return {reinterpret_cast<const char*>(state.data()), state.size() * sizeof(float)};
 }
 
-std::uint64_t hash_of(std::string_view bytes) {
+/// All that follows the first line.
+std::string body_of(const Checkpoint& checkpoint) {
+  return (std::to_string(checkpoint.steps) + "\n" + checkpoint.loader.to_string() + "\n")
+      .append(bytes_of(checkpoint.state));
+}
+
+std::uint64_t hash_of(const std::string& body) {
   std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  for (const unsigned char byte : body) hash = (hash ^ byte) * 0x100000001b3;
   return hash;
 }
 
 }  // namespace
 
 void save(const std::filesystem::path& path, const Checkpoint& checkpoint) {
-  using std::to_string;
-  const std::string_view bytes = bytes_of(checkpoint.state);
-  std::string contents = "fasttts-aligner " + to_string(Checkpoint::version) + " " +
-                         to_string(checkpoint.steps) + " " + to_string(checkpoint.state.size()) +
-                         " " + to_string(hash_of(bytes)) + "\n" + checkpoint.loader.to_string() +
-                         "\n";
-  example::write_file(path, contents.append(bytes), example::Durability::on_disk);
+  const std::string body = body_of(checkpoint);
+  const std::string head = "fasttts-aligner " + std::to_string(Checkpoint::version) + " " +
+                           std::to_string(hash_of(body)) + "\n";
+  example::write_file(path, head + body, example::Durability::on_disk);
 }
 
 std::optional<Checkpoint> load(const std::filesystem::path& path, std::int64_t floats) {
@@ -46,15 +49,13 @@ std::optional<Checkpoint> load(const std::filesystem::path& path, std::int64_t f
                                               ", but this release reads version " +
                                               std::to_string(Checkpoint::version));
   Checkpoint checkpoint{0, {}, std::vector<float>(floats)};
-  std::int64_t count = 0;
   std::uint64_t hash = 0;
   char loader[256] = {};
-  (file >> checkpoint.steps >> count >> hash).ignore(1).getline(loader, sizeof loader);
+  (file >> hash >> checkpoint.steps).ignore(1).getline(loader, sizeof loader);
   file.read(reinterpret_cast<char*>(checkpoint.state.data()), floats * 4);
-  require(file && checkpoint.steps >= 0 && count == floats &&
-              hash == hash_of(bytes_of(checkpoint.state)),
-          "is cut short or damaged");
+  require(file.good(), "is cut short or damaged");
   checkpoint.loader = fasttts::LoaderState::parse(loader);
+  require(hash == hash_of(body_of(checkpoint)), "is cut short or damaged");
   return checkpoint;
 }
 

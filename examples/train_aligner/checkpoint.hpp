@@ -1,6 +1,7 @@
-// A checkpoint is two lines of text, and then the state as little-endian float32:
+// A checkpoint is three lines of text, and then the state as little-endian float32:
 //
-//     fasttts-aligner <version> <steps taken> <number of floats> <their 64-bit FNV-1a hash>
+//     fasttts-aligner <version> <the 64-bit FNV-1a hash of all after this line>
+//     <the steps taken>
 //     <the loader's state>
 #pragma once
 

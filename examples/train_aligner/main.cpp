@@ -31,13 +31,15 @@ std::unique_ptr<fasttts::Communicator<Space>> meet(const fasttts::Rendezvous& re
                            (on_host ? "Gloo" : "NCCL, or --cpu"));
 }
 
-/// Local ranks share the cores.
-fasttts::Cpu share_of(fasttts::Cpu /*where*/, const fasttts::Ranks& ranks) {
+/// The ranks that we start share the cores. A launcher gives each of its own some.
+fasttts::Cpu share_of(fasttts::Cpu where, const fasttts::Ranks& ranks, bool launched) {
+  if (launched || ranks.size == 1) return where;
   return {std::max(1, static_cast<int>(std::thread::hardware_concurrency()) / ranks.size)};
 }
 
 #ifdef FASTTTS_HAS_CUDA
-fasttts::Cuda share_of(fasttts::Cuda where, const fasttts::Ranks& ranks) {
+fasttts::Cuda share_of(fasttts::Cuda where, const fasttts::Ranks& ranks, bool launched) {
+  if (launched && fasttts::cuda_device_count() == 1) return where;  // It shows each only its own.
   if (ranks.local_rank >= fasttts::cuda_device_count())
     throw std::runtime_error("there are more ranks than GPUs: use fewer, or --cpu");
   choose_gpu(ranks.local_rank);
@@ -47,7 +49,7 @@ fasttts::Cuda share_of(fasttts::Cuda where, const fasttts::Ranks& ranks) {
 
 void train(const fasttts::Rendezvous& rendezvous, const Arguments& arguments, bool cpu) {
   example::on_best_processor(cpu, [&](auto any, const std::string& processor) {
-    const auto where = share_of(any, rendezvous.ranks);
+    const auto where = share_of(any, rendezvous.ranks, fasttts::Ranks::from_environment().size > 1);
     const auto world = meet<fasttts::SpaceOf<decltype(any)>>(rendezvous);
     if (world->rank() == 0)
       std::fprintf(stderr, "Training on %s; ranks: %d\n", processor.c_str(), world->size());

@@ -27,6 +27,7 @@ struct Settings {
 /// What the last step found, summed over the ranks.
 struct Outcome {
   double loss = 0;  ///< For each frame and mel
+  Index frames = 0;
   Index unaligned_clips = 0;
 };
 
@@ -111,7 +112,7 @@ class Trainer {
     fasttts::copy(where_, fasttts::HostView<const float, 1>(own, {3}), totals_.view());
     reducer_.sum(where_, totals_.view());
     const std::vector<float> totals = download(totals_.view());
-    return {totals[0] / totals[1], static_cast<Index>(totals[2])};
+    return {totals[0] / totals[1], static_cast<Index>(totals[1]), static_cast<Index>(totals[2])};
   }
 
   /// The parameters, and then Adam's two moments. These three wait.

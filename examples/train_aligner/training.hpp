@@ -44,7 +44,7 @@ class Run {
         loader_(make_loader(example::read_list(arguments.corpus, arguments.list, report_))),
         trainer_(where, world, loader_.plan().shapes(), arguments.settings) {
     for (const auto& clip : loader_.excluded()) report_.skip("a clip", clip.reason);
-    report_skipped();
+    report_skipped(report_);
     if (const auto checkpoint = load(path(), 3 * Trainer<Where>::parameter_count)) {
       trainer_.restore(checkpoint->state);
       loader_.restore(checkpoint->loader);
@@ -109,14 +109,18 @@ class Run {
     timer_.lap(phase);
   }
 
-  void report_skipped() {
+  void report_skipped(example::Report& report) {
     for (; reported_ < loader_.skipped().size(); ++reported_)
-      report_.skip("a clip", loader_.skipped()[reported_].reason);
+      report.skip("a clip", loader_.skipped()[reported_].reason);
   }
 
   void log() {
     const Outcome outcome = trainer_.outcome();
-    report_skipped();
+    example::Report own(stderr);  // Only this rank knows of a fault that it met in decoding.
+    report_skipped(own);
+    if (outcome.frames == 0)
+      throw std::runtime_error(
+          "no clip of a step can be aligned: each needs a text, and a frame for each character");
     if (world_.rank() > 0) return;
     std::printf("step %ld: loss %.4f", taken_, outcome.loss);
     if (outcome.unaligned_clips > 0)

@@ -1,3 +1,5 @@
+import collections
+import dataclasses
 import inspect
 import json
 import time
@@ -13,6 +15,9 @@ CASES = {
     "item": (lambda x, s: x.sum().item(), 1),
     "conversions": (lambda x, s: (float(s), int(s), bool(s > 0), f"{s:.1f}", repr(x)), 5),
     "download and use": (lambda x, s: (x.cpu() + 1).numpy().sum() + x.cpu()[0, 0].item(), 2),
+    "to the host": (lambda x, s: (x.to("cpu").sum().item(), torch.ones(1).to("cpu")), 1),
+    "a device as text": (lambda x, s: torch.rand(3, device=x.device.type).sum().item(), 1),
+    "torch.func": (lambda x, s: torch.vmap(torch.func.grad(lambda row: row.sum()))(x), 0),
     "tolist": (lambda x, s: x.tolist(), 1),
     "a slice's bounds": (lambda x, s: x[s : s + 2], 2),
     "a size": (lambda x, s: (x.nonzero(), x[x > 0], x.masked_select(x > 0)), 3),
@@ -110,7 +115,7 @@ def test_waiting_for_data(drawn_by, tmp_path):
     def step(batch=None):
         batch = next(iter(DataLoader(Slow()))) if batch is None else batch
         batch.sum().item()
-        batch.to(torch.device("cpu"))
+        batch.to(OUTSIDE.device)
         time.sleep(0.002)
 
     batches = DataLoader(Slow()) if drawn_by == "diagnose" else None
@@ -122,6 +127,40 @@ def test_waiting_for_data(drawn_by, tmp_path):
     assert "fasttts.Loader" in report.advice
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {event["name"] for event in events} == {"data", "compute"}
+
+
+def test_workers_that_have_run_ahead_do_not_hide_a_slow_dataset():
+    clips = torch.utils.data.ConcatDataset([Slow()] * 20)
+    batches = DataLoader(clips, num_workers=2, multiprocessing_context="fork")
+    calls = []
+
+    def step(batch):
+        time.sleep(0.001 if calls else 0.3)
+        calls.append(batch)
+
+    report = fasttts.diagnose(step, batches)
+    assert len(calls) == 1 + 4 + 4 + 3
+    assert report.cause == "data"
+
+
+def test_batches_of_any_kind_are_on_the_host():
+    kind = dataclasses.make_dataclass("Kind", ["parts"])
+    batches = [kind(collections.UserDict(x=[torch.ones(2)]))]
+    report = fasttts.diagnose(lambda batch: batch.parts["x"][0].to(OUTSIDE.device), batches)
+    assert [read.kind for read in report.reads] == ["upload"]
+
+
+def test_a_compiled_step_is_still_compiled_afterwards():
+    runs = []
+
+    def backend(graph, _):
+        return lambda *inputs: runs.append(1) or graph(*inputs)
+
+    compiled = torch.compile(lambda x: x.exp() + 1, backend=backend)
+    assert fasttts.diagnose(lambda: compiled(OUTSIDE)).operators == 2
+    runs.clear()
+    compiled(OUTSIDE)
+    assert runs == [1]
 
 
 def test_errors_leave_nothing_behind():
@@ -136,7 +175,7 @@ def test_errors_leave_nothing_behind():
         fasttts.diagnose(step, steps=1)
     assert dict(vars(DataLoader)) == before
     assert not torch.overrides.has_torch_function([OUTSIDE])
-    with pytest.raises(ValueError, match="batches ran out, and 7 are needed"):
+    with pytest.raises(ValueError, match="batches ran out, and at least 7 are needed"):
         fasttts.diagnose(print, iter([1, 2]))
     with pytest.raises(TypeError, match="step is Tensor, not a function"):
         fasttts.diagnose(OUTSIDE)

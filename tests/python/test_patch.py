@@ -6,7 +6,6 @@ import io
 import sys
 import types
 
-import numpy
 import pytest
 import torch
 
@@ -164,6 +163,8 @@ def test_hparams():
 
 
 def test_a_checkpoint_may_hold_numpy_scalars_and_no_other_object():
+    numpy = pytest.importorskip("numpy")
+
     def reloaded(value):
         torch.save(value, file := io.BytesIO())
         return shims.load_with_numpy_scalars(io.BytesIO(file.getvalue()))

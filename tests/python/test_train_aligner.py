@@ -54,15 +54,16 @@ def test_its_loss_falls_on_speech(speech, tmp_path):
 
 
 def test_version_1_is_read_and_anything_else_is_refused_and_kept(tmp_path):
-    state = struct.pack("<f", 0.25) * 250080
+    body = b"7\nfasttts-loader 1 0 2 0 0.\n" + struct.pack("<f", 0.25) * 250080
     digest = 0xCBF29CE484222325
-    for byte in state:
+    for byte in body:
         digest = (digest ^ byte) * 0x100000001B3 % 2**64
-    good = f"fasttts-aligner 1 7 250080 {digest}\nfasttts-loader 1 0 2 0 0.\n".encode() + state
+    good = f"fasttts-aligner 1 {digest}\n".encode() + body
     for contents, message in (
         (good.replace(b"aligner 1", b"aligner 2"), "has version 2"),
         (good[:-1], "is cut short or damaged"),
         (good[:-1] + b"!", "is cut short or damaged"),
+        (good.replace(b"\n7\n", b"\n3\n"), "is cut short or damaged"),
         (b"", "is not this trainer's checkpoint"),
     ):
         (tmp_path / "checkpoint").write_bytes(contents)
@@ -78,3 +79,11 @@ def test_an_error_on_a_rank_ends_them_all(tmp_path):
     result = run(tmp_path, "--cpu", "--ranks", 2, "--corpus", tmp_path / "absent.csv")
     assert result.returncode == 1
     assert "absent.csv" in result.stderr or "Gloo" in result.stderr
+
+
+def test_texts_that_are_all_too_long_are_an_error(tmp_path):
+    run(tmp_path, "--steps", 1)
+    (corpus := tmp_path / "synthetic/long.csv").write_text("chords-1|" + "ab" * 500)
+    result = run(tmp_path / "long", "--corpus", corpus, "--format", "ljspeech")
+    assert result.returncode == 1
+    assert "no clip of a step can be aligned" in result.stderr

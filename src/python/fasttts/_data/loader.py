@@ -140,7 +140,7 @@ class Loader:
         if peak is not None:
             options.peak = real(check, "peak", peak)
         options.skip(on_error == "skip")
-        options.threads = integer(check, "threads", threads, 32)
+        options.threads = self._threads = integer(check, "threads", threads, 32)
         options.prefetch_bytes = integer(check, "prefetch_bytes", prefetch_bytes)
         options.cache_bytes = integer(check, "cache_bytes", cache_bytes)
 

@@ -7,10 +7,12 @@ those that would be on the host: made with no `device`, drawn from a `DataLoader
 
 import collections
 import contextlib
+import dataclasses
 import functools
+import sys
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,8 +20,8 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from fasttts._data.loader import Batch
 from fasttts._diagnose import places, waits
 
 Counts = collections.Counter[tuple[places.Place, str]]
@@ -45,7 +47,7 @@ class Counter:
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
         hook = register_optimizer_step_pre_hook(self._before_optimizer)
-        with hook, self._hearing_gpu(), _Functions(self), _Operators(self):
+        with hook, _eagerly(), self._hearing_gpu(), _Functions(self), _Operators(self):
             yield
 
     @contextlib.contextmanager
@@ -86,12 +88,12 @@ class Counter:
                 torch.cuda.set_sync_debug_mode(mode)
 
     def is_on_host(self, tensor: Tensor) -> bool:
-        return tensor.layout is torch.strided and tensor.untyped_storage() in self._on_host
+        return _storage_of(tensor) in self._on_host
 
     def _put_on_host(self, value: object) -> None:
         for tensor in _tensors_in(value):
-            if tensor.layout is torch.strided:
-                self._on_host.add(tensor.untyped_storage())
+            if (storage := _storage_of(tensor)) is not None:
+                self._on_host.add(storage)
 
     def _before_optimizer(self, optimizer: Any, *_: object) -> None:
         self.optimizers.add(places.current())
@@ -109,11 +111,11 @@ class Counter:
         if self._is_paused or name in ("__get__", "size", "dim"):
             return function(*arguments, **options)
         tensors = _tensors_in((arguments, options))
-        if name in waits.DOWNLOADS and tensors and not self.is_on_host(tensors[0]):
-            self._suppose(waits.DOWNLOADS[name])
+        if kind := waits.download(name, arguments, options, self.is_on_host):
+            self._suppose(kind, not options.get("non_blocking"))
             with self._paused():
                 result = function(*arguments, **options)
-                if name == "cpu":
+                if isinstance(result, Tensor):
                     self._put_on_host(result := result.clone())
             return result
 
@@ -152,8 +154,39 @@ class Counter:
         return result
 
 
-def _tensors_in(value: object) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+def _tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif dataclasses.is_dataclass(type(value)) and not isinstance(value, Batch):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    if not isinstance(value, tuple | list):
+        return []
+    return [tensor for each in value for tensor in _tensors_in(each)]
+
+
+def _storage_of(tensor: Tensor) -> torch.UntypedStorage | None:
+    """Sparse tensors and those of `torch.func` have none."""
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:
+        return None
+
+
+@contextlib.contextmanager
+def _eagerly() -> Iterator[None]:
+    """A compiled function that met our modes would never run compiled again."""
+    if "torch._dynamo" not in sys.modules:
+        yield
+    elif hasattr(torch.compiler, "set_stance"):
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    else:
+        try:
+            yield
+        finally:
+            torch.compiler.reset()
 
 
 class _Functions(TorchFunctionMode):

@@ -1,6 +1,7 @@
 """Why a training step leaves the GPU idle."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 
@@ -19,7 +20,8 @@ def diagnose(
 ) -> Report:
     """Runs a training step, and reports what the host waits for. Print the report.
 
-    It takes `1 + 2 * steps` real steps: one to warm up, some to time, and some to count. With no
+    It takes `1 + 2 * steps` real steps: one to warm up, some to time, and some to count. If a
+    loader has workers it takes more, to use up their first batches and time a turn of each. With no
     GPU it counts what would wait on one. Under `torch.distributed`, call it on every rank.
 
     Args:
@@ -52,12 +54,17 @@ def diagnose(
                 source = iter(batches)
                 loaded += itertools.islice(source, 1)
         if not loaded:
-            raise check.error(f"batches ran out, and {1 + 2 * steps} are needed")
+            raise check.error(f"batches ran out, and at least {1 + 2 * steps} are needed")
         step(loaded[0])
 
     with timer.watching():
         take_step()
-        seconds = timer.time(take_step, steps, trace)
+        # Batches that were made in advance would hide a slow loader, and its workers may all
+        # deliver at once.
+        for _ in range(timer.prefetched):
+            take_step()
+        turn = max(timer.producers, 1)
+        seconds = timer.time(take_step, math.ceil(steps / turn) * turn, trace)
         with counter.counting():
             for _ in range(steps):
                 take_step()

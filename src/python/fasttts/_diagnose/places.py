@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import linecache
 import os
 import warnings
 from typing import NamedTuple
@@ -30,3 +31,17 @@ def current() -> Place:
             return Place(file, frame.f_lineno or 0, frame.f_code.co_name)
         frame = frame.f_back
     return Place("autograd", 0, "backward")
+
+
+def spells_cpu() -> bool:
+    """Whether the call in progress has the word in quotes, and not in a variable."""
+    frame = inspect.currentframe()
+    inside = os.path.dirname(__file__) + os.sep, torch.overrides.__file__
+    while frame is not None and frame.f_code.co_filename.startswith(inside):
+        frame = frame.f_back
+    if frame is None:
+        return False
+    found = inspect.getframeinfo(frame, 0)
+    last = getattr(getattr(found, "positions", None), "end_lineno", None) or found.lineno
+    text = "".join(linecache.getlines(found.filename)[found.lineno - 1 : last])
+    return '"cpu"' in text or "'cpu'" in text if text else "cpu" in frame.f_code.co_consts

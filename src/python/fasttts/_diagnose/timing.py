@@ -30,6 +30,8 @@ class Timer:
         self._thread = threading.current_thread()
         self._is_timing = self._is_loading = self._is_in_backward = False
         self._undo = contextlib.ExitStack()
+        self.producers = self.prefetched = 0
+        """The most of any loader that it has seen."""
         self._wrappers: set[torch.nn.Module] = set()
 
     def time(
@@ -85,7 +87,14 @@ class Timer:
         method = functools.partialmethod(_through, wrapper, getattr(owner, name))
         self._undo.enter_context(mock.patch.object(owner, name, method))
 
-    def _load(self, _: object, call: Callable[[], object]) -> object:
+    def _load(self, source: Any, call: Callable[[], object]) -> object:
+        if isinstance(source, Loader):
+            producers, each = source._threads, 1
+        else:
+            producers = getattr(source, "_num_workers", 0)
+            each = getattr(source, "_prefetch_factor", 0)
+        self.producers = max(self.producers, producers)
+        self.prefetched = max(self.prefetched, producers * each)
         with self.loading() as loaded:
             loaded.append(call())
         return loaded[0]

@@ -6,14 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fasttts._diagnose import places
+
 IsOnHost = Callable[[Tensor], bool]
 
 WARNING = "called a synchronizing CUDA operation"
 """What PyTorch says of each, when it is asked to."""
 
-DOWNLOADS = dict.fromkeys(("cpu", "numpy", "tolist", "__array__"), "download") | dict.fromkeys(
-    ("__repr__", "__format__"), "scalar"
-)
+_COPIES = "numpy", "tolist", "__array__"
+_TEXTS = "__repr__", "__format__"
 
 ONLY_ON_CPU = ("one_hot",)
 """These read their arguments to check them, but not on a GPU."""
@@ -22,18 +23,35 @@ _MASKS = torch.bool, torch.uint8
 
 
 def names_device(options: dict[str, Any]) -> bool:
-    """The text "cpu" means the host. A `torch.device` is taken to be the model's."""
-    return options.get("device") is not None and options["device"] != "cpu"
+    """With no GPU, only its spelling tells the model's device from the host."""
+    return options.get("device") is not None and not places.spells_cpu()
+
+
+def _goes_to_host(
+    name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost
+) -> bool | None:
+    """None if the call names no device."""
+    if name in ("cpu", "cuda"):
+        return name == "cpu"
+    if name not in ("to", "type_as"):
+        return None
+    target = arguments[1] if len(arguments) > 1 else options.get("device", options.get("other"))
+    if isinstance(target, Tensor):
+        return is_on_host(target)
+    return places.spells_cpu() if isinstance(target, torch.device | str | int) else None
 
 
 def moves(name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost) -> bool:
     """Whether the call returns a host tensor's copy on the device."""
-    if name not in ("to", "type_as", "cuda") or not is_on_host(arguments[0]):
-        return False
-    target = arguments[1] if len(arguments) > 1 else options.get("device", options.get("other"))
-    if isinstance(target, Tensor):
-        return not is_on_host(target)
-    return name == "cuda" or isinstance(target, torch.device | str | int)
+    return _goes_to_host(name, arguments, options, is_on_host) is False and is_on_host(arguments[0])
+
+
+def download(name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost) -> str:
+    """The kind of read, if the call brings its tensor to the host."""
+    brings = name in _TEXTS + _COPIES or _goes_to_host(name, arguments, options, is_on_host)
+    if not brings or not isinstance(arguments[0], Tensor) or is_on_host(arguments[0]):
+        return ""
+    return "scalar" if name in _TEXTS else "download"
 
 
 def uploads(name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost) -> int:
