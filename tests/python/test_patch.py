@@ -188,3 +188,9 @@ def test_the_stand_in_for_apex_unscales_and_skips_an_overflow(device):
         assert next(apex.master_params(optimizer)).grad.item() in (factor, torch.inf)
         optimizer.step()
         assert model.weight.item() == expected
+
+
+def test_a_figures_pixels():
+    figure = pytest.importorskip("matplotlib.figure").Figure((2, 1), 10, facecolor="red")
+    importlib.import_module("matplotlib.backends.backend_agg").FigureCanvasAgg(figure).draw()
+    assert shims.pixels(figure).tolist() == [255, 0, 0] * 200

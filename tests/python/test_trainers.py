@@ -1,9 +1,13 @@
 """`patch` on the real trainers. docs/development.md says where they are looked for."""
 
+import importlib
+
 import pytest
+import torch
 
 import side
 import steps
+from fasttts._patch import spectrograms
 
 # What a patched step still waits for, by function.
 READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
@@ -49,3 +53,20 @@ def test_in_mixed_precision_only_the_scaler_reads(device, trainer):
     # VITS's own scaler turns itself off with no GPU.
     optimizers = {"vits": 2 * (device.type == "cuda"), "glow_tts": 1}[trainer]
     assert report.host_reads == optimizers, str(report)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"center": False, "win_length": 800}, {"n_fft": 511, "htk": True, "log_base": None}],
+)
+def test_espnets_features_of_a_padded_batch(monkeypatch, options):
+    monkeypatch.syspath_prepend(job_for("espnet", None).folder)
+    features = "espnet2.tts.feats_extract"
+    mel = importlib.import_module(f"{features}.log_mel_fbank").LogMelFbank(n_mels=20, **options)
+    linear = importlib.import_module(f"{features}.linear_spectrogram").LinearSpectrogram()
+    linear.stft = mel.stft
+    audio = torch.randn(2, 5000) / 10
+    for lengths in (torch.tensor([5000, 3333]), None):
+        for module, ours in ((mel, spectrograms.espnet_mel), (linear, spectrograms.espnet_linear)):
+            found, expected = ours(module, audio, lengths), module(audio, lengths)
+            torch.testing.assert_close(found, expected, rtol=1e-4, atol=5e-6)

@@ -1,7 +1,6 @@
 """What the data classes do with their arguments before native code sees them."""
 
 import operator
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch.distributed
 
 from fasttts import _native
 from fasttts._checks import Check
+from fasttts._ranks import has_group, lacks_group
 
 
 def require_audio(check: Check) -> None:
@@ -51,8 +51,8 @@ def integers(check: Check, name: str, values: Any) -> list[int]:
 
 def place(check: Check, rank: int | None, world_size: int | None) -> tuple[int, int]:
     """The rank and the world size. What is None comes from the process group, if there is one."""
-    grouped = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if world_size is None and not grouped and os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
+    grouped = has_group()
+    if world_size is None and lacks_group():
         raise check.error(
             "WORLD_SIZE is set, but there is no process group yet, so every rank would take every"
             " clip. Call init_process_group first, or give rank and world_size"

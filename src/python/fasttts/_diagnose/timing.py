@@ -16,6 +16,7 @@ from torch.utils.data import dataloader
 from fasttts import _native
 from fasttts._data.loader import Loader
 from fasttts._gradients.reducer import Reducer
+from fasttts._ranks import has_group
 
 Loading = Callable[[list[object]], contextlib.AbstractContextManager[None]]
 
@@ -47,7 +48,7 @@ class Timer:
             self._native.end_step(0)
         self._is_timing = False
         if trace is not None:
-            rank = dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+            rank = dist.get_rank() if has_group() else 0
             self._native.write_chrome_trace(os.fspath(trace), rank)
         return [seconds / steps for seconds in self._native.totals()]
 

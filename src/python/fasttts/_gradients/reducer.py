@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from fasttts._checks import REAL, Check
 from fasttts._gradients.buckets import Buckets
 from fasttts._gradients.messages import CAPACITY, messenger_of
 from fasttts._gradients.stopwatch import Stopwatch
+from fasttts._ranks import has_group, lacks_group
 
 
 class ReducerStatistics(NamedTuple):
@@ -71,11 +71,10 @@ class Reducer:
         self._passes = self._bytes_sent = 0
         self._stopwatch = Stopwatch(self._device)
         self._is_armed = self._has_failed = False
-        grouped = dist.is_available() and dist.is_initialized()
-        if not grouped and os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
+        if lacks_group():
             raise check.error("WORLD_SIZE is set: call init_process_group first", RuntimeError)
         self._every, self._trained = every, [parameter.requires_grad for parameter in every]
-        self._ranks = dist.get_world_size(group) if grouped else 1
+        self._ranks = dist.get_world_size(group) if has_group() else 1
         if self._ranks == 1:
             return
 

@@ -46,10 +46,7 @@ def espnet_mel(module: Any, input: Tensor, input_lengths: Tensor | None = None) 
         return NotImplemented
     bank = _bank_of(module, module.logmel.melmat.T)
     log = {"log": logarithms[module.logmel.log_base], "log_floor": 1e-10, "f_max": None}
-    found = _espnet(module.stft, input, input_lengths, "mel", 0, **bank, **log)
-    if found is NotImplemented or input_lengths is not None:
-        return found
-    return found[0], input.new_full((len(input),), found[0].shape[1], dtype=torch.long)
+    return _espnet(module.stft, input, input_lengths, "mel", 0, **bank, **log)
 
 
 def _espnet(
