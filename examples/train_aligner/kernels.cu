@@ -7,7 +7,6 @@ namespace trainer {
 
 namespace simt = fasttts::simt;
 using fasttts::Cuda;
-using fasttts::Device;
 
 struct DeviceMemory {
   template <class T>
@@ -42,12 +41,12 @@ void for_each(Cuda where, const Operation& operation) {
                ForEach<Operation>{operation});
 }
 
-template void for_each(Cuda, const SetSeed<Device>&);
-template void for_each(Cuda, const LookUp<Device>&);
-template void for_each(Cuda, const AddOwn<Device>&);
-template void for_each(Cuda, const Likelihood<Device>&);
-template void for_each(Cuda, const SumBySymbol<Device>&);
-template void for_each(Cuda, const Adam<Device>&);
+template void for_each(Cuda, const SetSeed<fasttts::Device>&);
+template void for_each(Cuda, const LookUp<fasttts::Device>&);
+template void for_each(Cuda, const AddOwn<fasttts::Device>&);
+template void for_each(Cuda, const Likelihood<fasttts::Device>&);
+template void for_each(Cuda, const SumBySymbol<fasttts::Device>&);
+template void for_each(Cuda, const Adam<fasttts::Device>&);
 
 void choose_gpu(int index) { fasttts::detail::check_cuda("train_aligner", cudaSetDevice(index)); }
 
