@@ -76,13 +76,13 @@ export FASTTTS_TRAINERS=${FASTTTS_TRAINERS:+$FASTTTS_TRAINERS:}$root/build/train
 # The trainers that have packages. Their own requirements pin other versions of ours, so are left out.
 need_espnet() {
   [[ -d build/trainers/espnet ]] ||
-    install_alone build/trainers/espnet --ignore-requires-python espnet==202511
+    PIP_IGNORE_REQUIRES_PYTHON=1 install_alone build/trainers/espnet espnet==202511
 }
 
 need_matcha() {
   # Its one wheel serves any Python, since its compiled search is never loaded.
-  [[ -d build/trainers/Matcha-TTS ]] || install_alone build/trainers/Matcha-TTS matcha-tts==0.0.7.2 \
-    --python-version 3.10 --platform manylinux1_x86_64
+  [[ -d build/trainers/Matcha-TTS ]] || PIP_PYTHON_VERSION=3.10 PIP_PLATFORM=manylinux1_x86_64 \
+    install_alone build/trainers/Matcha-TTS matcha-tts==0.0.7.2
   [[ -n ${FASTTTS_PYTHON:-} ]] ||
     PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r scripts/requirements-matcha.txt
 }
