@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench
+from timing import Bench, require_close
 
 HEADS, CHANNELS, WINDOW = 2, 96, 4
 
@@ -33,10 +33,7 @@ def _step(attend: Callable[..., Tensor], inputs: list[Tensor], upstream: Tensor)
 
 
 def _require_close(ours: list[Tensor], theirs: list[Tensor]) -> None:
-    for found, expected in zip(ours, theirs, strict=True):
-        error = (found - expected).float().norm() / expected.float().norm()
-        if not error <= max(1e-5, 4 * torch.finfo(ours[0].dtype).eps):
-            raise AssertionError(f"the results differ by {error}")
+    require_close(ours, theirs, max(1e-5, 4 * torch.finfo(ours[0].dtype).eps))
 
 
 def _by_skewing(

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench
+from timing import Bench, require_close
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 import tacotron_decoder
@@ -42,13 +42,6 @@ class _Eager:
         energies.data.masked_fill_(self.hidden, -torch.inf)
         weights = energies.softmax(1)
         return torch.bmm(weights[:, None], self.memory).squeeze(1), weights
-
-
-def _require_close(ours: Sequence[Tensor], theirs: Sequence[Tensor], tolerance: float) -> None:
-    for found, expected in zip(ours, theirs, strict=True):
-        error = (found - expected).float().norm() / expected.float().norm()
-        if not error <= tolerance:
-            raise AssertionError(f"the results differ by {error}")
 
 
 def _kept_bytes(forward: Callable[[], object], inputs: Sequence[Tensor]) -> int:
@@ -91,7 +84,7 @@ def _attention(bench: Bench, tokens: int, ragged: bool, target: str) -> None:
     kinds = fasttts.LocationSequence, _Eager
     ours, theirs = (functools.partial(step, kind) for kind in kinds)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        _require_close(ours(), theirs(), 1e-3)
+        require_close(ours(), theirs(), 1e-3)
     name = f"decoder attention, {'ragged ' * ragged}32x{tokens}x200"
     bench.compare(name, ours, {"eager": theirs}, target, rounds=3)
     own, other = (_kept_bytes(functools.partial(forward, kind), inputs) for kind in kinds)
@@ -121,7 +114,7 @@ def _decoder(bench: Bench, batch: int, frames: int, mixed: bool, target: str) ->
         found = torch.autograd.grad(mels, [memory, *module.parameters()], targets.to(mels.dtype))
         return [mels.detach(), torch.cat([gradient.flatten() for gradient in found])]
 
-    _require_close(step(decode, decoder.eval()), step(peer, peer.eval()), 5e-2 if mixed else 5e-3)
+    require_close(step(decode, decoder.eval()), step(peer, peer.eval()), 5e-2 if mixed else 5e-3)
     ours = functools.partial(step, decode, decoder.train())
     name = f"Tacotron 2 decoder, {batch}x160x{frames} {'float16' if mixed else 'float32'}"
     bench.compare(name, ours, {"eager": functools.partial(step, peer, peer.train())}, target, 3)

@@ -5,13 +5,21 @@ import importlib
 import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
 import torch
+from torch import Tensor
 
 Work = Callable[[], object]
+
+
+def require_close(ours: Sequence[Tensor], theirs: Sequence[Tensor], tolerance: float) -> None:
+    for found, expected in zip(ours, theirs, strict=True):
+        error = (found - expected).float().norm() / expected.float().norm()
+        if not error <= tolerance:
+            raise AssertionError(f"the results differ by {error}")
 
 
 class Bench:
