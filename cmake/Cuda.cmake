@@ -28,8 +28,14 @@ endif()
 set(chosen_architectures "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
 enable_language(CUDA)
 if(chosen_architectures STREQUAL "")
-  # Machine code for each generation up to Hopper, and PTX for later ones. CUDA 13 dropped Volta.
-  set(architectures 75-real 80-real 86-real 90)
+  # Machine code for each generation that the toolkit has, and PTX for the GPUs after them.
+  # Blackwell came with CUDA 12.8, and CUDA 13 dropped Volta.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.8)
+    set(architectures 75-real 80-real 86-real 90)
+  else()
+    # sm_110 runs the PTX of sm_100, and not that of sm_120.
+    set(architectures 75-real 80-real 86-real 90-real 100 120)
+  endif()
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
     list(PREPEND architectures 70-real)
   endif()

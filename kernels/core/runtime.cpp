@@ -4,6 +4,26 @@
 
 namespace fasttts {
 namespace detail {
+namespace {
+
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+/// Empty unless the result blames the driver's age. The runtime also does so where there is no
+/// driver at all, whose version is then 0.
+std::string old_driver(cudaError_t result) {
+  const bool blames_driver = result == cudaErrorInsufficientDriver ||
+                             result == cudaErrorCallRequiresNewerDriver ||
+                             result == cudaErrorUnsupportedPtxVersion;
+  int driver = 0;
+  if (!blames_driver || cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "";
+  return "the NVIDIA driver is too old: it supports CUDA " + version_text(driver) +
+         ", and FastTTS was built with CUDA " + version_text(CUDART_VERSION) +
+         ". Update the driver, or build FastTTS with an older CUDA toolkit";
+}
+
+}  // namespace
 
 int current_device(const char* operation) {
   int device = 0;
@@ -14,6 +34,8 @@ int current_device(const char* operation) {
 void check_cuda(const char* operation, cudaError_t result) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Otherwise the caller's next, unrelated check would find it again.
+  if (const std::string problem = old_driver(result); !problem.empty())
+    fail<DeviceError>(operation, problem);
   const bool no_gpu = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver;
   fail<DeviceError>(operation, no_gpu ? "this machine has no usable GPU: " : "CUDA failed: ",
                     cudaGetErrorString(result));
@@ -59,6 +81,13 @@ int cuda_device_count() {
   if (cudaGetDeviceCount(&count) == cudaSuccess) return count;
   cudaGetLastError();
   return 0;
+}
+
+std::string cuda_driver_problem() {
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result != cudaSuccess) cudaGetLastError();
+  return detail::old_driver(result);
 }
 
 std::string cuda_device_name() {

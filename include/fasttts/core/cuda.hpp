@@ -19,8 +19,12 @@ struct Cuda {
   CUstream_st* stream = nullptr;
 };
 
-/// The number of GPUs. It is 0, and no error, on a machine with no GPU or no driver.
+/// The number of GPUs. It is 0, and no error, on a machine with no GPU, no driver, or a driver that
+/// is too old.
 int cuda_device_count();
+
+/// If the driver is too old for this build, a message that gives both versions. Otherwise empty.
+std::string cuda_driver_problem();
 
 /// The name of the current GPU.
 std::string cuda_device_name();

@@ -17,11 +17,13 @@ def main() -> int:
     print(f"FastTTS {fasttts.__version__}, PyTorch {torch.__version__}")
     print(f"SIMD target:        {_native.simd_target()}")
     print(f"CUDA architectures: {' '.join(built) or 'none: built without nvcc'}")
-    print(f"GPU:                {torch.cuda.get_device_name() if has_gpu else 'none found'}")
+    problem = _native.cuda_driver_problem()
+    gpu = problem or (torch.cuda.get_device_name() if has_gpu else "none found")
+    print(f"GPU:                {gpu}")
 
-    failures = 0
+    failures = int(bool(problem))
     torch.manual_seed(0)
-    for device in ["cpu", "cuda"] if has_gpu else ["cpu"]:
+    for device in ["cpu", "cuda"] if has_gpu and not problem else ["cpu"]:
         for check in CHECKS:
             try:
                 check(torch.device(device))

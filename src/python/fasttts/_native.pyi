@@ -4,8 +4,10 @@ from typing import Any
 version: str
 cuda_architectures: str
 has_audio: bool
+tensors_per_launch: int
 
 def simd_target() -> str: ...
+def cuda_driver_problem() -> str: ...
 def describe(status: int) -> str: ...
 
 class MelOptions:

@@ -1,3 +1,5 @@
+#include <nanobind/stl/string.h>
+
 #include "native/call.hpp"
 
 #ifndef FASTTTS_CUDA_ARCHITECTURES
@@ -33,6 +35,11 @@ NB_MODULE(_native, module) {
   module.attr("version") = version;
   module.attr("cuda_architectures") = FASTTTS_CUDA_ARCHITECTURES;
   module.def("simd_target", simd_target);
+#ifdef FASTTTS_HAS_CUDA
+  module.def("cuda_driver_problem", cuda_driver_problem);
+#else
+  module.def("cuda_driver_problem", [] { return ""; });
+#endif
   module.def("describe", [](int status) { return describe(static_cast<Status>(status)); });
   bind_alignment(module);
   bind_attention(module);
