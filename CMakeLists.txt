@@ -41,6 +41,7 @@ target_link_libraries(fasttts_FastTTS INTERFACE ${components})
 fasttts_export(FastTTS)
 
 if(FASTTTS_PYTHON)
+  include(cmake/Python.cmake)
   add_subdirectory(src/python)
 endif()
 if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)

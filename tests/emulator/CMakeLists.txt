@@ -6,14 +6,14 @@ set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 
 fasttts_add_program(emulated_cuda OBJECTS
   SOURCES ${fasttts_kernel_sources} ${PROJECT_SOURCE_DIR}/kernels/nccl/communicator.cpp nccl.cpp
-          access.cpp cublas.cpp fiber.cpp host.cpp launch.cpp memory.cpp
+          access.cpp capture.cpp cublas.cpp fiber.cpp host.cpp launch.cpp memory.cpp
           races.cpp scheduler.cpp streams.cpp tensor_cores.cpp traffic.cpp transfers.cpp
   NEEDS boost_context eigen)
 target_include_directories(emulated_cuda PUBLIC include ${PROJECT_SOURCE_DIR}/kernels ..)
 target_compile_definitions(emulated_cuda PUBLIC FASTTTS_TEST_EMULATOR)
 
 fasttts_add_program(test_emulator
-  SOURCES tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
+  SOURCES tests/capture_test.cpp tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
           ../attention/counts_test.cpp ../attention/location_counts_test.cpp
           ../data/staging_test.cpp ../gradients/counts_test.cpp ../gradients/nccl_test.cpp
@@ -30,3 +30,7 @@ foreach(sm IN ITEMS 75 80 86 90)
 endforeach()
 fasttts_add_test(emulator.slow test_emulator --test-suite=slow LABELS slow)
 fasttts_add_test(emulator.data test_emulator --test-suite=data LABELS data)
+
+if(FASTTTS_PYTHON)
+  add_subdirectory(torch)
+endif()

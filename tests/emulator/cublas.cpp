@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/cublas_library.hpp"
+#include "emulator/capture.hpp"
 #include "emulator/fault.hpp"
 #include "emulator/host.hpp"
 #include "emulator/memory.hpp"
@@ -49,6 +50,7 @@ Eigen::MatrixXf operand(const float* data, cublasOperation_t operation, int rows
 }  // namespace
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
+  if (check_unsafe_call("cublasCreate") != cudaSuccess) return CUBLAS_STATUS_INVALID_VALUE;
   if (recording() != nullptr) ++recording()->allocations;
   *handle = new cublasContext;
   return CUBLAS_STATUS_SUCCESS;

@@ -20,6 +20,9 @@ struct Model {
 void pose_as(int architecture);
 const Model& model();
 
+/// Sets the CUDA version of the driver, such as 12040 for 12.4. 0 means that there is none.
+void install_driver(int version);
+
 /// Seeds the order in which blocks, warps and lanes run.
 void seed(std::uint32_t value);
 

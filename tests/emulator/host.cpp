@@ -19,12 +19,19 @@ constexpr Model models[] = {
 };
 
 const Model* posed = &models[3];
+int driver_version = CUDART_VERSION;
 thread_local int device = 0;
 thread_local Recording* live_recording = nullptr;
 thread_local std::vector<std::string> ranges;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local std::string last_reason;
-thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+/// A driver serves every runtime up to the end of its own major version.
+cudaError_t check_driver() {
+  if (driver_version / 1000 >= CUDART_VERSION / 1000) return cudaSuccess;
+  return refuse(cudaErrorInsufficientDriver,
+                "CUDA driver version is insufficient for CUDA runtime version");
+}
 
 }  // namespace
 
@@ -36,6 +43,8 @@ void pose_as(int architecture) {
   }
   throw std::invalid_argument("emulator: cannot pose as sm_" + std::to_string(architecture));
 }
+
+void install_driver(int version) { driver_version = version; }
 
 std::unique_lock<std::recursive_mutex> runtime_lock() {
   static auto* const mutex = new std::recursive_mutex;
@@ -65,14 +74,19 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = driver_version;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = device_count;
-  return cudaSuccess;
+  return check_driver();
 }
 
 cudaError_t cudaGetDevice(int* current) {
   *current = device;
-  return cudaSuccess;
+  return check_driver();
 }
 
 cudaError_t cudaSetDevice(int wanted) {
@@ -97,11 +111,6 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
       *value = posed->shared_bytes_per_multiprocessor - posed->shared_bytes_per_block;
       break;
   }
-  return cudaSuccess;
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
 

@@ -57,6 +57,11 @@ cudaError_t enqueue(Launch launch, cudaStream_t stream) {
     return refuse(cudaErrorInvalidConfiguration, "cannot launch " + name + " with " + problem);
   }
 
+  if (resolve(stream).device != current_device()) {
+    return refuse(cudaErrorInvalidResourceHandle,
+                  "cannot launch " + name + " on a stream of another device");
+  }
+
   Recording* const recorder = recording();
   const std::size_t index = recorder != nullptr ? recorder->launches.size() : 0;
   if (recorder != nullptr) recorder->launches.push_back({name, nvtx_range(), 0, {}});

@@ -15,16 +15,22 @@
 namespace emulator {
 namespace {
 
-constexpr std::size_t range_bytes = std::size_t{1} << 38;
+constexpr std::size_t range_bytes = std::size_t{1} << 40;
 constexpr std::size_t largest_allocation = std::size_t{1} << 33;
 constexpr std::size_t gap_bytes = std::size_t{1} << 20;
+constexpr std::size_t first_offset = 4 * gap_bytes;
 
 std::byte* range = nullptr;  // A gap, the shared window at its end, and then the allocations
-std::size_t used = 4 * gap_bytes;
+std::size_t next_offset = first_offset;
 struct sigaction earlier_handler;
 
 std::map<const void*, Allocation>& allocations() {
   static auto* const all = new std::map<const void*, Allocation>;  // Outlives static Arrays.
+  return *all;
+}
+
+std::map<const void*, Bytes>& pinned() {
+  static auto* const all = new std::map<const void*, Bytes>;
   return *all;
 }
 
@@ -66,10 +72,13 @@ void poison(std::byte* bytes, std::size_t count) {
   for (; done < count; done *= 2) std::memcpy(bytes + done, bytes, std::min(done, count - done));
 }
 
-Allocation::Allocation(std::byte* start, std::size_t size, int owner)
-    : address(start), device(owner), bytes(size), history(size) {
-  poison(bytes.data(), size);
+Bytes::Bytes(std::size_t size)
+    : data_(static_cast<std::byte*>(::operator new(size, alignment))), size_(size) {
+  poison(data(), size);
 }
+
+Allocation::Allocation(std::byte* start, std::size_t size, int owner)
+    : address(start), device(owner), bytes(size), history(size) {}
 
 bool is_device_address(const void* address) { return within(address, range_bytes); }
 bool is_shared_address(const void* address) { return within(address, 3 * gap_bytes); }
@@ -81,14 +90,39 @@ std::byte* shared_window() {
 
 void* allocate(std::size_t bytes, int device) {
   reserve_range();
-  if (bytes > largest_allocation || used + bytes + gap_bytes > range_bytes) return nullptr;
-  std::byte* address = range + used;
-  used += fasttts::detail::round_up(bytes, 256) + gap_bytes;
+  if (bytes > largest_allocation) return nullptr;
+  const auto span_of = [](std::size_t size) {
+    return static_cast<std::size_t>(fasttts::detail::round_up(size, 256)) + gap_bytes;
+  };
+  for (;;) {
+    if (next_offset + span_of(bytes) > range_bytes) next_offset = first_offset;
+    const auto live = allocations().lower_bound(range + next_offset);
+    if (live == allocations().end() || live->first >= range + next_offset + span_of(bytes)) break;
+    next_offset = live->second.address - range + span_of(live->second.bytes.size());
+  }
+  std::byte* address = range + next_offset;
+  next_offset += span_of(bytes);
   allocations().try_emplace(address, address, bytes, device);
   return address;
 }
 
 bool release(const void* address) { return allocations().erase(address) == 1; }
+
+void* allocate_pinned(std::size_t bytes) {
+  Bytes made(bytes);
+  std::byte* const address = made.data();
+  pinned().emplace(address, std::move(made));
+  return address;
+}
+
+bool release_pinned(const void* address) { return pinned().erase(address) == 1; }
+
+bool is_pinned(const void* address) {
+  const auto next = pinned().upper_bound(address);
+  if (next == pinned().begin()) return false;
+  const Bytes& bytes = std::prev(next)->second;
+  return address < bytes.data() + bytes.size();
+}
 
 Allocation* find_allocation(const void* address, std::size_t bytes) {
   auto next = allocations().upper_bound(address);
@@ -100,7 +134,8 @@ Allocation* find_allocation(const void* address, std::size_t bytes) {
 std::byte* backing(const void* address, std::size_t bytes) {
   if (!is_device_address(address)) return static_cast<std::byte*>(const_cast<void*>(address));
   Allocation* allocation = find_allocation(address, bytes);
-  if (allocation == nullptr) fault("a copy of ", bytes, " bytes is out of bounds");
+  if (allocation == nullptr)
+    fault("a copy of ", bytes, " bytes is out of bounds, or of freed memory");
   return allocation->bytes.data() + allocation->offset_of(address);
 }
 

@@ -1,35 +1,17 @@
 // Allocations and copies.
 #include <cstring>
-#include <map>
-#include <new>
 #include <vector>
 
-#include "emulator/fault.hpp"
+#include "emulator/capture.hpp"
 #include "emulator/host.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/streams.hpp"
 
 using namespace emulator;
 
-namespace {
-
-constexpr std::align_val_t pinned_alignment{256};
-
-/// Where each pinned allocation starts, by where it ends.
-std::map<const void*, const void*>& pinned() {
-  static auto* const all = new std::map<const void*, const void*>;
-  return *all;
-}
-
-bool is_pinned(const void* address) {
-  const auto found = pinned().upper_bound(address);
-  return found != pinned().end() && found->second <= address;
-}
-
-}  // namespace
-
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   const auto lock = runtime_lock();
+  if (const cudaError_t refused = check_unsafe_call("cudaMalloc")) return refused;
   if (recording() != nullptr) ++recording()->allocations;
   *memory = allocate(bytes, current_device());
   return *memory != nullptr ? cudaSuccess : refuse(cudaErrorMemoryAllocation, "out of memory");
@@ -44,20 +26,16 @@ cudaError_t cudaFree(void* memory) {
 
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
   const auto lock = runtime_lock();
+  if (const cudaError_t refused = check_unsafe_call("cudaMallocHost")) return refused;
   if (recording() != nullptr) ++recording()->allocations;
-  auto* start = static_cast<std::byte*>(::operator new(bytes, pinned_alignment));
-  poison(start, bytes);
-  pinned()[start + bytes] = *memory = start;
+  *memory = allocate_pinned(bytes);
   return cudaSuccess;
 }
 
 cudaError_t cudaFreeHost(void* memory) {
   const cudaError_t waited = cudaDeviceSynchronize();
   const auto lock = runtime_lock();
-  if (!is_pinned(memory)) return refuse(cudaErrorInvalidValue, "not a pinned allocation");
-  pinned().erase(pinned().upper_bound(memory));
-  ::operator delete(memory, pinned_alignment);
-  return waited;
+  return release_pinned(memory) ? waited : refuse(cudaErrorInvalidValue, "not a pinned allocation");
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,

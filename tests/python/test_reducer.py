@@ -40,9 +40,8 @@ def test_the_survivors_get_an_error(scenario, tmp_path):
 
 
 @pytest.mark.parametrize("scenario", ["mean", "gan"])
-def test_two_gpus(gpu, scenario, tmp_path):
-    if torch.cuda.device_count() < 2:
-        pytest.skip("needs two GPUs")
+def test_two_gpus(other_gpu, needs_card, scenario, tmp_path):
+    needs_card("PyTorch's NCCL back end is only in its CUDA builds")
     assert exit_codes(scenario, 2, tmp_path, "cuda") == [0, 0]
 
 

@@ -38,8 +38,25 @@ TEST_CASE("emulator: the shared-memory opt-in and allocations belong to one devi
   REQUIRE(cudaSetDevice(1) == cudaSuccess);
   CHECK(launch_without_opt_in(60 << 10) == cudaErrorInvalidConfiguration);
   const int* far = on_first.view().data();
-  CHECK_ERROR(run_kernel([=](int*) { load(far); }, {1, 1}, std::vector{0}), "another device");
+  const auto read_far = [=](int*) { load(far); };
+  const SmallKernel<decltype(read_far), int> reader{read_far, nullptr};
+  CHECK_ERROR(simt::launch("test", where(), {1, 1}, reader), "a stream of another device");
+  simt::launch("test", {}, {1, 1}, reader);
+  CHECK_ERROR(fasttts::synchronize(fasttts::Cuda{}), "another device's memory");
   REQUIRE(cudaSetDevice(0) == cudaSuccess);
+}
+
+TEST_CASE("a driver that is too old is told from none, with both versions") {
+  constexpr const char* versions = "it supports CUDA 12.4, and FastTTS was built with CUDA 13.0";
+  CHECK(fasttts::cuda_driver_problem().empty());
+  emulator::install_driver(12040);
+  CHECK(fasttts::cuda_device_count() == 0);
+  CHECK(fasttts::cuda_driver_problem().find(versions) != std::string::npos);
+  CHECK_ERROR(fasttts::cuda_device_name(), versions);
+  emulator::install_driver(0);
+  CHECK(fasttts::cuda_driver_problem().empty());
+  CHECK_ERROR(fasttts::cuda_device_name(), "no usable GPU");
+  emulator::install_driver(CUDART_VERSION);
 }
 
 TEST_CASE("emulator: a missing stream wait gives a wrong answer") {
