@@ -29,9 +29,6 @@ class Path {
   ~Path() = default;
 };
 
-/// The most channels for which tiles are kept in shared memory.
-inline constexpr int max_staged_channels = 128;
-
 const Path& float16_path(int channels);
 const Path& bfloat16_path(int channels);
 const Path& float32_path(int channels);

@@ -15,7 +15,7 @@ bool is_all(const AttentionProblem<Device>& problem) {
 
 const Path& path_for(const char* operation, const AttentionProblem<Device>& problem) {
   const int channels = problem.channels;
-  if (channels <= attention::max_staged_channels) {
+  if (channels <= max_staged_channels) {
     const Path* const choices[] = {
         is_all<Float16>(problem) ? &attention::float16_path(channels) : nullptr,
         is_all<BFloat16>(problem) ? &attention::bfloat16_path(channels) : nullptr,

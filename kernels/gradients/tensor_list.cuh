@@ -9,7 +9,7 @@ namespace fasttts::detail {
 /// Each block takes a piece of one tensor.
 class TensorList {
  public:
-  static constexpr int capacity = 250;  ///< A launch's arguments may have 4 KiB.
+  static constexpr int capacity = tensors_per_launch;
   static constexpr int threads = 256;
   static constexpr int piece_size = 64 * threads;
   static constexpr std::int64_t max_size = 1 << 29;  ///< Of an entry. A larger tensor is several.

@@ -1,6 +1,8 @@
 """One small call of every public operation, for the tests that apply to them all."""
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 import fasttts
 from fasttts.compat import glow_tts, hifigan, vits
@@ -77,6 +79,19 @@ def _location_inputs(n):
     return torch.randn(2, 8), torch.randn(2, 3 * n, 8), torch.randn(3, 2, 5), _lengths(3 * n, n)
 
 
+def _shared(x, lengths):
+    """Each operation is given one tensor for two of its arguments."""
+    q, square, durations = x[:, None], x[..., :4], torch.ones_like(x[:, 0], dtype=torch.long)
+    return (
+        fasttts.relative_attention(q, q, q, rel_keys=x[0, :3], rel_values=x[0, :3]),
+        fasttts.gaussian_scores(x, x, x, lengths, lengths),
+        fasttts.forward_sum_loss(square, lengths, lengths),
+        fasttts.average_by_duration(x, durations, lengths, lengths),
+        fasttts.slice_segments(x, lengths, 0, lengths),
+        *fasttts.location_attention(x[:, 0], x, x, v=x[0, 0]),
+    )
+
+
 def _lengths(*values):
     return torch.tensor(values)
 
@@ -102,6 +117,7 @@ OPERATIONS = {
         True,
     ),
     "location": (_location, _location_inputs, True),
+    "shared": (_shared, lambda n: (torch.rand(2, n, 8), _lengths(4, 2)), True),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
 }
 
@@ -119,3 +135,20 @@ def results(function, inputs):
     if losses:
         outputs += torch.autograd.grad(losses, [t for t in inputs if t.requires_grad])
     return [output.detach() for output in outputs]
+
+
+def operator_calls(name, device):
+    """Each of our operators that the operation reaches, forward and backward, with its arguments."""
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "fasttts":
+                calls.append((operator, args))
+            return operator(*args, **(kwargs or {}))
+
+    inputs = arguments(name, device)
+    with Recorder():
+        results(OPERATIONS[name][0], inputs)
+    assert calls
+    return [(call, tree_map_only(torch.Tensor, torch.Tensor.detach, args)) for call, args in calls]

@@ -1,8 +1,10 @@
 import collections
+import concurrent.futures
 import dataclasses
 import inspect
 import json
 import time
+import warnings
 
 import pytest
 import torch
@@ -70,15 +72,16 @@ def test_a_clean_step_has_none_and_trains_as_it_would_have(device, kind):
 
 
 def test_reads_are_by_line_and_the_report_ends_with_the_remedy(device):
-    x = torch.randn(5, 3, device=device, requires_grad=True)
+    weights = [torch.randn(3, device=device, requires_grad=True) for _ in range(5)]
 
     def total_norm():
-        for row in x:
-            row.norm().item()
+        for weight in weights:
+            weight.grad.data.norm().item()
 
     def step():
-        total_norm()
+        x = torch.stack(weights)
         x[x > 0].sum().backward()
+        total_norm()
 
     report = fasttts.diagnose(step)
     line = inspect.getsourcelines(total_norm)[1] + 2
@@ -89,13 +92,89 @@ def test_reads_are_by_line_and_the_report_ends_with_the_remedy(device):
     assert ("No GPU" in str(report)) == (device.type == "cpu")
 
 
-def test_operators_leave_out_views_and_include_backward(device):
-    x = torch.randn(3, device=device)
-    assert fasttts.diagnose(lambda: (x + 1).view(3, 1).t().exp()).operators == 2
-    leaf = x.clone().requires_grad_()
-    assert fasttts.diagnose(lambda: torch.autograd.grad(leaf.exp(), leaf, x)).operators == 2
-    report = fasttts.diagnose(lambda: [x + 1 for _ in range(2000)], steps=1)
-    assert (report.cause, report.operators) == ("operators", 2000)
+def test_a_remedy_is_not_guessed_from_a_name(device):
+    layer = torch.nn.Linear(3, 3, device=device)
+    layer(torch.ones(3, device=device)).sum().backward()
+
+    def clip_and_normalize():
+        return [row.norm().item() for row in layer.weight]
+
+    def log_gradient_norm():
+        return torch.nn.utils.clip_grad_norm_(layer.parameters(), 1).item()
+
+    def mel_segment_spline_viterbi():
+        return layer.weight.sum().item()
+
+    for step in (clip_and_normalize, log_gradient_norm, mel_segment_spline_viterbi):
+        report = fasttts.diagnose(step, steps=1)
+        assert report.cause == "host reads"
+        assert "fasttts." not in report.advice
+
+
+def test_a_wait_in_the_backward_pass_has_the_line_that_caused_it(device):
+    x = torch.randn(5, device=device, requires_grad=True)
+
+    def hook(gradient):
+        gradient.sum().item()
+
+    def select():
+        return x[x > 0]
+
+    def step():
+        chosen = select()
+        chosen.register_hook(hook)
+        chosen.sum().backward()
+
+    reads = fasttts.diagnose(step).reads
+    assert [(read.function, read.per_step) for read in reads] == [("select", 2), ("hook", 1)]
+
+
+@pytest.mark.parametrize("kind", ["device", "stream", "event"])
+def test_synchronizing_is_a_wait(gpu, kind):
+    x, event = torch.ones(1, device=gpu), torch.cuda.Event()
+    synchronize = torch.cuda.synchronize
+
+    def step():
+        x.add_(1)
+        event.record()
+        waiters = {"stream": torch.cuda.current_stream(), "event": event}
+        synchronize() if kind == "device" else waiters[kind].synchronize()
+
+    assert [(read.function, read.per_step) for read in fasttts.diagnose(step).reads] == [
+        ("step", 1)
+    ]
+
+
+def test_the_host_and_its_other_threads_are_not_counted_on_a_gpu(gpu):
+    x, counter = torch.ones(3, device=gpu), torch.zeros(())
+
+    def step():
+        counter.add_(1).item()
+        torch.zeros(3, device=gpu)
+        with concurrent.futures.ThreadPoolExecutor(1) as loader:
+            loader.submit(x.cpu).result()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        report = fasttts.diagnose(step)
+    assert (report.on_gpu, report.host_reads, report.operators) == (True, 0, 1)
+    assert torch.cuda.get_sync_debug_mode() == 0
+
+
+def test_timed_steps_wait_for_a_gpu_that_is_not_the_current_one(gpu, other_gpu):
+    done, landed, seen = torch.zeros((), device=other_gpu), torch.zeros((), pin_memory=True), []
+    stream = torch.cuda.Stream(other_gpu)
+    torch.cuda.synchronize(other_gpu)
+
+    def step():
+        seen.append(landed.item())
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(50_000_000)
+            landed.copy_(done.add_(1), non_blocking=True)
+
+    fasttts.diagnose(step)
+    torch.cuda.synchronize(other_gpu)
+    assert seen[:5] == [0, 1, 2, 3, 4]
 
 
 class Slow(torch.utils.data.Dataset):

@@ -1,54 +1,20 @@
+import concurrent.futures
 import contextlib
 import copy
+import gc
 import re
 import runpy
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 import torch
 
 import fasttts
-from fasttts._graphs import capture
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples/tacotron_decoder.py")
 example = runpy.run_path(EXAMPLE)
-
-
-class Rerunner:
-    """Stands in for CUDA graphs: a replay does the work again, into the first run's tensors."""
-
-    records = 0
-
-    def __init__(self, device):
-        pass
-
-    serves = staticmethod(torch.is_tensor)
-
-    def rehearse(self, work):
-        with torch.random.fork_rng():
-            work()
-
-    def record(self, work):
-        Rerunner.records += 1
-        results = work()
-
-        def replay():
-            with torch.enable_grad():
-                found = work()
-            for static, fresh in zip(results, found, strict=True):
-                if static is not None:
-                    static.copy_(fresh)
-
-        return replay, results
-
-
-@pytest.fixture(params=["eager", "stand-in", "gpu"])
-def place(request, monkeypatch):
-    if request.param == "stand-in":
-        monkeypatch.setattr(capture, "Recorder", Rerunner)
-        monkeypatch.setattr(Rerunner, "records", 0)
-    return request.getfixturevalue("gpu") if request.param == "gpu" else torch.device("cpu")
 
 
 def batch(tokens, frames, device):
@@ -69,22 +35,20 @@ def trained(decode, decoder, batches):
     return kept + [parameter.grad for parameter in decoder.parameters()]
 
 
-def test_padded_and_replayed_calls_match_plain_ones_as_the_weights_change(place):
-    decoder = example["Decoder"](16, 32, dropout=0).to(place)
+def test_padded_and_replayed_calls_match_plain_ones_as_the_weights_change(device):
+    decoder = example["Decoder"](16, 32, dropout=0).to(device)
     decode = example["graphed"](decoder, tokens=[6, 9], frames=[4, 7])
-    batches = [batch(*sizes, place) for sizes in [(5, 3), (9, 7), (6, 4), (7, 5), (3, 7)]]
+    batches = [batch(*sizes, device) for sizes in [(5, 3), (9, 7), (6, 4), (7, 5), (3, 7)]]
     for _ in range(2):
         found = trained(decode, decoder, batches)
         torch.testing.assert_close(found, trained(decoder, decoder, batches), rtol=1e-4, atol=1e-4)
         torch.optim.SGD(decoder.parameters(), 1e-3).step()
-    if capture.Recorder is Rerunner:
-        assert Rerunner.records == 2 * 3
 
 
-def test_modes_and_moved_parameters_are_captured_again(place):
-    decoder = example["Decoder"](16, 32).to(place)
+def test_modes_and_moved_parameters_are_captured_again(device):
+    decoder = example["Decoder"](16, 32).to(device)
     decode = example["graphed"](decoder, tokens=[6], frames=[4])
-    inputs = batch(6, 4, place)
+    inputs = batch(6, 4, device)
     assert not torch.equal(decode(*inputs)[0], decode(*inputs)[0]), "dropout must change"
     decoder.eval()
     decoder.v.requires_grad_(False)
@@ -109,17 +73,17 @@ def test_autocast_sees_new_weights_on_each_replay(gpu):
         torch.optim.SGD(decoder.parameters(), 1e-2).step()
 
 
-def test_a_call_is_differentiated_before_the_next(place):
-    decode = example["graphed"](example["Decoder"](16, 32).to(place), tokens=[6], frames=[4])
-    first, second = (decode(*batch(6, 4, place))[0] for _ in range(2))
-    replays = place.type == "cuda" or capture.Recorder is Rerunner
+def test_a_call_is_differentiated_before_the_next(device):
+    decode = example["graphed"](example["Decoder"](16, 32).to(device), tokens=[6], frames=[4])
+    first, second = (decode(*batch(6, 4, device))[0] for _ in range(2))
+    replays = device.type == "cuda"
     refusal = pytest.raises(RuntimeError, match="only before the next call")
     with refusal if replays else contextlib.nullcontext():
         first.sum().backward()
     second.sum().backward()
 
 
-def test_a_model_with_an_lstm_keeps_its_weights_and_can_be_copied(place):
+def test_a_model_with_an_lstm_keeps_its_weights_and_can_be_copied(device):
     class Model(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -128,15 +92,86 @@ def test_a_model_with_an_lstm_keeps_its_weights_and_can_be_copied(place):
         def forward(self, x):
             return self.layer(x.mul_(2))[0]
 
-    model = Model().to(place)
+    model = Model().to(device)
     decode = fasttts.GraphedDecoder(model, inputs=["BFC"], outputs=["BFC"], buckets={"F": [4]})
-    x = torch.randn(2, 3, 4, device=place, requires_grad=True)
+    x = torch.randn(2, 3, 4, device=device, requires_grad=True)
     found = trained(decode, model, [(x,)])
     assert not model.layer._weights_have_changed()
     twin, decode_twin = copy.deepcopy((model, decode))
     torch.testing.assert_close(trained(decode_twin, twin, [(x,)]), found)
     with pytest.raises(TypeError, match="DataParallel would not run in a replay"):
         fasttts.GraphedDecoder(torch.nn.DataParallel(model), inputs=[], outputs=[], buckets={})
+
+
+class Scale(torch.nn.Module):
+    """Calls `action` each time that its Python runs."""
+
+    def __init__(self, action):
+        super().__init__()
+        self.weight, self.action = torch.nn.Parameter(torch.full((), 2.0)), action
+
+    def forward(self, x):
+        self.action(x)
+        return x * self.weight
+
+
+def graphed_scale(gpu, action):
+    module = Scale(action).to(gpu)
+    return fasttts.GraphedDecoder(module, inputs=["F"], outputs=["F"], buckets={"F": [2, 4]})
+
+
+def test_each_bucket_is_captured_once_and_a_replay_runs_no_python(gpu):
+    captures = []
+    decode = graphed_scale(gpu, lambda _: captures.append(torch.cuda.is_current_stream_capturing()))
+    for size in (1, 4, 2, 3, 1):
+        x = torch.rand(size, device=gpu)
+        assert torch.equal(decode(x), 2 * x)
+    assert captures == [False, False, True, True]
+
+
+@pytest.mark.parametrize("wait", [torch.Tensor.tolist, lambda _: torch.cuda.synchronize()])
+def test_a_decoder_that_waits_is_refused_before_any_capture(gpu, wait):
+    x = torch.ones(2, device=gpu)
+    with pytest.raises(RuntimeError, match="the decoder called a synchronizing CUDA operation"):
+        graphed_scale(gpu, wait)(x)
+    assert torch.cuda.get_sync_debug_mode() == 0
+    assert graphed_scale(gpu, id)(x).tolist() == [2, 2]
+
+
+def test_a_loaders_thread_may_wait_while_a_decoder_is_rehearsed(gpu):
+    stream = torch.cuda.Stream()
+
+    def upload():
+        with torch.cuda.stream(stream):
+            torch.ones(2).to(gpu)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as loader, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        decode = graphed_scale(gpu, lambda _: loader.submit(upload).result())
+        assert decode(torch.ones(2, device=gpu)).tolist() == [2, 2]
+
+
+def test_an_old_graph_is_not_collected_during_a_capture(gpu):
+    x = torch.ones(2, device=gpu)
+    old = [graphed_scale(gpu, id)]
+    old[0](x)
+
+    def make_garbage(_):
+        if torch.cuda.is_current_stream_capturing():
+            cycle = [old.pop()]
+            cycle.append(cycle)
+            del cycle
+            [[] for _ in range(10 * gc.get_threshold()[0])]
+
+    assert graphed_scale(gpu, make_garbage)(x).tolist() == [2, 2]
+    assert gc.isenabled()
+
+
+def test_a_decoder_on_a_gpu_that_is_not_the_current_one(gpu, other_gpu):
+    x = torch.ones(3, device=other_gpu, requires_grad=True)
+    graphed_scale(other_gpu, id)(x).sum().backward()
+    assert x.grad.tolist() == [2, 2, 2]
+    assert torch.cuda.current_device() == gpu.index
 
 
 def test_padding_is_zero_and_steps_of_several_frames_are_cut_in_proportion():

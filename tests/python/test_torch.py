@@ -7,11 +7,9 @@ import sys
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 import fasttts
-from operations import OPERATIONS, arguments, results
+from operations import OPERATIONS, arguments, operator_calls, results
 
 each_operation = pytest.mark.parametrize("name", OPERATIONS)
 
@@ -38,7 +36,9 @@ def test_inference_mode(device, name):
 
 @each_operation
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-def test_compile_with_changing_shapes(device, name, backend):
+def test_compile_with_changing_shapes(device, name, backend, needs_card):
+    if device.type == "cuda" and backend == "inductor":
+        needs_card("Inductor's GPU kernels are Triton's")
     function = OPERATIONS[name][0]
     compiled = torch.compile(function, fullgraph=True, backend=backend)
     for size in (7, 9, 12):
@@ -49,20 +49,7 @@ def test_compile_with_changing_shapes(device, name, backend):
 
 @each_operation
 def test_opcheck_of_every_operator_reached(device, name):
-    calls = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            if operator.namespace == "fasttts":
-                calls.append((operator, args))
-            return operator(*args, **(kwargs or {}))
-
-    inputs = arguments(name, device)
-    with Recorder():
-        results(OPERATIONS[name][0], inputs)
-    assert calls
-    for operator, args in calls:
-        args = tree_map_only(torch.Tensor, torch.Tensor.detach, args)
+    for operator, args in operator_calls(name, device):
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
 
 
@@ -75,11 +62,11 @@ def test_a_side_stream_with_no_host_wait(gpu, name):
     torch.cuda.set_sync_debug_mode("error")
     try:
         with torch.cuda.stream(torch.cuda.Stream()):
-            # A kernel on any other stream would run early, and see zeros.
+            # A kernel on any other stream would see zeros, or else be too late for the clones.
             torch.cuda._sleep(50_000_000)
             for copy, tensor in zip(late, inputs, strict=True):
                 copy.detach().copy_(tensor.detach())
-            found = results(function, late)
+            found = [each.clone() for each in results(function, late)]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     torch.cuda.synchronize()
@@ -101,13 +88,15 @@ def test_a_captured_graph_follows_its_inputs(gpu, name):
 
 
 @each_operation
-def test_a_gpu_that_is_not_the_current_one(gpu, name):
-    if torch.cuda.device_count() < 2:
-        pytest.skip("needs two GPUs")
+def test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, name):
     function, inputs = OPERATIONS[name][0], arguments(name, gpu)
-    other = [t.detach().to(1).requires_grad_(t.requires_grad) for t in inputs]
-    assert_same([t.to(gpu) for t in results(function, other)], results(function, inputs))
-    assert torch.cuda.current_device() == gpu.index
+    other = [t.detach().to(other_gpu).requires_grad_(t.requires_grad) for t in inputs]
+    torch.cuda.synchronize(other_gpu)
+    with torch.cuda.stream(torch.cuda.Stream(other_gpu)), torch.cuda.device(gpu):
+        found = [t.to(gpu) for t in results(function, other)]
+        device_after = torch.cuda.current_device()
+    assert_same(found, results(function, inputs))
+    assert device_after == gpu.index
 
 
 def test_lengths_left_on_the_host_are_named(gpu):

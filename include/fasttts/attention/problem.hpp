@@ -23,6 +23,14 @@ inline constexpr int max_attention_tokens = 1 << 24;
 inline constexpr int max_head_size = 1024;
 inline constexpr int max_window = 16;
 
+/// The most channels for which a GPU keeps tiles in shared memory.
+inline constexpr int max_staged_channels = 128;
+
+/// Whether a head is exactly as wide as one of those tiles, so that it may need no packing.
+constexpr bool fills_tile(int channels) {
+  return channels % 32 == 0 && channels <= max_staged_channels;
+}
+
 /// Lower than any score, and finite so that a row with no keys so far gives no NaN.
 inline constexpr float lowest_peak = -3e38F;
 

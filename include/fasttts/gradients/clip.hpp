@@ -36,6 +36,9 @@ struct ClipOutputs {
 
 namespace detail {
 
+/// A launch's arguments may have 4 KiB.
+inline constexpr int tensors_per_launch = 250;
+
 /// What follows from the sum of the squares.
 struct ClipVerdict {
   float norm;

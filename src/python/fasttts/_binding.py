@@ -14,7 +14,20 @@ Launch = Callable[..., object]
 _library = torch.library.Library("fasttts", "DEF")
 
 
-def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
+class Cost(NamedTuple):
+    """What a call takes on a GPU. The FLOPs are those of the matrix products in its formula."""
+
+    launches: int = 1
+    flops: int = 0
+
+
+costs: dict[str, Callable[..., Cost]] = {}
+"""For `diagnose`, by the operator's qualified name. Each takes the operator's arguments."""
+
+
+def operator(
+    schema: str, cost: Callable[..., Cost] = lambda *_: Cost()
+) -> Callable[[Callable[..., Any]], Any]:
     """Makes `torch.ops.fasttts.<name>` from `body(launch, *arguments)`.
 
     The body allocates its outputs and passes them to `launch`, so it is also its own fake
@@ -22,6 +35,7 @@ def operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
     """
     name, parenthesis, rest = schema.partition("(")
     qualified = f"fasttts::{name}"
+    costs[qualified] = cost
 
     def register(body: Callable[..., Any]) -> Any:
         # An output's layout may follow an input's, so Inductor must keep the order of its strides.
@@ -98,6 +112,13 @@ def empty_along(like: Tensor, length: int) -> Tensor:
         # Not a transposed view, which autograd would not let a user change in place.
         return like.new_empty_strided((batch, channels, length), (channels * length, 1, channels))
     return like.new_empty(batch, channels, length)
+
+
+def distinct(*arguments: Any) -> tuple[Any, ...]:
+    """Arguments for an `autograd.Function`, which Dynamo refuses if one tensor is there twice."""
+    if not torch.compiler.is_compiling():
+        return arguments
+    return tuple([each.view_as(each) if isinstance(each, Tensor) else each for each in arguments])
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:

@@ -63,7 +63,7 @@ class Check:
             raise self.error(f"{name} is {value!r}, but must be {listed}")
 
     def count(self, name: str, value: int) -> None:
-        if not isinstance(value, int | torch.SymInt):
+        if not isinstance(value, (int, torch.SymInt)):
             raise self.error(f"{name} is {type(value).__name__}, not an int", TypeError)
         if value < 0:
             raise self.error(f"{name} is {value}, but must not be negative")

@@ -79,6 +79,7 @@ void bind_gradients(nb::module_& module) {
       .def("fingerprint", &BucketSchedule::fingerprint)
       .def("begin", &BucketSchedule::begin)
       .def("mark_ready", &BucketSchedule::mark_ready);
+  module.attr("tensors_per_launch") = detail::tensors_per_launch;
   module.def("clip_gradients", clip);
   module.def("rescale", rescale);
 }

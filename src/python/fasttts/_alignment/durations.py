@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from fasttts import _native
 from fasttts._alignment.search import dense_path
-from fasttts._binding import Launch, empty_along, empty_status, needs_gradient, operator
+from fasttts._binding import Launch, distinct, empty_along, empty_status, needs_gradient, operator
 from fasttts._checks import INTEGER, REAL, Check
 
 
@@ -71,7 +71,8 @@ def average_by_duration(
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
     function = _Average.apply if needs_gradient(values) else _average
-    averages, _, status = function(values, durations, frame_lengths, token_lengths, skip_zeros)
+    lengths = distinct(frame_lengths, token_lengths)
+    averages, _, status = function(values, durations, *lengths, skip_zeros)
     return (averages, status) if return_status else averages
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, empty_status, needs_gradient, operator
+from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
 from fasttts._checks import REAL, Check
 
 
@@ -41,7 +41,9 @@ def forward_sum_loss(
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
     if needs_gradient(scores):
-        loss, status = _ForwardSum.apply(scores, frame_lengths, token_lengths, blank_score)
+        loss, status = _ForwardSum.apply(
+            scores, *distinct(frame_lengths, token_lengths), blank_score
+        )
     else:
         loss, _, status = _forward_sum(scores, frame_lengths, token_lengths, blank_score, False)
     return (loss, status) if return_status else loss
@@ -66,7 +68,8 @@ class _ForwardSum(torch.autograd.Function):
 
 @operator(
     "forward_sum(Tensor scores, Tensor? frames, Tensor? tokens, float? blank, bool with_gradient)"
-    " -> (Tensor, Tensor, Tensor)"
+    " -> (Tensor, Tensor, Tensor)",
+    lambda *_: Cost(2),
 )
 def _forward_sum(
     launch: Launch,

@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from fasttts import _native
 from fasttts._alignment.search import Alignment, empty_alignment
-from fasttts._binding import Launch, State, empty_status, needs_gradient, operator
+from fasttts._binding import Cost, Launch, State, distinct, empty_status, needs_gradient, operator
 from fasttts._checks import REAL, Check
 
 
@@ -42,7 +42,7 @@ def gaussian_scores(
     inputs = frames, mean, log_std, frame_lengths, token_lengths, prior
     noise = _checked_noise(Check("gaussian_scores"), *inputs, noise_scale)
     function = _Scores.apply if needs_gradient(frames, mean, log_std, prior) else _scores
-    outputs = function(*inputs, *noise)
+    outputs = function(*distinct(*inputs), *noise)
     return outputs if return_status else outputs[0]
 
 
@@ -89,7 +89,7 @@ def _checked_noise(
         check.tensor("prior", prior, "BFT", REAL)
     if scale is None:
         return None, None
-    if isinstance(scale, int | float):
+    if isinstance(scale, (int, float)):
         scale = torch.full((), scale, dtype=torch.float32, device=frames.device)
     check.tensor("noise_scale", scale, "", REAL)
     # Drawn on the device, so that it changes between replays of a captured graph.
@@ -142,7 +142,20 @@ _INPUTS = (
 _TERMS = "Tensor? prior, Tensor? noise_scale, Tensor? noise_seed"
 
 
-@operator(f"gaussian_scores({_INPUTS}, {_TERMS}) -> (Tensor, Tensor)")
+def _flops(frames: Tensor, mean: Tensor, log_std: Tensor | None) -> int:
+    return 2 * frames.numel() * mean.shape[2] * (1 if log_std is None else 2)
+
+
+def _backward_cost(*arguments: Any) -> Cost:
+    wanted = arguments[6]
+    products = wanted[0] + any(wanted[1:])
+    return Cost(1 + products + any(wanted), products * _flops(*arguments[:3]))
+
+
+@operator(
+    f"gaussian_scores({_INPUTS}, {_TERMS}) -> (Tensor, Tensor)",
+    lambda *arguments: Cost(2, _flops(*arguments[:3])),
+)
 def _scores(launch: Launch, *tensors: Any) -> tuple[Tensor, ...]:
     frames, mean = tensors[:2]
     scores = frames.new_empty(frames.shape[0], frames.shape[2], mean.shape[2], dtype=torch.float32)
@@ -151,7 +164,10 @@ def _scores(launch: Launch, *tensors: Any) -> tuple[Tensor, ...]:
     return outputs
 
 
-@operator(f"gaussian_align({_INPUTS}, {_TERMS}, bool move_on_ties) -> (Tensor, Tensor, Tensor)")
+@operator(
+    f"gaussian_align({_INPUTS}, {_TERMS}, bool move_on_ties) -> (Tensor, Tensor, Tensor)",
+    lambda *arguments: Cost(3, _flops(*arguments[:3])),
+)
 def _align(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     frames, mean = arguments[:2]
     outputs = empty_alignment(frames.shape[0], frames.shape[2], mean.shape[2], frames.device)
@@ -162,7 +178,8 @@ def _align(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
 
 @operator(
     f"gaussian_scores_backward({_INPUTS}, Tensor gradient, bool[] wanted)"
-    " -> (Tensor, Tensor, Tensor)"
+    " -> (Tensor, Tensor, Tensor)",
+    _backward_cost,
 )
 def _scores_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     inputs, gradient, wanted = arguments[:5], arguments[5], arguments[6]

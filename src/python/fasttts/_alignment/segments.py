@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, empty_along, empty_status, needs_gradient, operator
+from fasttts._binding import Launch, distinct, empty_along, empty_status, needs_gradient, operator
 from fasttts._checks import INTEGER, REAL, Check
 
 
@@ -36,7 +36,8 @@ def slice_segments(
     check.tensor("offsets", offsets, "B", INTEGER)
     check.count("size", size)
     check.lengths("lengths", lengths)
-    outputs = (_Slice.apply if needs_gradient(values) else _slice)(values, size, offsets, lengths)
+    function = _Slice.apply if needs_gradient(values) else _slice
+    outputs = function(values, size, *distinct(offsets, lengths))
     return outputs if return_status else outputs[0]
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, empty_status, needs_gradient, operator
+from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
 from fasttts._checks import REAL, Check
 
 
@@ -57,7 +57,7 @@ def location_attention(
     _check_step(check, query, history, filters)
     arguments = query, history, lengths, *shared, normalize == "sigmoid"
     if needs_gradient(query, history, *shared):
-        context, weights, status = _Attention.apply(*arguments)
+        context, weights, status = _Attention.apply(*distinct(*arguments))
     else:
         context, weights, _, status = _attend(*arguments)
     results = None if memory is None else context, weights
@@ -106,7 +106,7 @@ class LocationSequence:
         if not needs_gradient(query, history, *self._shared):
             context, weights, _, _ = _attend(*arguments)
         elif torch.compiler.is_compiling():
-            context, weights, _ = _Attention.apply(*arguments)
+            context, weights, _ = _Attention.apply(*distinct(*arguments))
         else:
             if self._chain_is_spent[0]:  # Steps after a backward pass must not lead back into it.
                 self._baton = _Enter.apply(self._wanted, *self._shared)
@@ -247,7 +247,18 @@ _INPUTS = (
 )
 
 
-@operator(f"location_attention({_INPUTS}, bool sigmoid) -> (Tensor, Tensor, Tensor, Tensor)")
+def _flops(arguments: tuple[Any, ...]) -> int:
+    keys, memory, *weights = arguments[3:8]
+    per_token = sum(weight.numel() for weight in weights if weight is not None)
+    return int(
+        2 * keys.shape[:2].numel() * per_token + (0 if memory is None else 2 * memory.numel())
+    )
+
+
+@operator(
+    f"location_attention({_INPUTS}, bool sigmoid) -> (Tensor, Tensor, Tensor, Tensor)",
+    lambda *arguments: Cost(2, _flops(arguments)),
+)
 def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     keys, memory = arguments[3:5]
     batch, tokens, _ = keys.shape
@@ -262,7 +273,8 @@ def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
 
 @operator(
     f"location_attention_backward({_INPUTS}, Tensor weights, Tensor saved, Tensor? of_context,"
-    " Tensor? of_weights, Tensor(a!) sums, bool[] wanted, bool adds) -> (Tensor, Tensor)"
+    " Tensor? of_weights, Tensor(a!) sums, bool[] wanted, bool adds) -> (Tensor, Tensor)",
+    lambda *arguments: Cost(3, 2 * _flops(arguments)),
 )
 def _attend_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, Tensor]:
     query, history = arguments[:2]

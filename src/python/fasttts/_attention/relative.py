@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, empty_status, needs_gradient, operator
+from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
 from fasttts._checks import REAL, Check
 
 
@@ -61,7 +61,7 @@ def relative_attention(
         q, k, v = (tensor.unflatten(1, (heads, -1)).mT for tensor in (q, k, v))
     check.lengths("lengths", lengths)
     tables = _table(check, "rel_keys", rel_keys, "K"), _table(check, "rel_values", rel_values, "V")
-    if not isinstance(dropout, int | float):
+    if not isinstance(dropout, (int, float)):
         raise check.error(f"dropout is {type(dropout).__name__}, not a number", TypeError)
     if band_limit is not None:
         check.count("band_limit", band_limit)
@@ -71,7 +71,7 @@ def relative_attention(
     inputs = q, k, v, lengths, *tables, seed
     options = float(dropout), bool(proximal_bias), band_limit, bool(causal)
     if needs_gradient(q, k, v, *tables):
-        output, status = _Attention.apply(*inputs, options)
+        output, status = _Attention.apply(*distinct(*inputs), options)
     else:
         output, _, status = _attend(*inputs, *options, False)
     if heads is not None:
@@ -124,7 +124,24 @@ _ARGUMENTS = (
 )
 
 
-@operator(f"relative_attention({_ARGUMENTS}, bool saves) -> (Tensor, Tensor, Tensor)")
+def _needs_packing(tensors: list[Tensor], tables: tuple[Tensor | None, ...]) -> bool:
+    dtype, channels = tensors[0].dtype, tensors[0].shape[3]
+    in_place = all(tensor.stride(3) == 1 and tensor.dtype == dtype for tensor in tensors)
+    has_tables = any(table is not None for table in tables)
+    return has_tables or not (in_place and _native.attention_fills_tile(channels))
+
+
+def _cost(q: Tensor, k: Tensor, v: Tensor, _: object, *rest: Any) -> Cost:
+    return Cost(1 + _needs_packing([q, k, v], rest[:2]), 4 * q.numel() * q.shape[2])
+
+
+def _backward_cost(q: Tensor, k: Tensor, v: Tensor, _: object, *rest: Any) -> Cost:
+    gradient, wanted = rest[-2:]
+    packs = _needs_packing([q, k, v, gradient], rest[:2])
+    return Cost(1 + packs + any(wanted[1:3]) + any(wanted[3:]), 8 * q.numel() * q.shape[2])
+
+
+@operator(f"relative_attention({_ARGUMENTS}, bool saves) -> (Tensor, Tensor, Tensor)", _cost)
 def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     q, saves = arguments[0], arguments[11]
     batch, heads, tokens, channels = q.shape
@@ -139,7 +156,8 @@ def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
 
 @operator(
     f"relative_attention_backward({_ARGUMENTS}, Tensor saved, Tensor gradient, bool[] wanted)"
-    " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
+    " -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+    _backward_cost,
 )
 def _attend_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     inputs, options, (saved, gradient, wanted) = arguments[:7], arguments[7:11], arguments[11:]

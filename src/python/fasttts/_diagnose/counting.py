@@ -1,177 +1,65 @@
-"""Counts a step's operators, and the times that its host waits for a GPU.
+"""Watches a step's calls and operators, and passes them to the two ways of counting."""
 
-On a GPU, PyTorch itself reports each wait. With none, every tensor is taken to be on one, except
-those that would be on the host: made with no `device`, drawn from a `DataLoader`, returned by
-`cpu`, an optimizer's step counters, and whatever is computed from those alone.
-"""
-
-import collections
 import contextlib
-import dataclasses
-import functools
 import sys
-import warnings
-import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fasttts._data.loader import Batch
-from fasttts._diagnose import places, waits
-
-Counts = collections.Counter[tuple[places.Place, str]]
+from fasttts._diagnose.gradient_norms import GradientNorms
+from fasttts._diagnose.on_gpu import OnGpu
+from fasttts._diagnose.origins import Origins
+from fasttts._diagnose.tally import Tally
+from fasttts._diagnose.without_gpu import WithoutGpu
+from fasttts._sync_debug import reporting_waits
 
 
 class Counter:
+    """It counts both ways, since only a whole step shows whether it uses a GPU."""
+
     def __init__(self) -> None:
-        self.operators: collections.Counter[places.Place] = collections.Counter()
-        self.optimizers: set[places.Place] = set()
-        self.on_gpu = False
-        self._real = Counts()
-        self._supposed = Counts()
-        self._on_host: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-        self._is_paused = False
-        self._makes_for_host: bool | None = None
-        """What the Python call in progress says of its result. None outside any."""
+        self.norms = GradientNorms()
+        self._origins = Origins()
+        self._real = OnGpu(self._origins)
+        self._supposed = WithoutGpu(self._origins)
+        self.loading = self._supposed.loading
 
     @property
-    def reads(self) -> Counts:
-        """By place and kind."""
-        return self._real if self.on_gpu else self._supposed
+    def on_gpu(self) -> bool:
+        return self._real.is_used
+
+    @property
+    def tally(self) -> Tally:
+        return self._real.tally if self.on_gpu else self._supposed.tally
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
-        hook = register_optimizer_step_pre_hook(self._before_optimizer)
-        with hook, _eagerly(), self._hearing_gpu(), _Functions(self), _Operators(self):
+        with (
+            _eagerly(),
+            self._origins.following(),
+            self._supposed.following(),
+            reporting_waits(self._real.note_wait),
+            _Functions(self),
+            _Operators(self),
+        ):
             yield
-
-    @contextlib.contextmanager
-    def loading(self, loaded: list[object]) -> Iterator[None]:
-        """A dataset's own work is the host's, and so is what it gives."""
-        with self._paused():
-            yield
-            self._put_on_host(loaded)
-
-    @contextlib.contextmanager
-    def _paused(self) -> Iterator[None]:
-        was, self._is_paused = self._is_paused, True
-        try:
-            yield
-        finally:
-            self._is_paused = was
-
-    @contextlib.contextmanager
-    def _hearing_gpu(self) -> Iterator[None]:
-        if not torch.cuda.is_initialized():
-            yield
-            return
-
-        def hear(others: Any, message: object, *rest: Any, **options: Any) -> None:
-            if waits.WARNING in str(message):
-                self._real[places.current(), "wait"] += 1
-            else:
-                others(message, *rest, **options)
-
-        mode = torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("always", f".*{waits.WARNING}")
-            warnings.showwarning = functools.partial(hear, warnings.showwarning)
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                yield
-            finally:
-                torch.cuda.set_sync_debug_mode(mode)
-
-    def is_on_host(self, tensor: Tensor) -> bool:
-        return _storage_of(tensor) in self._on_host
-
-    def _put_on_host(self, value: object) -> None:
-        for tensor in _tensors_in(value):
-            if (storage := _storage_of(tensor)) is not None:
-                self._on_host.add(storage)
-
-    def _before_optimizer(self, optimizer: Any, *_: object) -> None:
-        self.optimizers.add(places.current())
-        for group in optimizer.param_groups:
-            if not (group.get("capturable") or group.get("fused")):
-                self._put_on_host([optimizer.state.get(p, {}).get("step") for p in group["params"]])
-
-    def _suppose(self, kind: str, count: int = 1) -> None:
-        if count > 0:
-            self._supposed[places.current(), kind] += count
 
     def call(self, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-        """Sees what does nothing on a CPU, and so never becomes an operator."""
-        name = getattr(function, "__name__", "")
-        if self._is_paused or name in ("__get__", "size", "dim"):
-            return function(*arguments, **options)
-        tensors = _tensors_in((arguments, options))
-        if kind := waits.download(name, arguments, options, self.is_on_host):
-            self._suppose(kind, not options.get("non_blocking"))
-            with self._paused():
-                result = function(*arguments, **options)
-                if isinstance(result, Tensor):
-                    self._put_on_host(result := result.clone())
-            return result
-
-        moved = waits.moves(name, arguments, options, self.is_on_host)
-        self._suppose("upload", waits.uploads(name, arguments, options, self.is_on_host))
-        was = self._makes_for_host
-        self._makes_for_host = not (
-            moved or waits.names_device(options) or not all(map(self.is_on_host, tensors))
-        )
-        try:
-            with self._paused() if name in waits.ONLY_ON_CPU else contextlib.nullcontext():
-                result = function(*arguments, **options)
-            return result.clone() if moved and result is tensors[0] else result
-        finally:
-            self._makes_for_host = was
-
-    def operate(self, operator: Any, arguments: Any, options: dict[str, Any]) -> Any:
-        result = operator(*arguments, **options)
-        if self._is_paused:
-            return result
-        inputs = _tensors_in((arguments, options))
-        self.on_gpu = self.on_gpu or any(tensor.is_cuda for tensor in inputs)
-        if operator is torch.ops.aten.lift_fresh.default or not inputs:
-            # Outside any call, only the likes of `torch.IntTensor` and `from_numpy` make tensors.
-            on_host = bool(inputs) if self._makes_for_host is None else self._makes_for_host
-        else:
-            on_host = all(map(self.is_on_host, inputs))
-        if operator is torch.ops.aten._pack_padded_sequence.default:
-            self._put_on_host(result[1])
-        if not on_host:
-            self._suppose(*waits.of_operator(operator, arguments, options, self.is_on_host))
-            if waits.launches(operator):
-                self.operators[places.current()] += 1
-        elif self._makes_for_host is not False:
-            self._put_on_host(result)
+        result = self._supposed.call(function, arguments, options)
+        self.norms.note_call(function, result)
         return result
 
-
-def _tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, Tensor):
-        return [value]
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(type(value)) and not isinstance(value, Batch):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    if not isinstance(value, tuple | list):
-        return []
-    return [tensor for each in value for tensor in _tensors_in(each)]
-
-
-def _storage_of(tensor: Tensor) -> torch.UntypedStorage | None:
-    """Sparse tensors and those of `torch.func` have none."""
-    try:
-        return tensor.untyped_storage()
-    except RuntimeError:
-        return None
+    def operate(self, operator: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        origin = self._origins.current()
+        result = operator(*arguments, **options)
+        self.norms.note_operator(origin.place, operator, arguments, result)
+        self._real.note_operator(origin, operator, arguments, options, result)
+        if not self.on_gpu:
+            self._supposed.note_operator(origin, operator, arguments, options, result)
+        return result
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ _FOLDERS = tuple(
     for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
 )
 _FILES = contextlib.__file__, warnings.__file__, inspect.getfile(warnings.catch_warnings.__enter__)
+_ENGINE = torch.autograd.graph._engine_run_backward.__code__
 
 
 class Place(NamedTuple):
@@ -22,15 +23,19 @@ class Place(NamedTuple):
     function: str
 
 
-def current() -> Place:
-    """The innermost that is neither PyTorch's nor ours."""
+def current() -> Place | None:
+    """The innermost line that is neither PyTorch's nor ours.
+
+    In a backward pass it is None, unless the pass has called a hook or a function of the user's.
+    """
+    in_backward = torch._C._current_autograd_node() is not None
     frame = inspect.currentframe()
-    while frame is not None:
+    while frame is not None and not (in_backward and frame.f_code is _ENGINE):
         file = frame.f_code.co_filename
         if not file.startswith(_FOLDERS) and file not in _FILES:
             return Place(file, frame.f_lineno or 0, frame.f_code.co_name)
         frame = frame.f_back
-    return Place("autograd", 0, "backward")
+    return None
 
 
 def spells_cpu() -> bool:
@@ -45,3 +50,7 @@ def spells_cpu() -> bool:
     last = getattr(getattr(found, "positions", None), "end_lineno", None) or found.lineno
     text = "".join(linecache.getlines(found.filename)[found.lineno - 1 : last])
     return '"cpu"' in text or "'cpu'" in text if text else "cpu" in frame.f_code.co_consts
+
+
+def short(file: str) -> str:
+    return file.removeprefix(os.getcwd() + os.sep)

@@ -1,36 +1,20 @@
-"""What `diagnose` found, and what to do about it."""
+"""What `diagnose` found."""
 
 import collections
 import dataclasses
-import os
+import functools
 from typing import NamedTuple
 
+from fasttts._diagnose.advice import advise
 from fasttts._diagnose.counting import Counter
-from fasttts._diagnose.places import Place
+from fasttts._diagnose.places import short
+from fasttts._diagnose.work import Work
 
-_MANY_OPERATORS = 2000
-"""At several microseconds each, the host needs tens of milliseconds just to launch them."""
-
-_LONG_WAIT = 0.1
-"""Of a step's time."""
-
-# By a word in the name of the function that does it.
-_REMEDIES = (
-    (("clip", "norm"), "fasttts.grad_norm or fasttts.clip_grad_norm_"),
-    (("maximum_path", "monotonic", "viterbi"), "fasttts.align"),
-    (("segment",), "fasttts.slice_segments"),
-    (("spectrogram", "stft", "mel"), "fasttts.Mel"),
-    (("spline",), 'fasttts.patch("vits")'),
-)
-_GENERAL_REMEDIES = {
-    "upload": "a tensor made with device=, or batches from fasttts.Loader(device=...)",
-    "size": "torch.where, or lengths on the device as fasttts.expand takes them",
-}
-_LAST_REMEDY = "a value kept on the device until it is logged, as fasttts.Reducer.sum keeps it"
+_MOST_ROWS = 20
 
 
 class Read(NamedTuple):
-    """A line at which the host waits.
+    """A line at which the host waits. A wait in a backward pass has the line of its forward call.
 
     `kind` is "scalar", "size" (of a result), "download" or "upload". On a real GPU it is "wait".
     """
@@ -42,14 +26,30 @@ class Read(NamedTuple):
     per_step: float
 
 
+class ModuleWork(NamedTuple):
+    """The work in one step of a class of module, forward and backward, without its submodules.
+
+    PyTorch's own layers count towards the module that holds them. An optimizer has a row of its
+    own, and so does each function that works outside any module.
+    """
+
+    name: str
+    operators: float
+    flops: float
+    bytes_moved: float
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Report:
-    """Each figure is the mean for one step.
+    """Each figure is the mean for one step. With no GPU, the counts are those that one would have.
 
     Attributes:
-        host_reads: The times that the host waits for the GPU, or would.
+        host_reads: The times that the host waits for the GPU.
         reads: Those by line, with the most first.
-        operators: PyTorch's and ours, but for views and work on the host.
+        operators: PyTorch's, but for views and work on the host, and the launches of ours.
+        flops: Two for each multiply-add of the matrix products and convolutions.
+        bytes_moved: The sizes of every operator's inputs and outputs.
+        modules: The last three by module, with the most operators first.
         data_seconds: Waiting for a batch.
         compute_seconds: The rest.
         all_reduce_seconds: What the backward pass did not hide.
@@ -61,6 +61,9 @@ class Report:
     host_reads: float
     reads: list[Read]
     operators: float
+    flops: float = 0
+    bytes_moved: float = 0
+    modules: list[ModuleWork] = dataclasses.field(default_factory=list)
     data_seconds: float
     compute_seconds: float
     all_reduce_seconds: float
@@ -73,24 +76,20 @@ class Report:
         def mean(count: int) -> float:
             return count / steps if count % steps else count // steps
 
-        reads = [Read(*place, kind, mean(n)) for (place, kind), n in counter.reads.most_common()]
-        operators = mean(counter.operators.total())
-        total = data + compute + reduce
-        launches = counter.operators.copy()
-        for place in () if counter.on_gpu else counter.optimizers:
-            del launches[place]  # On a GPU an optimizer needs only a few.
-        if max(data, reduce) >= _LONG_WAIT * total:
-            cause, advice = _of_waits(data / total, reduce / total)
-        elif reads:
-            cause, advice = _of_reads(reads)
-        elif launches.total() >= _MANY_OPERATORS * steps:
-            cause, advice = _of_operators(*launches.most_common(1)[0], steps)
-        else:
-            cause, advice = "none", "none. The host does not wait, and launches few operators."
+        tally = counter.tally
+        by_module: dict[str, Work] = collections.defaultdict(Work)
+        for origin, work in tally.work.items():
+            by_module[origin.module] = by_module[origin.module].plus(work)
+        modules = [ModuleWork(name, *map(mean, work)) for name, work in by_module.items()]
+        total = functools.reduce(Work.plus, by_module.values(), Work())
+        cause, advice = advise(tally, counter.norms.read_at, steps, [data, compute, reduce])
         return Report(
-            host_reads=mean(counter.reads.total()),
-            reads=reads,
-            operators=operators,
+            host_reads=mean(tally.reads.total()),
+            reads=[Read(*place, kind, mean(n)) for (place, kind), n in tally.reads.most_common()],
+            operators=mean(total.operators),
+            flops=mean(total.flops),
+            bytes_moved=mean(total.bytes),
+            modules=sorted(modules, key=lambda module: -module.operators),
             data_seconds=data,
             compute_seconds=compute,
             all_reduce_seconds=reduce,
@@ -100,18 +99,25 @@ class Report:
         )
 
     def __str__(self) -> str:
-        lines = (
-            []
-            if self.on_gpu
-            else ["No GPU: times are the CPU's, and reads are those that would wait on one."]
-        )
-        lines.append(f"Host reads per step: {self.host_reads:g}")
-        for read in self.reads[:20]:
-            place = f"{_short(read.file)}:{read.line} in {read.function}"
-            lines.append(f"  {read.per_step:7g}  {read.kind:8}  {place}")
-        if len(self.reads) > 20:
-            lines.append(f"  and {len(self.reads) - 20} more lines")
-        lines.append(f"Operators per step: {self.operators:.0f}")
+        reads = [
+            f"  {read.per_step:7g}  {read.kind:8}  {short(read.file)}:{read.line} in {read.function}"
+            for read in self.reads
+        ]
+        modules = [
+            f"  {operators:7.0f}  {flops / 1e9:9.2f} GFLOP  {moved / 1e6:9.1f} MB  {name}"
+            for name, operators, flops, moved in self.modules
+        ]
+        lines = [
+            f"Host reads per step: {self.host_reads:g}",
+            *_first(reads, "lines"),
+            f"Operators per step: {self.operators:.0f}",
+            *_first(modules, "modules"),
+            f"Work per step: {self.flops / 1e9:.2f} GFLOP, {self.bytes_moved / 1e6:.1f} MB moved",
+        ]
+        if not self.on_gpu:
+            lines.insert(
+                0, "No GPU: times are the CPU's, and counts are those that one would have."
+            )
         times = {
             "Waiting for data": self.data_seconds,
             "Computing": self.compute_seconds,
@@ -122,34 +128,6 @@ class Report:
         return "\n".join([*lines, f"Largest cause: {self.advice}"])
 
 
-def _short(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)
-
-
-def _of_waits(data: float, reduce: float) -> tuple[str, str]:
-    if data >= reduce:
-        remedy = "fasttts.Loader, with more threads if it is already, and fasttts.Mel on the GPU"
-        return "data", f"waiting for data, {data:.0%} of the step. Use {remedy}."
-    remedy = "fasttts.Reducer with transport=torch.bfloat16, and fasttts.Loader's even batches"
-    return "all-reduce", f"waiting for other ranks, {reduce:.0%} of the step. Use {remedy}."
-
-
-def _of_reads(reads: list[Read]) -> tuple[str, str]:
-    by_function: dict[tuple[str, str], list[Read]] = collections.defaultdict(list)
-    for read in reads:
-        by_function[read.file, read.function].append(read)
-    worst = max(by_function.values(), key=lambda each: sum(read.per_step for read in each))
-    first, count = worst[0], sum(read.per_step for read in worst)
-    named = (call for words, call in _REMEDIES if any(w in first.function.lower() for w in words))
-    remedy = next(named, _GENERAL_REMEDIES.get(first.kind, _LAST_REMEDY))
-    place = f"{first.function} ({_short(first.file)}:{first.line})"
-    return "host reads", f"host reads, {count:g} of them in {place}. Use {remedy}."
-
-
-def _of_operators(place: Place, count: int, steps: int) -> tuple[str, str]:
-    remedy = (
-        "fasttts.LocationSequence and fasttts.GraphedDecoder for a decoder loop, and else"
-        " fasttts.Loader(shapes=...) with a CUDA graph"
-    )
-    worst = f"{count / steps:.0f} of them at {_short(place.file)}:{place.line}"
-    return "operators", f"launching operators, {worst}. Use {remedy}."
+def _first(rows: list[str], noun: str) -> list[str]:
+    rest = len(rows) - _MOST_ROWS
+    return rows if rest <= 0 else [*rows[:_MOST_ROWS], f"  and {rest} more {noun}"]

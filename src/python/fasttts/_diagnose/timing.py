@@ -40,11 +40,11 @@ class Timer:
     ) -> list[float]:
         """Returns the mean seconds of data, computing and the all-reduce."""
         self._is_timing = True
-        self._lap("other")
+        self._lap("other", whole_devices=True)
         self._native.restart()
         for _ in range(steps):
             step()
-            self._lap("compute")
+            self._lap("compute", whole_devices=True)
             self._native.end_step(0)
         self._is_timing = False
         if trace is not None:
@@ -52,12 +52,16 @@ class Timer:
             self._native.write_chrome_trace(os.fspath(trace), rank)
         return [seconds / steps for seconds in self._native.totals()]
 
-    def _lap(self, phase: str) -> None:
-        """It waits for this stream alone, so uploads and collectives go on beside it."""
-        if self._is_timing:
-            if torch.cuda.is_initialized():
-                torch.cuda.current_stream().synchronize()
-            self._native.lap(self._phases[phase])
+    def _lap(self, phase: str, whole_devices: bool = False) -> None:
+        """Within a step it waits only for current streams, so uploads and collectives go on."""
+        if not self._is_timing:
+            return
+        for device in _devices_in_use():
+            if whole_devices:
+                torch.cuda.synchronize(device)
+            else:
+                torch.cuda.current_stream(device).synchronize()
+        self._native.lap(self._phases[phase])
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[list[object]]:
@@ -125,6 +129,12 @@ class Timer:
         if not self._is_in_backward:
             self._is_in_backward = True
             queue(before)
+
+
+def _devices_in_use() -> list[int]:
+    """The step's GPU may not be the current one, and a wait for an unused GPU takes its memory."""
+    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    return [device for device in range(count) if torch._C._cuda_hasPrimaryContext(device)]
 
 
 def _through(

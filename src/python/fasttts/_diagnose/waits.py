@@ -10,9 +10,6 @@ from fasttts._diagnose import places
 
 IsOnHost = Callable[[Tensor], bool]
 
-WARNING = "called a synchronizing CUDA operation"
-"""What PyTorch says of each, when it is asked to."""
-
 _COPIES = "numpy", "tolist", "__array__"
 _TEXTS = "__repr__", "__format__"
 
@@ -87,9 +84,3 @@ def of_operator(
     if torch.Tag.dynamic_output_shape in operator.tags:
         return "size", 1
     return "scalar", torch.Tag.data_dependent_output in operator.tags or "check_errors" in name
-
-
-def launches(operator: Any) -> bool:
-    name = operator.overloadpacket.__name__
-    idle = operator.is_view or "empty" in name or name in ("_unsafe_view", "_local_scalar_dense")
-    return not idle and operator.namespace not in ("profiler", "prim")

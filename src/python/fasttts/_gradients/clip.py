@@ -1,12 +1,13 @@
 """The norm of all gradients, and clipping, with no read by the host."""
 
+import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import Launch, operator
+from fasttts._binding import Cost, Launch, operator
 from fasttts._checks import REAL, Check
 
 Parameters = Tensor | Iterable[Tensor]
@@ -76,9 +77,16 @@ def clip(
     return norm[0]
 
 
+def _cost(gradients: list[Tensor], *options: object) -> Cost:
+    passes = 2 if any(option is not None for option in options) else 1
+    count = sum(gradient.numel() > 0 for gradient in gradients)
+    return Cost(1 + passes * math.ceil(count / _native.tensors_per_launch))
+
+
 @operator(
     "clip_gradients(Tensor(a!)[] gradients, Tensor? loss_scale, float? max_norm, float? max_value)"
-    " -> Tensor"
+    " -> Tensor",
+    _cost,
 )
 def _clip(launch: Launch, gradients: list[Tensor], *options: object) -> Tensor:
     norm = gradients[0].new_empty(1, dtype=torch.float32)

@@ -5,6 +5,7 @@ every step would cast and keep its own copy of the weights.
 """
 
 import contextlib
+import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from fasttts._checks import Check
+from fasttts._sync_debug import WARNING, reporting_waits
 
 
 class Recorder:
@@ -34,24 +36,44 @@ class Recorder:
         A read by the host would spoil the capture, and the process with it, so here it is an error.
         """
         torch.cuda.synchronize(self._device)
-        mode = torch.cuda.get_sync_debug_mode()
-        with torch.cuda.stream(self._stream), torch.random.fork_rng([self._device]):
-            work()
-            torch.cuda.set_sync_debug_mode("error")
-            try:
+        try:
+            with torch.cuda.stream(self._stream), torch.random.fork_rng([self._device]):
                 work()
-            finally:
-                torch.cuda.set_sync_debug_mode(mode)
-        torch.cuda.synchronize(self._device)
+                with reporting_waits(_refuse_wait):
+                    work()
+        finally:
+            torch.cuda.synchronize(self._device)
 
     def record(self, work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
         """Returns a function that replays the work, and the tensors that it then fills."""
         graph = torch.cuda.CUDAGraph()
         # Other threads, such as a loader's, may go on calling CUDA.
         capture = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream), capture:
+        with (
+            _without_collection(),
+            torch.cuda.device(self._device),
+            torch.cuda.stream(self._stream),
+            capture,
+        ):
             results = work()
         return graph.replay, results
+
+
+def _refuse_wait() -> None:
+    complaint = f"the decoder {WARNING}, which a graph cannot hold"
+    raise Check("GraphedDecoder").error(complaint, RuntimeError)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The garbage collector might destroy an old graph, which spoils a capture in progress."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Captures:

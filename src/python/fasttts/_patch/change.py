@@ -32,6 +32,14 @@ class Change(NamedTuple):
         found = [_definitions(tree, name) for name in self.edits if name]
         return hashlib.sha256(_text_of(found).encode()).hexdigest()[:12] if all(found) else ""
 
+    def suits(self, tree: ast.Module) -> bool:
+        version = self.version_in(tree)
+        return bool(version and {version, ANY_VERSION} & set(self.versions.split()))
+
+    def covers(self, tree: ast.Module, line: int) -> bool:
+        named = [each for name in self.edits if name for each in _definitions(tree, name)]
+        return any(each.lineno <= line <= each.end_lineno for each in named)
+
     def apply(self, tree: ast.Module) -> None:
         for name, edits in self.edits.items():
             for edit in edits:

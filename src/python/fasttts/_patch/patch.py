@@ -13,7 +13,7 @@ from types import CodeType, ModuleType
 
 from fasttts._checks import Check
 from fasttts._patch import parts
-from fasttts._patch.change import ANY_VERSION, Change, Trainer
+from fasttts._patch.change import Change, Trainer
 from fasttts._patch.trainers import TRAINERS
 
 
@@ -95,12 +95,12 @@ def _recognised(report: Patch, trainer: Trainer, module: str, tree: ast.Module) 
     for change in trainer.changes:
         if change.module != module:
             continue
-        version = change.version_in(tree)
-        if version and {version, ANY_VERSION} & set(change.versions.split()):
+        if change.suits(tree):
             changes.append(change)
             report.left.pop(change.name, None)
             report.replaced[change.name] = change.effect
         else:
+            version = change.version_in(tree)
             report.replaced.pop(change.name, None)
             report.left[change.name] = (
                 f"its code is not a version that is recognised ({version})"

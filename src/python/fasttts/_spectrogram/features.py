@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, needs_gradient, operator
+from fasttts._binding import Cost, Launch, needs_gradient, operator
 from fasttts._spectrogram.options import plan
 
 NAMES = ("mel", "linear", "stft", "mfcc")
@@ -47,9 +47,22 @@ class _Features(torch.autograd.Function):
         return result.to(source.dtype), None, None, None
 
 
+def _level_rows(options: str, names: str) -> int:
+    """The rows that a second pass needs, for a dynamic range or for MFCCs. It is 0 with neither."""
+    p, wanted = plan(options), names.split()
+    if not (p.has_range or (p.n_mfcc > 0 and "mfcc" in wanted)):
+        return 0
+    return p.n_mels + (p.n_fft // 2 + 1 if p.compress_linear and "linear" in wanted else 0)
+
+
+def _cost(source: Tensor, lengths: Tensor | None, options: str, names: str, _: object) -> Cost:
+    return Cost(2 if _level_rows(options, names) else 1)
+
+
 @operator(
     "features(Tensor source, Tensor? lengths, str options, str names, bool keeps_levels)"
-    " -> Tensor[]"
+    " -> Tensor[]",
+    _cost,
 )
 def _forward(
     launch: Launch, source: Tensor, lengths: Tensor | None, options: str, names: str, keeps: bool
@@ -71,8 +84,7 @@ def _forward(
     )
     outputs = [*found.values(), *reports]
     if keeps:
-        rows = p.n_mels + (bins if p.compress_linear and "linear" in found else 0)
-        rows = rows if p.has_range or (p.n_mfcc > 0 and "mfcc" in found) else 0
+        rows = _level_rows(options, names)
         found["levels"] = source.new_empty(batch, rows, frames, dtype=torch.float32)
         outputs.append(found["levels"])
     launch(
@@ -83,7 +95,8 @@ def _forward(
 
 @operator(
     "features_backward(Tensor source, Tensor? lengths, str options, str names, Tensor[] given)"
-    " -> Tensor"
+    " -> Tensor",
+    _cost,
 )
 def _backward(
     launch: Launch,

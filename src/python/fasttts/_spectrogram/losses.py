@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Launch, operator
+from fasttts._binding import Cost, Launch, operator
 from fasttts._checks import REAL, Check
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.mel import SAMPLES, Mel
@@ -96,7 +96,10 @@ class _Distance(torch.autograd.Function):
         return _gradient(*ctx.saved_tensors, weights, ctx.is_l1), None, None, None
 
 
-@operator("spectral_loss(Tensor found, Tensor wanted, Tensor frames, bool is_l1) -> Tensor")
+@operator(
+    "spectral_loss(Tensor found, Tensor wanted, Tensor frames, bool is_l1) -> Tensor",
+    lambda *_: Cost(2),
+)
 def _terms(launch: Launch, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Tensor:
     terms = found.new_empty(4)
     launch(_native.spectral_loss, found.device, found, wanted, frames, is_l1, terms, None, None)

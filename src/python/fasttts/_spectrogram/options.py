@@ -26,8 +26,8 @@ def encode(**options: Any) -> str:
     """Takes NumPy's numbers too, and whole numbers written as floats, as trainers have them."""
     parts = []
     for name, value in options.items():
-        if value is not None and not isinstance(value, str | bool):
-            whole = (name in _INTEGERS or name == "bank_sample_rate") and float(value).is_integer()
+        if value is not None and not isinstance(value, (str, bool)):
+            whole = (name in _INTEGERS or name == "bank_sample_rate") and float(value) % 1 == 0
             value = int(value) if whole else float(value)
         parts.append(f"{name}={value!r}")
     return ", ".join(parts)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment.search import search as align
-from fasttts._binding import Launch, call, operator
+from fasttts._binding import Cost, Launch, call, operator
 from fasttts._checks import REAL, Check
 from fasttts.compat import _failures
 
@@ -25,7 +25,10 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
 
 
 # One operator, so that torch.compile cannot drop the report as dead code.
-@operator("maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor")
+@operator(
+    "maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor",
+    lambda *_: Cost(5),  # Two counts, the search, the path, and the copy of the status
+)
 def _maximum_path(
     launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
 ) -> Tensor:

@@ -1,0 +1,46 @@
+"""Each fault is planted in the product, and an ordinary test must then fail on the emulator."""
+
+import os
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+import torch
+
+import test_torch
+from fasttts import _binding
+
+WRONG = "not equal|freed memory"
+LOADER_TEST = "test_a_gpu_is_fed_with_no_host_wait_even_during_a_capture"
+
+
+def with_faulty_binding(monkeypatch, **members):
+    """Replaces members of `torch.cuda`, for the module that calls our kernels and no other."""
+    cuda = types.SimpleNamespace(**vars(torch.cuda) | members)
+    monkeypatch.setattr(_binding, "torch", types.SimpleNamespace(**vars(torch) | {"cuda": cuda}))
+
+
+@pytest.mark.parametrize("name", ["align", "mel", "attention"])
+def test_passing_the_wrong_stream(emulator, gpu, monkeypatch, name):
+    with_faulty_binding(monkeypatch, current_stream=torch.cuda.default_stream)
+    with pytest.raises((AssertionError, RuntimeError), match=WRONG):
+        test_torch.test_a_side_stream_with_no_host_wait(gpu, name)
+
+
+def test_dropping_the_device_guard(emulator, gpu, other_gpu, monkeypatch):
+    with_faulty_binding(monkeypatch, device=lambda _: torch.cuda.device(-1))
+    with pytest.raises((AssertionError, RuntimeError), match=WRONG):
+        test_torch.test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, "align")
+
+
+def test_reusing_a_staging_slot_early(emulator):
+    fault = Path(emulator.__file__).parents[1] / "libearly_release.so"
+    test = f"{Path(__file__).with_name('test_data.py')}::{LOADER_TEST}"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    found = subprocess.run(
+        command, env=os.environ | {"LD_PRELOAD": str(fault)}, capture_output=True
+    )
+    assert b"1 failed" in found.stdout
+    assert b"not equal" in found.stdout
