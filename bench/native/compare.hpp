@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <type_traits>
 #include <vector>
 
 #include "native/machine.hpp"
@@ -33,19 +34,32 @@ inline void require(bool correct) {
   if (!correct) throw std::runtime_error("the result differs from the reference");
 }
 
+inline double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
 /// Times `work` in turn with its `peer`, so that both meet the same load on the machine. The
-/// `counter` is the median of their ratios.
+/// `counter` is the median of their ratios. On a GPU those are of the device's times, and the host's
+/// times are two more counters.
 inline void time_against(benchmark::State& state, const std::function<void()>& work,
                          const std::function<void()>& peer, const char* counter) {
   std::vector<double> ratios;
+  std::vector<double> host;
+  std::vector<double> peer_host;
   for ([[maybe_unused]] auto iteration : state) {
-    const double theirs = seconds(peer);
-    const double ours = seconds(work);
-    state.SetIterationTime(ours);
-    ratios.push_back(ours / theirs);
+    const Seconds theirs = seconds(peer);
+    const Seconds ours = seconds(work);
+    state.SetIterationTime(ours.work);
+    ratios.push_back(ours.work / theirs.work);
+    host.push_back(ours.host);
+    peer_host.push_back(theirs.host);
   }
-  std::sort(ratios.begin(), ratios.end());
-  state.counters[counter] = ratios[ratios.size() / 2];
+  state.counters[counter] = median(ratios);
+  if constexpr (std::is_same_v<Space, fasttts::Device>) {
+    state.counters["host_us"] = 1e6 * median(host);
+    state.counters["peer_host_us"] = 1e6 * median(peer_host);
+  }
 }
 
 /// The peer is one sum of the same `input` bytes.

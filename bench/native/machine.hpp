@@ -16,8 +16,12 @@ inline constexpr Where where{1};
 #endif
 using Space = fasttts::SpaceOf<Where>;
 
-/// How long `work` takes. On a GPU that is between two events, starting with a cold L2 cache.
-double seconds(const std::function<void()>& work);
+struct Seconds {
+  double work;  ///< On a GPU this is between two events, starting with a cold L2 cache.
+  double host;  ///< Until the call returns.
+};
+
+Seconds seconds(const std::function<void()>& work);
 
 /// Sums the values as fast as this processor can. It is the cost of reading them once.
 void sum(fasttts::View<const float, 1, Space> values, fasttts::View<float, 1, Space> total);

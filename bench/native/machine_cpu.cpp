@@ -43,10 +43,11 @@ void sum(fasttts::HostView<const float, 1> values, fasttts::HostView<float, 1> t
   total(0) = HWY_DYNAMIC_DISPATCH(sum_floats)(values.data(), values.size());
 }
 
-double seconds(const std::function<void()>& work) {
+Seconds seconds(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  return {taken.count(), taken.count()};
 }
 
 }  // namespace bench

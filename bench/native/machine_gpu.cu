@@ -1,5 +1,6 @@
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cub/device/device_reduce.cuh>
 #include <stdexcept>
@@ -14,7 +15,7 @@ void check(cudaError_t result) {
 }
 
 /// Several times any GPU's L2 cache. Clearing it also keeps the GPU busy while the host queues the
-/// work, so that the time holds no launch latency.
+/// work, so that the device's time holds none of the host's.
 fasttts::DeviceView<std::byte, 1> spare_memory() {
   static fasttts::Array<std::byte, 1, fasttts::Device> memory({512 << 20});
   return memory.view();
@@ -22,21 +23,23 @@ fasttts::DeviceView<std::byte, 1> spare_memory() {
 
 }  // namespace
 
-double seconds(const std::function<void()>& work) {
+Seconds seconds(const std::function<void()>& work) {
   cudaEvent_t start = nullptr;
   cudaEvent_t stop = nullptr;
   check(cudaEventCreate(&start));
   check(cudaEventCreate(&stop));
   check(cudaMemsetAsync(spare_memory().data(), 0, spare_memory().size(), where.stream));
   check(cudaEventRecord(start, where.stream));
+  const auto called = std::chrono::steady_clock::now();
   work();
+  const std::chrono::duration<double> host = std::chrono::steady_clock::now() - called;
   check(cudaEventRecord(stop, where.stream));
   check(cudaEventSynchronize(stop));
   float milliseconds = 0;
   check(cudaEventElapsedTime(&milliseconds, start, stop));
   check(cudaEventDestroy(start));
   check(cudaEventDestroy(stop));
-  return milliseconds / 1e3;
+  return {milliseconds / 1e3, host.count()};
 }
 
 void sum(fasttts::DeviceView<const float, 1> values, fasttts::DeviceView<float, 1> total) {

@@ -11,18 +11,21 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench, require_close
+from timing import Bench, require_close, show, sized
 
 HEADS, CHANNELS, WINDOW = 2, 96, 4
 
 
 def run(bench: Bench) -> None:
-    batch = 64 if bench.on_gpu else 16
+    batch, tokens = sized((64 if bench.on_gpu else 16, 256), (2, 32))
     dtypes = (torch.float16, torch.bfloat16, torch.float32) if bench.on_gpu else (torch.float32,)
     for dtype in dtypes:
-        _relative(bench, batch, 256, dtype, False, "4x" if bench.on_gpu else "3x")
-        _relative(bench, batch, 257, dtype, True, "")
-    for shape in ((batch, HEADS, 256, CHANNELS), (batch // 16, 16, 1024, 64)):
+        _relative(bench, batch, tokens, dtype, False, "4x" if bench.on_gpu else "3x")
+        _relative(bench, batch, tokens + 1, dtype, True, "")
+    for shape in (
+        (batch, HEADS, tokens, CHANNELS),
+        sized((batch // 16, 16, 1024, 64), (1, 2, 8, 64)),
+    ):
         _plain(bench, shape, dtypes[0])
     _long(bench, dtypes[0])
 
@@ -112,13 +115,14 @@ def _plain(bench: Bench, shape: tuple[int, ...], dtype: torch.dtype) -> None:
             peers[backend.name] = functools.partial(theirs, backend)
         except RuntimeError as refusal:
             print(f"not run: {backend.name}: {refusal}")
-    bench.compare(f"plain, {'x'.join(map(str, shape))} {str(dtype)[6:]}", ours, peers)
+    if peers:
+        bench.compare(f"plain, {'x'.join(map(str, shape))} {str(dtype)[6:]}", ours, peers)
 
 
 def _long(bench: Bench, dtype: torch.dtype) -> None:
-    inputs = _inputs(bench, 1, 10_000, dtype)
+    inputs = _inputs(bench, 1, sized(10_000, 100), dtype)
     upstream = torch.randn_like(inputs[0])
     attend = functools.partial(_fused, lengths=None, dropout=0.1)
     peak = bench.peak_bytes(lambda: _step(attend, inputs, upstream))
     beyond = peak - 4 * upstream.nbytes
-    print(f"{'memory beyond outputs, 1x2x10000x96':44}{beyond / 1e6:9.0f} MB; target 100")
+    show("memory beyond outputs, 1x2x10000x96", f"{beyond / 1e6:9.0f} MB; target 100")

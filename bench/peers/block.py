@@ -9,9 +9,9 @@ from torch import Tensor
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench
+from timing import Bench, show, sized
 
-BATCH, CHANNELS = 32, 192
+BATCH, CHANNELS = sized(32, 2), sized(192, 48)
 
 
 def run(bench: Bench) -> None:
@@ -65,7 +65,7 @@ def _block(bench: Bench, shape: str, frames: Tensor, tokens: Tensor, target: str
     torch.testing.assert_close(ours(), theirs())
     bench.compare(f"block, {shape}", ours, {"matrices and Cython": theirs}, target, rounds=7)
     own, peer = bench.peak_bytes(ours), bench.peak_bytes(theirs)
-    print(f"{'  peak memory':44}{own / 1e6:9.0f} MB {own / peer:7.2f} of {peer / 1e6:.0f} MB")
+    show("  peak memory", f"{own / 1e6:9.0f} MB {own / peer:7.2f} of {peer / 1e6:.0f} MB")
 
 
 def _loss(bench: Bench, shape: str, frames: Tensor, tokens: Tensor, target: str) -> None:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench, require_close
+from timing import Bench, require_close, show, sized
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 import tacotron_decoder
@@ -23,7 +23,7 @@ def run(bench: Bench) -> None:
     _attention(bench, 257, True, "")
     if bench.on_gpu:
         for mixed in (False, True):
-            _decoder(bench, 32, 400, mixed, "3x")
+            _decoder(bench, sized(32, 1), sized(400, 3), mixed, "3x")
     else:
         _decoder(bench, 8, 20, False, "")
 
@@ -59,7 +59,7 @@ def _kept_bytes(forward: Callable[[], object], inputs: Sequence[Tensor]) -> int:
 
 
 def _attention(bench: Bench, tokens: int, ragged: bool, target: str) -> None:
-    batch, steps = 32, 200
+    batch, steps = sized((32, 200), (2, 2))
     shapes = (steps, batch, 128), (batch, tokens, 128), (batch, tokens, 512)
     inputs = [torch.randn(shape, device=bench.device) for shape in shapes]
     inputs += [torch.randn(s, device=bench.device) / 8 for s in (128, (32, 2, 31), (128, 32))]
@@ -88,9 +88,7 @@ def _attention(bench: Bench, tokens: int, ragged: bool, target: str) -> None:
     name = f"decoder attention, {'ragged ' * ragged}32x{tokens}x200"
     bench.compare(name, ours, {"eager": theirs}, target, rounds=3)
     own, other = (_kept_bytes(functools.partial(forward, kind), inputs) for kind in kinds)
-    print(
-        f"{'  kept for backward':44}{own / 1e6:9.0f} MB {own / other:7.3f} of eager's; target 0.1"
-    )
+    show("  kept for backward", f"{own / 1e6:9.0f} MB {own / other:7.3f} of eager's; target 0.1")
 
 
 class _EagerDecoder(tacotron_decoder.Decoder):

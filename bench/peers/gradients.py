@@ -12,13 +12,16 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 import fasttts
-from timing import Bench, Work
+from timing import EMULATED, Bench, Work, sized
 
 FRAMES, FRAME_SECONDS = 512, 256 / 22050
 
 
 def run(bench: Bench) -> None:
     _norm(bench)
+    if EMULATED:
+        print("not run: the reducer, since PyTorch's NCCL back end needs a real GPU")
+        return
     most = torch.cuda.device_count() if bench.on_gpu else len(os.sched_getaffinity(0))
     if most < 2:
         print("not run: the reducer needs two GPUs, or two cores")
@@ -31,6 +34,7 @@ def run(bench: Bench) -> None:
 def _norm(bench: Bench) -> None:
     # 950 tensors and 83 million values, most of them in a few large tensors, as VITS's are.
     sizes = [192] * 590 + [36_864] * 150 + [147_456] * 140 + [368_640] * 60 + [3_500_000] * 10
+    sizes = sizes[:: sized(1, 100)]
     flat = torch.randn(sum(sizes), device=bench.device)
     parameters = [torch.empty(size, device=bench.device) for size in sizes]
     for parameter, part in zip(parameters, flat.split(sizes), strict=True):

@@ -20,9 +20,10 @@ import torch
 from torch import Tensor
 
 import fasttts
-from timing import Bench
+from timing import EMULATED, Bench, sized
 
-RATE, BATCH_SECONDS, CLIPS, EPOCHS = 22050, 100, 480, 6
+RATE = 22050
+BATCH_SECONDS, CLIPS, EPOCHS = sized((100, 480, 6), (10, 2, 2))
 CORES = min(4, len(os.sched_getaffinity(0)))
 MEL = {"sample_rate": RATE, "n_fft": 1024, "hop_length": 256, "n_mels": 80}
 
@@ -58,8 +59,12 @@ def run(bench: Bench) -> None:
         results = {name: _apart(made, files, bench.device) for name, made in arrangements.items()}
 
     ours, *peers = results.values()
-    for name, result in results.items():
+    for result in peers:
         torch.testing.assert_close(result.total, ours.total, rtol=1e-5, atol=0)
+    if EMULATED:
+        print("  rehearsed")
+        return
+    for name, result in results.items():
         print(
             f"  {name:24}{result.speed:7.0f} audio-s/s; memory {result.added_bytes / 1e6:.0f} MB"
             f" added, {result.whole_bytes / 1e6:.0f} MB in all; a step waits"

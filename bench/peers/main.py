@@ -1,6 +1,8 @@
 """Runs each PyTorch benchmark beside its peer, and prints how many times faster FastTTS is."""
 
 import argparse
+import sys
+import traceback
 
 import torch
 
@@ -24,7 +26,7 @@ AREAS = {
 }
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--only", choices=AREAS)
@@ -34,11 +36,17 @@ def main() -> None:
     bench = Bench(torch.device(arguments.device))
     processor = torch.cuda.get_device_name() if bench.on_gpu else "one CPU thread"
     print(f"PyTorch {torch.__version__} on {processor}")
+    failed = False
     for name, run in AREAS.items():
         if arguments.only in (None, name):
             torch.manual_seed(0)
-            run(bench)
+            try:
+                run(bench)
+            except Exception:  # Time on a GPU is scarce, so the other areas still run.
+                traceback.print_exc()
+                failed = True
+    return failed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -3,7 +3,7 @@
 import torch
 
 import fasttts
-from timing import Bench, Work
+from timing import Bench, Work, sized
 
 
 def run(bench: Bench) -> None:
@@ -18,7 +18,9 @@ def ragged_lengths(batch: int, most: int, device: torch.device, ragged: bool) ->
 
 
 def _search(bench: Bench, shape: str, frames: int, tokens: int, *, ragged: bool) -> None:
-    lengths = [ragged_lengths(32, most, bench.device, ragged) for most in (frames, tokens)]
+    lengths = [
+        ragged_lengths(sized(32, 2), most, bench.device, ragged) for most in (frames, tokens)
+    ]
     in_frames, in_tokens = (
         torch.arange(int(n.max()), device=bench.device) < n[:, None] for n in lengths
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import fasttts
-from timing import Bench
+from timing import Bench, sized
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -31,7 +31,7 @@ def _peer_module(bench: Bench, make: Any, n_fft: int, hop: int) -> Any:
 
 
 def _forward(bench: Bench, torchaudio: Any, flashmel: Any, n_fft: int, hop: int) -> None:
-    audio = torch.rand(32, 6 * 22050, device=bench.device) - 0.5
+    audio = torch.rand(sized((32, 6 * 22050), (2, 8192)), device=bench.device) - 0.5
     ours = fasttts.Mel(**_settings(n_fft, hop))
     module = _peer_module(bench, torchaudio.transforms.MelSpectrogram, n_fft, hop)
 
@@ -67,7 +67,7 @@ def _log_mels(transform: Transform, audio: Tensor, clips: int) -> list[Tensor]:
 
 
 def _losses(bench: Bench, torchaudio: Any) -> None:
-    prediction, target = torch.rand(2, 64, 8192, device=bench.device) - 0.5
+    prediction, target = torch.rand(2, sized(64, 1), 8192, device=bench.device) - 0.5
     prediction = prediction.clone().requires_grad_()
     module = _peer_module(bench, torchaudio.transforms.MelSpectrogram, 1024, 256)
     resolutions = [

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+import absent
 import fasttts
 import steps
 import stock
@@ -34,7 +35,7 @@ FOLDERS = {
 }
 
 
-_NEEDS = {"espnet": ("typeguard", "torch_complex"), "matcha": ("diffusers", "lightning")}
+_NEEDS = {"espnet": ("torch_complex",), "matcha": ("diffusers", "lightning")}
 
 
 def folder_of(trainer: str) -> Path:
@@ -44,10 +45,15 @@ def folder_of(trainer: str) -> Path:
     folder = next((Path(root, name) for root in roots if Path(root, name, sign).exists()), None)
     if folder is None:
         raise LookupError(f"FASTTTS_TRAINERS has no {name}")
-    for module in ("librosa", "monotonic_alignment_search", *_NEEDS.get(trainer, ())):
+    for module in ("numpy", "monotonic_alignment_search", *_NEEDS.get(trainer, ())):
         if importlib.util.find_spec(module) is None:
             raise LookupError(f"{name} needs {module}, which is not installed")
     return folder.absolute()
+
+
+def speech() -> Path | None:
+    corpus = Path(os.environ.get("FASTTTS_TEST_DATA", ""), "ljspeech")
+    return corpus.absolute() if (corpus / "metadata.csv").exists() else None
 
 
 @contextlib.contextmanager
@@ -74,6 +80,7 @@ def _start(trainer: str, job: steps.Job, patched: bool) -> None:
     sys.stdout = io.StringIO()
     torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False
+    absent.stand_in()
     stock.without_text_or_logs()
     if job.device.type == "cpu":
         stock.without_a_gpu()
@@ -89,7 +96,7 @@ def _start(trainer: str, job: steps.Job, patched: bool) -> None:
     # Layers that start at zero would hide what lies before them.
     with torch.no_grad():
         for parameter in (each for model in _state["models"] for each in model.parameters()):
-            parameter.add_(0.01 * torch.randn_like(parameter))
+            parameter.add_(0.01 * torch.randn(parameter.shape).to(parameter))
 
 
 def checkpoint() -> list[object]:
@@ -104,18 +111,25 @@ def checkpoint() -> list[object]:
 
 
 def numbers() -> tuple[list[float], list[list[Any]]]:
-    """One step's losses, and the gradients that each optimizer is given, with dropout off."""
-    losses: list[float] = []
+    """One step's losses, and the gradients that each optimizer is given."""
     gradients = []
-    backward = Tensor.backward
-
-    def note_loss(loss: Tensor) -> None:
-        losses.append(loss.item())
-        backward(loss)
 
     def note_gradients(optimizer: Any, *_: object) -> None:
         found = [p.grad for group in optimizer.param_groups for p in group["params"]]
         gradients.append([None if g is None else g.cpu().numpy().copy() for g in found])
+
+    with register_optimizer_step_pre_hook(note_gradients):
+        return losses(), gradients
+
+
+def losses() -> list[float]:
+    """Takes a step with dropout off, and with noise that is the same on any device."""
+    found: list[float] = []
+    backward = Tensor.backward
+
+    def note_loss(loss: Tensor) -> None:
+        found.append(loss.item())
+        backward(loss)
 
     with contextlib.ExitStack() as stack:
         for module in (each for model in _state["models"] for each in model.modules()):
@@ -124,29 +138,45 @@ def numbers() -> tuple[list[float], list[list[Any]]]:
         stack.enter_context(mock.patch("torch.nn.functional.dropout", lambda x, *_, **__: x + 0))
         for name in ("rand", "randn"):
             stack.enter_context(mock.patch.object(torch, name, _on_the_host(getattr(torch, name))))
+        stack.enter_context(mock.patch("torch.randn_like", lambda x: torch.randn(x.shape).to(x)))
         stack.enter_context(mock.patch.object(Tensor, "backward", note_loss))
-        stack.enter_context(register_optimizer_step_pre_hook(note_gradients))
         torch.manual_seed(1)
         _state["step"]()
-    return losses, gradients
+    return found
 
 
 def _on_the_host(draw: Any) -> Any:
-    """So that both sides have the same noise on a GPU too."""
-    return lambda *shape, device=None, **rest: draw(*shape, **rest).to(device)
+    def drawn(*shape: Any, device: Any = None, dtype: Any = None, **rest: Any) -> Any:
+        return draw(*shape, **rest).to(device, dtype)
+
+    return drawn
 
 
 def diagnosis() -> fasttts.Report:
     return fasttts.diagnose(_state["step"], steps=1)
 
 
-def seconds() -> float:
+def seconds() -> tuple[float, float]:
+    """Until the step has ended on the device, and until it has returned on the host."""
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     wait()
     began = time.perf_counter()
     _state["step"]()
+    returned = time.perf_counter()
     wait()
-    return time.perf_counter() - began
+    return time.perf_counter() - began, returned - began
+
+
+def device_seconds() -> float:
+    """The sum of one step's kernels and copies, from PyTorch's profiler."""
+    with torch.profiler.profile() as profile:
+        seconds()
+    events = [
+        event
+        for event in profile.events()
+        if event.device_type.name == "CUDA" and not getattr(event, "is_user_annotation", False)
+    ]
+    return float(sum(event.time_range.elapsed_us() for event in events)) / 1e6
 
 
 def require_same(found: Any, expected: Any) -> float:

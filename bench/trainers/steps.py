@@ -1,4 +1,4 @@
-"""One training step of each trainer, from its own code, on a synthetic batch.
+"""One training step of each trainer, from its own code, on real speech or on noise.
 
 VITS's and Glow-TTS's are their training functions, given the device as their rank. That is not 0,
 so they do not log. The others' loops cannot be called alone, so those steps are the model's passes
@@ -8,8 +8,10 @@ and the optimizer's.
 import dataclasses
 import importlib
 import inspect
+import itertools
 import json
 import types
+import wave
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,12 +23,19 @@ from torch.nn import functional
 RATE = 1e-9
 """So low that the second of a GAN's turns does not depend on the first's rounding."""
 
+LOSS_SCALE = 64.0
+"""With float16. It is low enough that no step overflows and is skipped."""
+
 Step = tuple[Callable[[], object], list[nn.Module]]
 
 
 @dataclasses.dataclass
 class Job:
-    """The models have their trainers' sizes, or if `narrow` fewer channels and layers."""
+    """The models have their trainers' sizes, or if `narrow` fewer channels and layers.
+
+    `speech` is a corpus in LJ Speech's layout, whose clips are cut to the job's sizes. The two
+    VITS steps go through `batches` different batches in turn, and learn at `rate`.
+    """
 
     folder: Path
     device: torch.device
@@ -35,6 +44,9 @@ class Job:
     frames: int
     narrow: bool = False
     mixed: bool = False
+    speech: Path | None = None
+    batches: int = 1
+    rate: float = RATE
 
     def lengths(self, most: int) -> Tensor:
         return torch.linspace(most, 0.7 * most, self.batch).long()
@@ -45,11 +57,23 @@ class Job:
         valid = torch.arange(values.shape[-1]) < lengths.view(-1, *[1] * (values.dim() - 1))
         return (values * valid).to(self.device), lengths.to(self.device)
 
-    def text(self) -> tuple[Tensor, Tensor]:
-        return self.padded(torch.randint(1, 60, (self.batch, self.tokens)))
+    def text(self, index: int = 0) -> tuple[Tensor, Tensor]:
+        if self.speech is None:
+            return self.padded(torch.randint(1, 60, (self.batch, self.tokens)))
+        texts = [torch.tensor([1 + ord(c) % 59 for c in row[-1]]) for row in self._rows(index)]
+        return self.padded(_fitted(texts, self.tokens))
 
-    def audio(self) -> tuple[Tensor, Tensor]:
-        return self.padded(0.1 * torch.randn(self.batch, 256 * self.frames))
+    def audio(self, index: int = 0) -> tuple[Tensor, Tensor]:
+        if self.speech is None:
+            return self.padded(0.1 * torch.randn(self.batch, 256 * self.frames))
+        clips = [_read(self.speech / "wavs" / f"{row[0]}.wav") for row in self._rows(index)]
+        return self.padded(_fitted(clips, 256 * self.frames))
+
+    def _rows(self, index: int) -> list[list[str]]:
+        assert self.speech is not None
+        lines = (self.speech / "metadata.csv").read_text("utf-8").splitlines()
+        first = index * self.batch
+        return [lines[row % len(lines)].split("|") for row in range(first, first + self.batch)]
 
     def mels(self) -> tuple[Tensor, Tensor]:
         return self.padded(torch.randn(self.batch, 80, self.frames))
@@ -57,6 +81,17 @@ class Job:
     def settings(self, file: str) -> Any:
         text = (self.folder / file).read_text()
         return json.loads(text, object_hook=lambda members: types.SimpleNamespace(**members))
+
+
+def _read(path: Path) -> Tensor:
+    with wave.open(str(path)) as file:
+        samples = bytearray(file.readframes(file.getnframes()))
+    return torch.frombuffer(samples, dtype=torch.int16) / 32768
+
+
+def _fitted(sequences: list[Tensor], size: int) -> Tensor:
+    """Each is cut to the size, or repeated up to it."""
+    return torch.stack([each[torch.arange(size) % len(each)] for each in sequences])
 
 
 class _OneBatch(list[Any]):
@@ -82,14 +117,21 @@ def vits(job: Job) -> Step:
     segment = settings.train.segment_size // 256
     generator = train.SynthesizerTrn(60, 513, segment, **vars(settings.model))
     models = [model.to(job.device) for model in (generator, train.MultiPeriodDiscriminator())]
-    optimizers = [torch.optim.AdamW(model.parameters(), RATE) for model in models]
-    audio, samples = job.audio()
-    linear = _import("mel_processing").spectrogram_torch(audio, 1024, 22050, 256, 1024)
-    batches = _OneBatch([(*job.text(), linear, samples // 256, audio[:, None], samples)])
-    rest = [None, None], train.GradScaler(enabled=job.mixed), [batches, None], None, None
-    return lambda: train.train_and_evaluate(
-        job.device, 1, settings, models, optimizers, *rest
-    ), models
+    optimizers = [torch.optim.AdamW(model.parameters(), job.rate) for model in models]
+    scaler = train.GradScaler(init_scale=LOSS_SCALE, enabled=job.mixed)
+
+    def batch(index: int) -> _OneBatch:
+        audio, samples = job.audio(index)
+        linear = _import("mel_processing").spectrogram_torch(audio, 1024, 22050, 256, 1024)
+        return _OneBatch([(*job.text(index), linear, samples // 256, audio[:, None], samples)])
+
+    batches = itertools.cycle([batch(index) for index in range(job.batches)])
+
+    def step() -> None:
+        rest = [None, None], scaler, [next(batches), None], None, None
+        train.train_and_evaluate(job.device, 1, settings, models, optimizers, *rest)
+
+    return step, models
 
 
 def glow_tts(job: Job) -> Step:
@@ -121,14 +163,20 @@ def espnet(job: Job) -> Step:
     model = kind(60, 513, generator_params=generator, discriminator_params=discriminator)
     linear = _import("espnet2.tts.feats_extract.linear_spectrogram").LinearSpectrogram()
     parts = [part.to(job.device) for part in (model.generator, model.discriminator)]
-    optimizers = [torch.optim.AdamW(part.parameters(), RATE) for part in parts]
-    text, audio = job.text(), job.audio()
+    optimizers = [torch.optim.AdamW(part.parameters(), job.rate) for part in parts]
+    scaler = torch.amp.GradScaler(job.device.type, LOSS_SCALE, enabled=job.mixed)
+    batches = itertools.cycle([(job.text(index), job.audio(index)) for index in range(job.batches)])
     model.to(job.device)
 
     def step() -> None:
+        text, audio = next(batches)
         for turn in (1, 0):
-            found = model(*text, *linear(*audio), *audio, forward_generator=turn == 0)
-            _descend(optimizers[turn], found["loss"].sum())
+            with torch.autocast(job.device.type, torch.float16, job.mixed):
+                found = model(*text, *linear(*audio), *audio, forward_generator=turn == 0)
+            optimizers[turn].zero_grad()
+            scaler.scale(found["loss"].sum()).backward()
+            scaler.step(optimizers[turn])
+            scaler.update()
 
     return step, [model]
 

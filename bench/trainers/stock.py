@@ -40,9 +40,9 @@ def without_a_gpu() -> None:
 
 
 def revive(trainer: str) -> None:
+    _compiled_search(frames_first=trainer in ("vits", "espnet"))
     if trainer == "espnet":
         return
-    _compiled_search(frames_first=trainer == "vits")
     if trainer != "matcha":
         _old_signatures()
     for name in ("apex", "apex.parallel"):
@@ -57,13 +57,14 @@ def _compiled_search(frames_first: bool) -> None:
     """Glow-TTS's Cython search, from its package, in place of the trainer's own build."""
     search = importlib.import_module("monotonic_alignment_search.core").maximum_path_c
 
-    def turned(path: Any, values: Any, frames: Any, tokens: Any) -> None:
+    def transposed(path: Any, values: Any, frames: Any, tokens: Any) -> None:
         found = path.swapaxes(1, 2).copy()
         search(found, values.swapaxes(1, 2).copy(), tokens, frames)
         path[...] = found.swapaxes(1, 2)
 
-    for name in ("monotonic_align.monotonic_align.core", "matcha.utils.monotonic_align.core"):
-        stand_in(name, maximum_path_c=turned if frames_first else search)
+    for package in ("monotonic_align", "matcha.utils", "espnet2.gan_tts.vits"):
+        name = f"{package}.monotonic_align.core"
+        stand_in(name, maximum_path_c=transposed if frames_first else search)
 
 
 def _old_signatures() -> None:

@@ -5,6 +5,7 @@ import importlib
 import pytest
 import torch
 
+import absent
 import side
 import steps
 from fasttts._patch import spectrograms
@@ -43,6 +44,35 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     assert after[2].host_reads < before[2].host_reads
     if device.type == "cpu" or trainer not in READS:
         assert reads_of(after[2]) == READS.get(trainer, {}), str(after[2])
+    if f'fasttts.patch("{trainer}")' in before[2].advice:
+        assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
+    else:
+        assert trainer not in ("vits", "espnet"), before[2].advice
+    assert "fasttts.patch" not in after[2].advice
+
+
+@pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
+def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
+    if side.speech() is None:
+        pytest.skip("FASTTTS_TEST_DATA has no ljspeech")
+
+    def trained(device, mixed):
+        job = job_for(trainer, device, mixed=mixed, speech=side.speech(), batches=2, rate=2e-4)
+        with side.started(trainer, job, True) as call:
+            losses = torch.tensor([call(side.losses).result() for _ in range(5)])
+            return losses / (steps.LOSS_SCALE if mixed else 1), call(side.diagnosis).result()
+
+    expected, supposed = trained(torch.device("cpu"), False)
+    assert (expected[4] < 0.95 * expected[0]).all(), "it must learn from the first batch"
+    for mixed, tolerance in ((False, 1e-3), (True, 2e-2)):
+        losses, report = trained(gpu, mixed)
+        torch.testing.assert_close(losses, expected, rtol=tolerance, atol=0)
+        # On a GPU `diagnose` has its waits from sync-debug mode. A scaler reads once for each turn.
+        assert report.on_gpu
+        assert report.host_reads == sum(READS.get(trainer, {}).values()) + 2 * mixed, str(report)
+        if not mixed:
+            assert reads_of(report) == READS.get(trainer, {})
+            assert (report.operators, report.flops) == (supposed.operators, supposed.flops)
 
 
 @pytest.mark.slow
@@ -70,3 +100,16 @@ def test_espnets_features_of_a_padded_batch(monkeypatch, options):
         for module, ours in ((mel, spectrograms.espnet_mel), (linear, spectrograms.espnet_linear)):
             found, expected = ours(module, audio, lengths), module(audio, lengths)
             torch.testing.assert_close(found, expected, rtol=1e-4, atol=5e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"fmin": 40, "fmax": 7600}, {"fmin": 1200, "htk": True}])
+def test_the_stand_ins_for_absent_packages_equal_the_packages(options):
+    librosa, signal = pytest.importorskip("librosa"), pytest.importorskip("scipy.signal")
+    options = {"sr": 22050, "n_fft": 1024, "n_mels": 80, **options}
+    torch.testing.assert_close(
+        absent.mel(**options), librosa.filters.mel(**options), rtol=1e-5, atol=1e-8
+    )
+    torch.testing.assert_close(
+        absent.pad_center(absent.get_window("hann", 801), 1024),
+        librosa.util.pad_center(signal.get_window("hann", 801), size=1024),
+    )
