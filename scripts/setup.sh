@@ -87,24 +87,41 @@ need_matcha() {
     PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r scripts/requirements-matcha.txt
 }
 
-# build <preset> [cmake options...]
-build() {
+# configure <preset> [cmake options...]
+configure() {
   say "Building build/$1"
   cmake --preset "$@" --no-warn-unused-cli -DFASTTTS_TEST_DATA="$FASTTTS_TEST_DATA" |
     grep -E '^-- (FastTTS |  )' >&2
+}
+
+# build <preset> [cmake options...]
+build() {
+  configure "$@"
   cmake --build "build/$1" --parallel "$(nproc)" >&2
 }
 
-build_dev() {
+configure_dev() {
   need_packages "${test_packages[@]}"
   need_python
   if has nvcc && [[ ! -d build/headers ]]; then
     install_alone build/headers "$cudnn_frontend" "$cute"
   fi
-  build dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python" -DCMAKE_PREFIX_PATH="$root/build/headers"
+  configure dev -DFASTTTS_PYTHON=ON -DPython_EXECUTABLE="$python" -DCMAKE_PREFIX_PATH="$root/build/headers"
 }
 
-# with_package <build> [python arguments...] runs Python with that build's fasttts.
-with_package() {
-  PYTHONPATH=$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH} "$python" "${@:2}"
+build_dev() {
+  configure_dev
+  cmake --build build/dev --parallel "$(nproc)" >&2
 }
+
+# with_package <folder> [python arguments...] runs Python with the fasttts in that folder of build/.
+# With a build's emulated/ in place of its python/, PyTorch also has two emulated GPUs.
+with_package() {
+  PYTHONPATH=$root/build/$1${PYTHONPATH:+:$PYTHONPATH} "$python" "${@:2}"
+}
+
+no_emulator="PyTorch on the emulator needs a CPU build of PyTorch 2.10 or later. Install micromamba \
+and remove build/env, or name a Python that has one in FASTTTS_PYTHON."
+
+# can_emulate <build>
+can_emulate() { [[ -e build/$1/emulated/sitecustomize.py ]]; }

@@ -6,37 +6,88 @@ check() { ctest --test-dir "build/$1" --parallel "$(nproc)" --output-on-failure 
 quick_tests() {
   build_dev
   need_espnet
-  check dev --label-exclude 'slow|counts.sm_(75|80|86)'
-  with_package dev -m pytest -q -m 'not slow'
+  marks="not slow"
+  step "C++ tests" check dev --label-exclude 'slow|counts.sm_(75|80|86)'
+  step "Python tests" side_by_side python_on_the_cpu python_on_a_gpu
+  not_run+=("the slow tests, which ./run test --full adds")
+  finish
 }
 
+# full_tests [part...]
 full_tests() {
+  local part
+  choose_parts "cpp python versions asan tsan architectures cuda12" "$@"
+  for part in "${parts[@]}"; do step "$part" "test_${part%%=*}"; done
+  finish
+}
+
+python_on_the_cpu() { OMP_NUM_THREADS=1 with_package dev/python -m pytest -q -m "not gpu${marks:+ and $marks}"; }
+
+python_on_a_gpu() {
+  local package=dev/emulated
+  if ! can_emulate dev; then
+    package=dev/python
+    echo "not run: $no_emulator"
+  fi
+  OMP_NUM_THREADS=1 with_package $package -m pytest -q -m "gpu${marks:+ and $marks}"
+}
+
+test_cpp() {
+  build_dev
+  FASTTTS_TEST_LONG=1 check dev
+}
+
+test_python() {
   need_packages git
   build_dev
   need_espnet
   need_matcha
-  FASTTTS_TEST_LONG=1 check dev
-  with_package dev -m pytest -q
+  side_by_side python_on_the_cpu python_on_a_gpu
+}
 
+# The oldest release of PyTorch that we declare, and the newest.
+test_versions() {
+  local requirement environment
+  build_dev
+  for requirement in "torch==$(grep -oP '"torch>=\K[0-9.]+' pyproject.toml | head -n 1)" torch; do
+    environment=$root/build/versions/${requirement/==/-}
+    say "Installing $requirement in ${environment#"$root"/}"
+    [[ -d $environment ]] || "$python" -m venv "$environment"
+    "$environment/bin/python" -m pip install -q --disable-pip-version-check --no-compile --upgrade \
+      "$requirement" numpy pytest
+    "$environment/bin/python" -c 'import torch; print("PyTorch", torch.__version__)'
+    python=$environment/bin/python with_package dev/python -m pytest -q -m 'not gpu' \
+      --ignore tests/python/test_install.py --ignore tests/python/test_trainers.py
+  done
+}
+
+test_asan() {
+  need_packages "${test_packages[@]}"
   build asan
   check asan --label-exclude 'slow|counts|package'
+}
+
+test_tsan() {
+  need_packages "${test_packages[@]}"
   build tsan
   # ThreadSanitizer cannot follow a fork, nor cope with every layout of the address space.
   setarch "$(uname -m)" --addr-no-randomize \
     ctest --test-dir build/tsan --output-on-failure --label-regex cpu
+}
 
-  if has nvcc; then build every-gpu; else say "Not run, with no nvcc: every CUDA architecture"; fi
-  if has nvcc && has micromamba; then check_instructions; else say "Not run: the disassembly"; fi
-  if has micromamba; then build_with_cuda_12; else say "Not run, with no micromamba: CUDA 12"; fi
-  say "All passed"
+test_architectures() {
+  if ! has nvcc; then echo "not run: every CUDA architecture, which needs nvcc" && return; fi
+  need_packages "${test_packages[@]}"
+  build every-gpu
+  if has micromamba; then check_instructions; else echo "not run: the disassembly, which needs micromamba"; fi
 }
 
 # Each of the 24 tensor-core kernels must have matrix products and loads, and asynchronous copies.
 check_instructions() {
   local tools=$root/build/disassembler architecture found
   [[ -d $tools ]] || micromamba create -qy -p "$tools" -c conda-forge cuda-cuobjdump cuda-nvdisasm >/dev/null
-  for architecture in sm_80 sm_90; do
-    found=$(PATH=$tools/bin:$PATH cuobjdump -sass -arch $architecture build/every-gpu/kernels/libfasttts_cuda.so |
+  for architecture in $(nvcc --list-gpu-code | grep -xE 'sm_(80|90|100|120)'); do
+    found=$(PATH=$tools/bin:$PATH cuobjdump -sass -arch "$architecture" build/every-gpu/kernels/libfasttts_cuda.so |
       awk '/Function :/ { name = $3 }
            name ~ /TensorTile/ && match($0, /HMMA.16816|LDSM|LDGSTS/) { seen[name substr($0, RSTART, RLENGTH)] }
            END { for (pair in seen) ++count; print count + 0 }')
@@ -46,8 +97,10 @@ check_instructions() {
 }
 
 # The oldest toolkit that we support, whose default architectures begin at sm_70.
-build_with_cuda_12() {
+test_cuda12() {
   local toolkit=$root/build/cuda-12.0
+  if ! has micromamba; then echo "not run: CUDA 12, which needs micromamba" && return; fi
+  need_packages "${test_packages[@]}"
   if [[ ! -x $toolkit/bin/nvcc ]]; then
     say "Installing CUDA 12.0 in build/cuda-12.0, from conda-forge"
     micromamba create -qy -p "$toolkit" -c conda-forge cuda-version=12.0 cuda-nvcc-impl \
