@@ -138,7 +138,7 @@ def results(function, inputs):
 
 
 def operator_calls(name, device):
-    """Each of our operators that the operation reaches, forward and backward, with its arguments."""
+    """Our operators that the operation reaches, forward and backward, with their arguments."""
     calls = []
 
     class Recorder(TorchDispatchMode):

@@ -16,21 +16,39 @@ WRONG = "not equal|freed memory"
 LOADER_TEST = "test_a_gpu_is_fed_with_no_host_wait_even_during_a_capture"
 
 
-def with_faulty_binding(monkeypatch, **members):
+@pytest.fixture
+def plant(emulator, monkeypatch):
     """Replaces members of `torch.cuda`, for the module that calls our kernels and no other."""
-    cuda = types.SimpleNamespace(**vars(torch.cuda) | members)
-    monkeypatch.setattr(_binding, "torch", types.SimpleNamespace(**vars(torch) | {"cuda": cuda}))
+
+    def replace(**members):
+        cuda = types.SimpleNamespace(**vars(torch.cuda) | members)
+        faulty = types.SimpleNamespace(**vars(torch) | {"cuda": cuda})
+        monkeypatch.setattr(_binding, "torch", faulty)
+
+    yield replace
+    # Work that is still queued on the wrong stream would otherwise fail a later test.
+    for device in range(torch.cuda.device_count()):
+        while not drains(device):
+            pass
+
+
+def drains(device):
+    try:
+        torch.cuda.synchronize(device)
+    except RuntimeError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize("name", ["align", "mel", "attention"])
-def test_passing_the_wrong_stream(emulator, gpu, monkeypatch, name):
-    with_faulty_binding(monkeypatch, current_stream=torch.cuda.default_stream)
+def test_passing_the_wrong_stream(plant, gpu, name):
+    plant(current_stream=torch.cuda.default_stream)
     with pytest.raises((AssertionError, RuntimeError), match=WRONG):
         test_torch.test_a_side_stream_with_no_host_wait(gpu, name)
 
 
-def test_dropping_the_device_guard(emulator, gpu, other_gpu, monkeypatch):
-    with_faulty_binding(monkeypatch, device=lambda _: torch.cuda.device(-1))
+def test_dropping_the_device_guard(plant, gpu, other_gpu):
+    plant(device=lambda _: torch.cuda.device(-1))
     with pytest.raises((AssertionError, RuntimeError), match=WRONG):
         test_torch.test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, "align")
 

@@ -100,8 +100,8 @@ class Report:
 
     def __str__(self) -> str:
         reads = [
-            f"  {read.per_step:7g}  {read.kind:8}  {short(read.file)}:{read.line} in {read.function}"
-            for read in self.reads
+            f"  {per_step:7g}  {kind:8}  {short(file)}:{line} in {function}"
+            for file, line, function, kind, per_step in self.reads
         ]
         modules = [
             f"  {operators:7.0f}  {flops / 1e9:9.2f} GFLOP  {moved / 1e6:9.1f} MB  {name}"
