@@ -68,8 +68,8 @@ def main() -> int:
             continue
         # Tacotron 2's decoder is slow on a CPU.
         frames = 100 if trainer == "tacotron2" and device.type == "cpu" else 400
-        sizes = (2, 21, 40) if EMULATED else (given.batch, 129, frames)
-        job = steps.Job(folder, device, *sizes, narrow=EMULATED, speech=speech)
+        batch, tokens, frames = (2, 21, 40) if EMULATED else (given.batch, 129, frames)
+        job = steps.Job(folder, device, batch, tokens, frames, narrow=EMULATED, speech=speech)
         try:
             compare(trainer, job, 1 if EMULATED else given.rounds, given.verbose)
         except Exception:  # Time on a GPU is scarce, so the other trainers still run.

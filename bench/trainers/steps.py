@@ -18,12 +18,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
 from torch.nn import functional
 
 RATE = 1e-9
 """So low that the second of a GAN's turns does not depend on the first's rounding."""
 
-LOSS_SCALE = 64.0
+LOSS_SCALE = 8.0
 """With float16. It is low enough that no step overflows and is skipped."""
 
 Step = tuple[Callable[[], object], list[nn.Module]]
@@ -164,7 +165,7 @@ def espnet(job: Job) -> Step:
     linear = _import("espnet2.tts.feats_extract.linear_spectrogram").LinearSpectrogram()
     parts = [part.to(job.device) for part in (model.generator, model.discriminator)]
     optimizers = [torch.optim.AdamW(part.parameters(), job.rate) for part in parts]
-    scaler = torch.amp.GradScaler(job.device.type, LOSS_SCALE, enabled=job.mixed)
+    scaler = GradScaler(job.device.type, LOSS_SCALE, enabled=job.mixed)
     batches = itertools.cycle([(job.text(index), job.audio(index)) for index in range(job.batches)])
     model.to(job.device)
 

@@ -26,7 +26,7 @@ _UNKNOWN = Origin(places.Place("autograd", 0, "backward"), "backward")
 
 def next_node() -> int:
     """The number that autograd will give to the next node that this thread makes."""
-    return torch._C._autograd._get_sequence_nr()  # type: ignore[attr-defined, no-any-return]
+    return torch._C._autograd._get_sequence_nr()
 
 
 def running_node() -> int | None:

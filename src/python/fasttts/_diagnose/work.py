@@ -72,9 +72,10 @@ def _flops(name: str, arguments: Any, result: Any) -> int:
     if name in _PRODUCTS:
         return int(2 * result.numel() * arguments[_PRODUCTS[name]].shape[-1])
     if name in ("convolution", "_convolution"):
-        return _convolution_flops(result, *arguments[:2], transposed=arguments[6])
+        return _convolution_flops(result, arguments[0], arguments[1], arguments[6])
     if name == "convolution_backward":
-        return sum(arguments[10][:2]) * _convolution_flops(*arguments[:3], transposed=arguments[7])
+        gradient, source, weight = arguments[:3]
+        return sum(arguments[10][:2]) * _convolution_flops(gradient, source, weight, arguments[7])
     if name.startswith("_cudnn_rnn") and "flatten" not in name:
         return passes * recurrent_flops(*arguments[:2])
     if re.match("_scaled_dot_product_.*attention", name):
