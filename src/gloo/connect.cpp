@@ -17,7 +17,7 @@ namespace {
 /// Gloo's ranks set their keys in the same order, so each `set` can be one exchange.
 class ExchangeStore final : public gloo::rendezvous::Store {
  public:
-  explicit ExchangeStore(Exchange& exchange) : exchange_(exchange) {}
+  explicit ExchangeStore(Exchange exchange) : exchange_(std::move(exchange)) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
     for (const std::string& entry : exchange_(key + '\n' + std::string(data.begin(), data.end()))) {
@@ -32,7 +32,7 @@ class ExchangeStore final : public gloo::rendezvous::Store {
   void wait(const std::vector<std::string>& /*keys*/) override {}  // They all came with `set`.
 
  private:
-  Exchange& exchange_;
+  Exchange exchange_;
   std::map<std::string, std::vector<char>> entries_;
 };
 
@@ -62,8 +62,12 @@ std::shared_ptr<gloo::Context> connect_gloo(const Rendezvous& rendezvous,
   auto context =
       std::make_shared<gloo::rendezvous::Context>(rendezvous.ranks.rank, rendezvous.ranks.size);
   context->setTimeout(rendezvous.timeout);
-  ExchangeStore store(exchange);
+  const auto store = std::make_shared<ExchangeStore>(std::move(exchange));
+#ifdef GLOO_SHARED_STORE  // Since April 2025 the context keeps its store.
   context->connectFullMesh(store, device);
+#else
+  context->connectFullMesh(*store, device);
+#endif
   return context;
 } catch (const Error&) {
   throw;
