@@ -44,6 +44,7 @@ void for_each(Cuda where, const Operation& operation) {
 template void for_each(Cuda, const SetSeed<fasttts::Device>&);
 template void for_each(Cuda, const LookUp<fasttts::Device>&);
 template void for_each(Cuda, const AddOwn<fasttts::Device>&);
+template void for_each(Cuda, const CountFrames<fasttts::Device>&);
 template void for_each(Cuda, const Likelihood<fasttts::Device>&);
 template void for_each(Cuda, const SumBySymbol<fasttts::Device>&);
 template void for_each(Cuda, const Adam<fasttts::Device>&);

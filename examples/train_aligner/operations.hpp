@@ -74,15 +74,35 @@ struct AddOwn {
   }
 };
 
+/// The frames of the clips that were aligned. The others have no loss, so are not in its mean.
+template <class Space>
+struct CountFrames {
+  View<const std::int32_t, 1, Space> frame_lengths;
+  View<const fasttts::Status, 1, Space> status;
+  View<float, 1, Space> total;
+
+  constexpr Index size() const { return 1; }
+
+  template <class Memory>
+  TRAINER_DEVICE void operator()(Index /*index*/, Memory memory) const {
+    Index sum = 0;
+    for (Index item = 0; item < status.size(); ++item) {
+      if (memory.get(status.data() + item) == fasttts::Status::ok)
+        sum += memory.get(frame_lengths.data() + item);
+    }
+    memory.set(total.data(), static_cast<float>(sum));
+  }
+};
+
 /// Finds a frame's negative log-likelihood per mel, and replaces its Gaussian by the gradient of
-/// `scale` times that. A frame with no token has zeros.
+/// the mean of that over the aligned frames. A frame with no token has zeros.
 template <class Space>
 struct Likelihood {
   View<const float, 3, Space> mel;                  ///< [B,mels,F]
   View<const std::int32_t, 2, Space> frame_tokens;  ///< [B,F]
   View<float, 3, Space> expanded;                   ///< [B,channels,F]
   View<float, 2, Space> losses;                     ///< [B,F]
-  float scale;
+  View<const float, 1, Space> aligned_frames;
 
   constexpr Index size() const { return losses.size(); }
 
@@ -92,6 +112,7 @@ struct Likelihood {
     const Index item = index / losses.extent(1);
     const Index frame = index % losses.extent(1);
     const Index bands = memory.get(frame_tokens.data() + index) >= 0 ? mels : 0;
+    const float scale = bands == 0 ? 0 : 1 / memory.get(aligned_frames.data());
     float sum = 0;
     for (Index band = 0; band < bands; ++band) {
       float* mean = expanded.address(item, band, frame);

@@ -70,16 +70,15 @@ class Trainer {
 
   /// Finds this rank's gradients, and sends each as soon as it is whole.
   void compute(const fasttts::Batch<Space>& batch, Index number) {
-    Index frames = 0;
-    for (const Index samples : batch.host_lengths) frames += plan_.frames(samples);
     last_ = {batch.audio.extent(0), batch.audio.extent(1), batch.tokens.extent(1)};
     const Activations<Space> a = activations_for(last_);
     reducer_.zero(where_);
-    reducer_.begin(where_, static_cast<float>(frames), number);
     for_each(where_, SetSeed<Space>{seed_.view(), number * world_.size() + world_.rank()});
     forward(batch, a);
-    for_each(where_, Likelihood<Space>{a.mel, a.frame_tokens, a.expanded, a.losses,
-                                       1 / static_cast<float>(std::max<Index>(frames, 1))});
+    for_each(where_, CountFrames<Space>{a.frame_lengths, a.status, frames_.view()});
+    reducer_.begin(where_, frames_.view(), number);
+    for_each(where_,
+             Likelihood<Space>{a.mel, a.frame_tokens, a.expanded, a.losses, frames_.view()});
     backward(batch, a);
   }
 
@@ -238,6 +237,7 @@ class Trainer {
   fasttts::Gradients<Space> gradients_;
   fasttts::Array<float, 2, Space> state_{{3, parameter_count}};
   fasttts::Array<Index, 1, Space> seed_{{1}};
+  fasttts::Array<float, 1, Space> frames_{{1}};
   fasttts::Array<float, 1, Space> non_finite_{{1}};
   fasttts::Array<float, 1, Space> totals_{{3}};
   Bytes memory_;

@@ -8,10 +8,11 @@ namespace test {
 
 using Trainer = trainer::Trainer<Where>;
 
-/// Clips [first, end) of four, in the memory under test.
+/// Clips [first, end) of four, in the memory under test. The clip `cut_short` has fewer frames
+/// than tokens.
 class TrainerBatch {
  public:
-  TrainerBatch(Where where, int first, int end)
+  TrainerBatch(Where where, int first, int end, int cut_short = -1)
       : shape{end - first, 256 * (12 + 5 * end), 4 + end},
         audio_({shape.clips, shape.samples}),
         integers_({shape.clips * (2 + shape.tokens)}) {
@@ -20,7 +21,7 @@ class TrainerBatch {
     for (int clip = first; clip < end; ++clip) {
       const int row = clip - first;
       Random random(clip);
-      lengths_.push_back(integers[row] = 256 * (17 + 5 * clip));
+      lengths_.push_back(integers[row] = 256 * (clip == cut_short ? 4 : 17 + 5 * clip));
       const std::int64_t tokens = integers[shape.clips + row] = 5 + clip;
       for (int i = 0; i < lengths_.back(); ++i)
         audio[row * shape.samples + i] = random.real(-1, 1) * std::pow(0.3F, i / 900 % 4);

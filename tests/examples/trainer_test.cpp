@@ -49,6 +49,22 @@ TEST_CASE("trainer: the gradient is that of the loss, with dropout on") {
   }
 }
 
+TEST_CASE("trainer: a clip that cannot be aligned does not change the gradient") {
+  const auto gradient_of = [](int clips) {
+    fasttts::SingleProcess<Space> world;
+    TrainerBatch batch({}, 0, clips, /*cut_short=*/1);
+    Trainer model({}, world, {batch.shape}, {0.01F, /*dropout=*/0});
+    scramble(model);
+    model.compute(batch.view(), 0);
+    model.reduce();
+    CHECK(model.outcome().unaligned_clips == clips - 1);
+    return model.gradient();
+  };
+  const std::vector<float> alone = gradient_of(1);
+  const std::vector<float> beside = gradient_of(2);
+  CHECK((mapped(beside) - mapped(alone)).norm() < 1e-5 * mapped(alone).norm());
+}
+
 TEST_CASE("ranks: two ranks of the trainer match one on the joined batches") {
   const auto train = [](Where where, Communicator& world, int first, int end) {
     TrainerBatch batch(where, first, end);
