@@ -48,10 +48,19 @@ struct Model {
         fasttts::Transport transport = fasttts::Transport::float32)
       : where(place), rank(world.rank()), reducer(place, world, sizes, {transport, 4000, 16}) {}
 
-  /// Odd ranks finish their gradients in the wrong order.
   void step(std::int64_t number = 0) {
+    begin(number);
+    backward();
+    reducer.finish(where);
+  }
+
+  void begin(std::int64_t number = 0) {
     reducer.zero(where);
     reducer.begin(where, static_cast<float>(frames_of(rank)), number);
+  }
+
+  /// Odd ranks finish their gradients in the wrong order.
+  void backward() {
     for (int turn = 0; turn < static_cast<int>(sizes.size()); ++turn) {
       const int parameter = rank % 2 == 1 ? turn : static_cast<int>(sizes.size()) - 1 - turn;
       if (parameter == unused && rank % 2 == 1) continue;
@@ -62,7 +71,6 @@ struct Model {
                     reducer.gradient(parameter));
       reducer.ready(where, parameter);
     }
-    reducer.finish(where);
   }
 
   Floats gradients() {

@@ -58,6 +58,21 @@ TEST_CASE("ranks: two reducers share a communicator, and only the armed one send
   Model::check(reports, 2e-7);
 }
 
+TEST_CASE("ranks: two reducers around one backward pass, which reaches them in either order") {
+  const auto reports = World{2}.run([](Where where, Communicator& world) {
+    Model first(where, world);
+    Model second(where, world);
+    first.begin();
+    second.begin();
+    (world.rank() == 0 ? first : second).backward();
+    (world.rank() == 0 ? second : first).backward();
+    first.reducer.finish(where);
+    second.reducer.finish(where);
+    return first.report() == second.report() ? first.report() : "the two differ";
+  });
+  Model::check(reports, 2e-7);
+}
+
 TEST_CASE("ranks: a bucket goes as soon as it and those before it are ready") {
   for (const std::string& report : World{2}.run([](Where where, Communicator&world) {
          fasttts::GradientReducer<Space> reducer(where, world, {8, 8, 8, 8},

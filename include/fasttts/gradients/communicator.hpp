@@ -10,6 +10,9 @@
 
 namespace fasttts {
 
+template <class Space>
+class GradientReducer;
+
 /// Collectives among ranks. They are queued, and run in order beside the caller's work: on a thread
 /// for `Host`, and on a stream for `Device`. Their memory is not yours again until `wait`.
 ///
@@ -51,7 +54,10 @@ class Communicator {
   std::uint32_t next_serial() { return serial_++; }
 
  private:
+  friend class GradientReducer<Space>;
+
   std::uint32_t serial_ = 0;
+  int armed_reducers_ = 0;
 };
 
 /// A world of one, so that a trainer is written once for any number of ranks.

@@ -42,6 +42,9 @@ struct ReducerStatistics {
 /// which must outlive them. With `Cuda`, give all the calls of a pass one stream. Only the
 /// constructor and destructor wait for it, though NCCL's first large sum may wait to connect.
 ///
+/// While several on one communicator are between `begin` and `finish`, buckets go only in `finish`,
+/// so that their order does not depend on the order in which each rank's gradients become ready.
+///
 /// If the communicator fails, gradients that were not fully reduced are NaN, and its `Error` is
 /// thrown.
 template <class Space>
@@ -75,6 +78,7 @@ class GradientReducer {
       if (is_armed_) communicator_.synchronize();
     } catch (const Error&) {  // The communicator's next call throws it again.
     }
+    set_armed(false);
   }
   GradientReducer(const GradientReducer&) = delete;
   GradientReducer& operator=(const GradientReducer&) = delete;
@@ -112,7 +116,8 @@ class GradientReducer {
   /// The work so far on `where` completes this gradient. Do not touch it again until `finish`.
   void ready(Where where, std::int64_t index) {
     check_.that(is_armed_, "ready was called before begin");
-    send(where, schedule_.mark_ready(index));
+    const int buckets = schedule_.mark_ready(index);
+    if (communicator_.armed_reducers_ == 1) send(where, buckets);
   }
 
   /// Later work on `where` finds the mean, with the same bits on every rank.
@@ -122,7 +127,7 @@ class GradientReducer {
     guarded(where, [&] { communicator_.wait(where); });
     if (transport_ != Transport::float32)
       detail::rescale(where, {detail::as_input(wire()), gradients()});
-    is_armed_ = false;
+    set_armed(false);
     ++statistics_.passes;
   }
 
@@ -166,9 +171,14 @@ class GradientReducer {
     detail::rescale(where, {detail::as_input(set_weight.to), total});
     schedule_.begin();
     sent_ = 0;
-    is_armed_ = true;
+    set_armed(true);
     tag_ = detail::tag_of({name_, statistics_.passes, step});
     guarded(where, [&] { communicator_.sum(where, total, tag_); });
+  }
+
+  void set_armed(bool is_armed) {
+    communicator_.armed_reducers_ += static_cast<int>(is_armed) - static_cast<int>(is_armed_);
+    is_armed_ = is_armed;
   }
 
   void send(Where where, int buckets) {
@@ -191,7 +201,7 @@ class GradientReducer {
     try {
       call();
     } catch (const Error&) {
-      is_armed_ = false;
+      set_armed(false);
       detail::fill_with(where, gradients(), NAN);
       throw;
     }
