@@ -211,11 +211,51 @@ def test_the_module_refuses_a_mask_that_lengths_cannot_express():
         (causal, mask),
         (layer, mask.flip(2, 3)),
         (layer, cross),
+        (
+            layer,
+            mask.index_put(
+                (*[torch.tensor(0)] * 2, torch.tensor(3), torch.tensor(5)), mask[1, 0, 9, 9]
+            ),
+        ),
     ):
         with pytest.raises(RuntimeError, match="attn_mask must show each item's first tokens"):
             module(x, x, wrong)
     with pytest.raises(ValueError, match="c has T = 5, but x has 11"):
-        layer(x, x[:, :, :5])
+        layer(x, x[:, :, :5], lengths=torch.tensor([5, 5]))
+    with pytest.raises(ValueError, match=r"must expand to \[2, 2, 11, 11\]"):
+        layer(x, x, mask[..., :5])
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 11, 11), (2, 2, 11, 11), (2, 1, 1, 11), (11, 5)])
+def test_the_module_applies_any_mask_to_other_keys_or_when_told_to(device, shape):
+    x, c = torch.randn(2, 16, 11, device=device), torch.randn(2, 16, shape[-1], device=device)
+    mask = (
+        torch.rand(shape, device=device).index_fill(-1, torch.tensor([2], device=device), 1) > 0.5
+    )
+    for any_mask, keys in [(False, c)] + [(True, x)] * (shape[-1] == 11):
+        layer = fasttts.MultiHeadAttention(16, 6, 2, any_mask=any_mask).to(device)
+        projected = layer.conv_q(x), layer.conv_k(keys), layer.conv_v(keys)
+        q, k, v = (each.unflatten(1, (2, 8)).mT for each in projected)
+        attended = (q @ k.mT / 8**0.5).masked_fill(~mask, -1e4).softmax(3) @ v
+        torch.testing.assert_close(layer(x, keys, mask), layer.conv_o(attended.mT.flatten(1, 2)))
+
+
+def test_the_module_takes_a_window_wider_than_the_kernels():
+    x, lengths, mask = masked_input("cpu", 30)
+    layer = fasttts.MultiHeadAttention(16, 6, 2, window_size=20)
+    q, k, v = (f(x).unflatten(1, (2, 8)).mT for f in (layer.conv_q, layer.conv_k, layer.conv_v))
+    expected = layer.conv_o(
+        plain(q, k, v, lengths, layer.emb_rel_k, layer.emb_rel_v).mT.flatten(1, 2)
+    )
+    for found in (layer(x, x, mask), layer(x, lengths=lengths)):
+        torch.testing.assert_close(found, expected)
+
+
+def test_double_backward_has_the_kernels_dropout_mask(device):
+    q = torch.randn(2, 2, 131, 8, device=device, requires_grad=True)
+    loss = fasttts.relative_attention(q, q.sin(), q, dropout=0.3).square().sum()
+    found = [torch.autograd.grad(loss, q, retain_graph=True, create_graph=c) for c in (True, False)]
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
 
 
 def test_the_module_compiles_whole_and_runs_under_autocast(device):

@@ -67,9 +67,23 @@ def test_what_it_cannot_take_is_named():
         fasttts.grad_norm(iter([]))
     with pytest.raises(TypeError, match=r"a gradient is torch\.float64"):
         fasttts.grad_norm(parameters_with([torch.zeros(3).double()]))
-    with pytest.raises(ValueError, match="norm_type is 1"):
-        vits.clip_grad_value_(parameters_with([torch.zeros(3)]), None, 1)
     parameter = torch.zeros(2, 2, requires_grad=True)
     parameter.grad = torch.zeros(2, 4)[:, :2]
     with pytest.raises(ValueError, match="gaps or overlaps"):
         fasttts.grad_norm(parameter)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(torch.float32, 1), (torch.float64, 2)])
+def test_vitss_other_norms_and_types(device, dtype, order):
+    parameters = parameters_with([torch.tensor([x], dtype=dtype, device=device) for x in (3, -4)])
+    assert vits.clip_grad_value_(parameters, 3.5, order) == {1: 7, 2: 5}[order]
+    assert [gradient.item() for gradient in gradients_of(parameters)] == [3, -3.5]
+    assert vits.clip_grad_value_([], None) == 0
+
+
+@pytest.mark.filterwarnings("ignore:Using backward")
+def test_a_penalty_on_the_norm_has_its_gradient(device):
+    weight = torch.tensor([3.0, 4.0], device=device, requires_grad=True)
+    weight.square().sum().backward(create_graph=True)
+    (gradient,) = torch.autograd.grad(fasttts.grad_norm(weight), weight)
+    assert gradient.tolist() == pytest.approx([1.2, 1.6])

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import references
-from fasttts.compat import _failures, glow_tts, hifigan, vits
+from fasttts import _failures
+from fasttts.compat import glow_tts, hifigan, vits
 
 
 def test_paths_equal_the_cython_code_on_1000_ragged_cases(device):
@@ -69,10 +70,10 @@ def test_the_mailbox_loses_nothing_while_the_gpu_is_behind():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for status in ([0, 3], [0, 0, 0, 0, 2], [5]):
-            mailbox.post(torch.tensor(status))
+            mailbox.post(_failures.Statuses("maximum_path", torch.tensor(status)))
         assert not caught
         event.done = True
-        mailbox.post(torch.tensor([0]))
+        mailbox.post(_failures.Statuses("maximum_path", torch.tensor([0])))
         assert len(caught) == 1
         mailbox.drain()
     assert [str(w.message).partition(" for ")[2] for w in caught] == [
@@ -97,3 +98,50 @@ def test_errors_name_the_argument():
         vits.maximum_path(torch.zeros(2, 6, 3), torch.ones(2, 1, 6, 3))
     with pytest.raises(ValueError, match="mask has T = 6, but value has 3"):
         glow_tts.maximum_path(torch.zeros(2, 3, 6), torch.ones(2, 6, 3))
+
+
+def test_the_search_packages_arguments(device):
+    package = pytest.importorskip("monotonic_alignment_search")
+    value, tokens, frames = torch.randn(2, 9, 20), torch.tensor([9, 4]), torch.tensor([20, 11])
+    given = value.to(device)
+    mask = glow_tts.mask_from_lens(given, tokens, frames)
+    assert torch.equal(mask.cpu(), references.mask_of(tokens, frames, value.shape).float())
+    assert torch.equal(glow_tts.mask_from_len(tokens), mask[:, :, 0].bool().cpu())
+    expected = package.maximum_path(value, mask.cpu(), "numpy")
+    for found in (
+        glow_tts.maximum_path(given, mask, "numpy", max_neg_val=-1e9),
+        glow_tts.maximum_path(given, mask, implementation="cython"),
+        glow_tts.maximum_path(given, mask, topology="1-step-alt"),
+        glow_tts.maximum_path_numpy(given, mask, max_neg_val=-1e9),
+    ):
+        assert torch.equal(found.cpu(), expected)
+    assert torch.equal(glow_tts.maximum_path(given)[0].cpu(), expected[0])
+    with pytest.raises(ValueError, match="topology is '2-step', but must be"):
+        glow_tts.maximum_path(given, mask, topology="2-step")
+
+    # The Cython code leaves its totals in the scores that it is given.
+    totals = (value * mask.cpu()).numpy()
+    package.core.maximum_path_c(
+        expected.int().numpy(), totals, tokens.int().numpy(), frames.int().numpy()
+    )
+    assert (glow_tts.maximum_path(given, mask, output_scores=True)[1] == totals).all()
+
+
+def test_glow_tts_multiplies_by_a_mask_with_holes(device):
+    package = pytest.importorskip("monotonic_alignment_search")
+    value, mask = torch.randn(4, 9, 30), torch.ones(4, 9, 30)
+    mask[:, 1:, 1:].bernoulli_(0.5)
+    found = glow_tts.maximum_path(value.to(device), mask.to(device))
+    assert torch.equal(found.cpu(), package.maximum_path(value, mask))
+
+
+@pytest.mark.filterwarnings("ignore:.*(catch no bin|Empty filters)")
+@pytest.mark.parametrize(("n_fft", "fmax"), [(1024, 16000), (8192, None)])
+def test_the_mel_drop_ins_take_a_high_fmax_and_a_long_fft(device, n_fft, fmax):
+    y, sizes = torch.rand(1, 9000) - 0.5, (n_fft, 80, 22050, 256, n_fft, 0, fmax)
+    margin = (n_fft - 256) // 2
+    for function, epsilon in ((hifigan.mel_spectrogram, 1e-9), (vits.mel_spectrogram_torch, 1e-6)):
+        expected = references.log_mel(y[0], margin, fmax, epsilon, n_fft, 256, n_fft)
+        references.assert_mel_close(function(y.to(device), *sizes)[0], expected)
+    linear = vits.spectrogram_torch(y.to(device), n_fft, 22050, 256, n_fft)
+    references.assert_mel_close(vits.spec_to_mel_torch(linear, *sizes[:3], 0, fmax)[0], expected)

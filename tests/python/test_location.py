@@ -229,3 +229,29 @@ def test_wavernns_module():
     parameters = list(module.parameters())
     assert_near(*([t, *torch.autograd.grad(t.square().sum(), parameters)] for t in (ours, theirs)))
     pickle.dumps(copy.deepcopy(module))
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_two_passes_over_one_sequence_are_differentiated_one_after_the_other(device, order):
+    tensors = {name: tensor.to(device).requires_grad_() for name, tensor in draw(3).items()}
+    leaves, queries, found = list(tensors.values()), tensors.pop("queries"), []
+    for kind in (fasttts.LocationSequence, stateless):
+        attend = kind(lengths=None, normalize="softmax", **tensors)
+        losses = [decode(attend, (queries + n).sin()).square().sum() for n in range(2)]
+        found.append([g for index in order for g in torch.autograd.grad(losses[index], leaves)])
+    assert_near(*found)
+
+
+def test_steps_inside_reentrant_checkpoints_add_to_the_same_gradients():
+    found = []
+    for kind in (fasttts.LocationSequence, stateless):
+        torch.manual_seed(0)
+        tensors = {name: tensor.requires_grad_() for name, tensor in draw(4).items()}
+        leaves, queries = list(tensors.values()), tensors.pop("queries")
+        attend = kind(lengths=None, normalize="softmax", **tensors)
+        inside = functools.partial(checkpoint, attend, use_reentrant=True)
+        (
+            decode(attend, queries) * decode(inside, -queries) * decode(attend, 2 * queries)
+        ).sum().backward()
+        found.append([leaf.grad for leaf in leaves])
+    assert_near(*found)

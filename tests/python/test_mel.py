@@ -64,5 +64,5 @@ def test_errors_name_the_argument():
         Mel.recipe("hifi")
     with pytest.raises(ValueError, match=r"audio has shape \[9\], but must be \[B, N\]"):
         Mel()(torch.zeros(9))
-    with pytest.raises(TypeError, match=r"audio is torch\.float64"):
-        Mel()(torch.zeros(1, 9).double())
+    with pytest.raises(TypeError, match=r"audio is torch\.int64"):
+        Mel()(torch.zeros(1, 9).long())

@@ -81,12 +81,50 @@ def test_empty_bands_are_flagged():
         {"center": False, "norm": "slaney", "mel_scale": "slaney", "f_min": 50, "f_max": 7000},
         {"pad_mode": "constant", "window_fn": torch.hamming_window, "wkwargs": {"periodic": False}},
         {"pad_mode": "circular", "power": 1.5, "normalized": "frame_length"},
+        {"n_fft": 4100, "hop_length": 900, "n_mels": 9, "pad_mode": "constant"},
+        {"hop_length": 500, "n_mels": 600, "f_max": 9000, "normalized": "window"},
     ],
 )
 def test_torchaudios_arguments(device, arguments):
     theirs = pytest.importorskip("torchaudio").transforms.MelSpectrogram(**arguments).double()
     ours = fasttts.MelSpectrogram(**arguments).to(device)
-    assert_same_with_gradient(device, ours, theirs, torch.randn(2, 3, 2001))
+    audio = torch.randn(2, 3, 2001)
+    assert_same_with_gradient(device, ours, theirs, audio)
+    assert_same_with_gradient(device, ours.spectrogram, theirs.spectrogram, audio)
+    assert_same_with_gradient(device, torch.jit.script(ours), theirs, audio)
+    for name in ("spectrogram", "mel_scale"):
+        settings = {k: v for k, v in vars(getattr(theirs, name)).items() if not k.startswith("_")}
+        assert settings.items() <= vars(getattr(ours, name)).items()
+
+
+@pytest.mark.filterwarnings("ignore:.*onesided")
+def test_what_torchaudio_requires_of_its_own_class():
+    librosa, module = pytest.importorskip("librosa"), fasttts.MelSpectrogram(onesided=False)
+    assert module.spectrogram.onesided
+    assert 0 <= module.mel_scale.fb.sum(1).min() <= module.mel_scale.fb.sum(1).max() <= 1
+    audio = (torch.randn(3, 2, 1000) / 2).clamp(-1, 1)
+    assert torch.equal(module(audio), torch.stack([module(each) for each in audio]))
+    even = torch.rand(1, 1000)
+    torch.testing.assert_close(torch.jit.script(module)(even), module(even), rtol=1e-5, atol=1e-5)
+    module = fasttts.MelSpectrogram(n_mels=64)
+    expected = librosa.feature.melspectrogram(
+        y=audio[0, 0].double().numpy(),
+        sr=16000,
+        n_fft=400,
+        hop_length=200,
+        n_mels=64,
+        htk=True,
+        norm=None,
+        pad_mode="reflect",
+    )
+    found = module.double()(audio[0, 0].double())
+    torch.testing.assert_close(found, torch.from_numpy(expected), atol=5e-4, rtol=1e-5)
+    assert torch.autograd.gradcheck(
+        module, audio[0, :, :400].double().requires_grad_(), fast_mode=True
+    )
+    assert torch.autograd.gradgradcheck(
+        module, audio[0, :, :400].double().requires_grad_(), fast_mode=True
+    )
 
 
 def test_torchaudios_checkpoints_load_both_ways():

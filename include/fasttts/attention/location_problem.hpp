@@ -36,7 +36,14 @@ bool is_given(const RealInput<Rank, Space>& view) {
   return view.data() != nullptr || view.shape() != Shape<Rank>{};
 }
 
+inline constexpr int max_filters = 64;
+
 /// The limits are what fits in 64 KB of a GPU's shared memory.
+constexpr bool filters_fit(std::int64_t features, std::int64_t histories, std::int64_t width) {
+  const std::int64_t taps = histories * round_up(width, 4);
+  return features <= max_filters && taps <= 256 && round_up(features, 4) * taps <= 4096;
+}
+
 template <class Space>
 void check_location_term(const Check& check, const LocationInputs<Space>& inputs) {
   const bool given = is_given(inputs.history);
@@ -45,12 +52,11 @@ void check_location_term(const Check& check, const LocationInputs<Space>& inputs
   if (!given) return;
   const auto [batch, tokens, channels] = inputs.keys.shape();
   const auto [features, histories, width] = inputs.filters.shape();
-  check.range("the number of filters", features, 1, 64);
+  check.range("the number of filters", features, 1, max_filters);
   check.range("the number of histories", histories, 1, 8);
   check.range("the width of a filter", width, 1, 255);
   check.that(width % 2 == 1, "the width of a filter is ", width, ", but must be odd");
-  const std::int64_t taps = histories * round_up(width, 4);
-  check.that(taps <= 256 && round_up(features, 4) * taps <= 4096, "filters has shape ",
+  check.that(filters_fit(features, histories, width), "filters has shape ",
              Printed<3>{inputs.filters.shape()},
              ", but with C and K rounded up to multiples of 4, H * K must be at most 256 and "
              "C * H * K at most 4096");

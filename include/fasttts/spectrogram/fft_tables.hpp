@@ -17,15 +17,19 @@ namespace fasttts::detail {
 inline constexpr int min_fast_fft = 32;
 constexpr bool is_fast_fft(int n_fft) { return n_fft >= min_fast_fft && is_power_of_two(n_fft); }
 
-/// The window, centred in n_fft. For a fast FFT it is halved, as untangling leaves a factor of two.
+/// A fast FFT's window is halved, as untangling leaves a factor of two.
+constexpr double window_gain(int n_fft) { return is_fast_fft(n_fft) ? 0.5 : 1; }
+
+/// The window, centred in n_fft, and times its gain.
 inline std::vector<float> frame_window(const MelOptions& options) {
   const int length = window_length(options);
+  Check("MelPlan").range("win_length", length, 1, options.n_fft);
   std::vector<float> window(options.n_fft);
   for (int n = 0; n < length; ++n) {
     const double hann = length == 1 ? 1 : 0.5 - 0.5 * std::cos(2 * pi * n / length);
     const double value = options.window.empty() ? hann : options.window[n];
     window[(options.n_fft - length) / 2 + n] =
-        static_cast<float>(is_fast_fft(options.n_fft) ? value / 2 : value);
+        static_cast<float>(value * window_gain(options.n_fft));
   }
   return window;
 }

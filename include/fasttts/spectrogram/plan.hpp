@@ -112,6 +112,8 @@ class MelPlan {
  private:
   friend struct detail::MelPlanAccess;
 
+  explicit MelPlan(const detail::MelTables& borrowed) : tables_(borrowed) {}
+
   template <class Where, class T>
   const T* upload(Where where, const std::vector<T>& values) {
     const Shape<1> bytes{static_cast<std::int64_t>(values.size() * sizeof(T))};
@@ -138,6 +140,15 @@ struct MelPlanAccess {
   template <class Space>
   static const MelTables& tables(const MelPlan<Space>& plan) {
     return plan.tables_;
+  }
+
+  /// A plan that borrows the tables of `plan`, and has no options. A `window` that is not null
+  /// takes the place of its own, and must be laid out and scaled as `frame_window` makes it.
+  template <class Space>
+  static MelPlan<Space> with_window(const MelPlan<Space>& plan, const float* window) {
+    MelTables tables = plan.tables_;
+    if (window != nullptr) tables.window = window;
+    return MelPlan<Space>(tables);
   }
 };
 

@@ -1,12 +1,15 @@
 """Joins native functions to PyTorch: as operators, on the tensors' device and current stream."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from fasttts import _failures
 
 Launch = Callable[..., object]
 """Either `call`, or while shapes are being traced, a function that does nothing."""
@@ -32,12 +35,19 @@ def operator(
 
     The body allocates its outputs and passes them to `launch`, so it is also its own fake
     implementation. `torch.library.custom_op` would cost more on every call.
+
+    If the schema's last argument is `str warns_as`, the body does not take it. Unless it is empty,
+    failures in the last output, a status, are reported under that name. The operator does this
+    itself, since `torch.compile` would drop a separate report as dead code.
     """
     name, parenthesis, rest = schema.partition("(")
     qualified = f"fasttts::{name}"
-    costs[qualified] = cost
+    warns = "str warns_as)" in rest
+    costs[qualified] = functools.partial(_cost_with_report, cost) if warns else cost
 
     def register(body: Callable[..., Any]) -> Any:
+        if warns:
+            body = functools.partial(_with_report, body)
         # An output's layout may follow an input's, so Inductor must keep the order of its strides.
         tags = (torch.Tag.needs_fixed_stride_order,)
         torch.library.define(qualified, parenthesis + rest, lib=_library, tags=tags)
@@ -48,15 +58,49 @@ def operator(
     return register
 
 
-class State(NamedTuple):
+def _with_report(body: Callable[..., Any], launch: Launch, *arguments: Any) -> Any:
+    outputs = body(launch, *arguments[:-1])
+    if arguments[-1] and launch is call:
+        _failures.report(arguments[-1], outputs[-1])
+    return outputs
+
+
+def _cost_with_report(cost: Callable[..., Cost], *arguments: Any) -> Cost:
+    """A report copies the status to the host."""
+    launches, flops = cost(*arguments[:-1])
+    return Cost(launches + bool(arguments[-1]), flops)
+
+
+class State:
     """An argument that stands for a native object, which is made on first use on each device.
 
-    It is never dropped, since a captured graph may point into it.
+    The objects end with it, except that one which a captured graph may point into stays for good.
     """
 
-    user: str
-    make: Callable[..., object]
-    arguments: tuple[object, ...] = ()
+    def __init__(self, user: str, make: Callable[..., object], *arguments: object) -> None:
+        self._user, self._make, self._arguments = user, make, arguments
+        self._made: dict[torch.device, object] = {}
+
+    def on(self, device: torch.device) -> object:
+        made = self._made.get(device)
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            if made is None:
+                complaint = "call it once on this GPU before a capture"
+                raise RuntimeError(f"fasttts.{self._user}: {complaint}")
+            _in_graphs[id(made)] = made
+        if made is None:
+            if device.type == "cuda":
+                _retired.clear()
+            made = self._made.setdefault(device, call(self._make, device, *self._arguments))
+            if device.type == "cuda":
+                weakref.finalize(self, _retired.append, made)
+        return made
+
+
+_in_graphs: dict[int, object] = {}
+_retired: list[object] = []
+"""Freeing a GPU's memory waits, and spoils a capture. So it is left until the next object is made,
+which waits anyway."""
 
 
 def call(function: Callable[..., object], device: torch.device, *arguments: object) -> Any:
@@ -69,11 +113,11 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
     def allocate(size: int) -> object:
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
-    lent = _lend(arguments, device)
     if device.type == "cpu":
-        return function((-1, torch.get_num_threads(), allocate), *lent)
+        return function((-1, torch.get_num_threads(), allocate), *_lend(arguments, device))
     with torch.cuda.device(device):
-        return function((device.index, torch.cuda.current_stream().cuda_stream, allocate), *lent)
+        context = device.index, torch.cuda.current_stream().cuda_stream, allocate
+        return function(context, *_lend(arguments, device))
 
 
 def _skip(*_: object) -> None:
@@ -88,17 +132,10 @@ def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
         if type(argument) is tuple:
             lent[index] = _lend(argument, device)
         elif type(argument) is State:
-            lent[index] = _made(argument, device)
+            lent[index] = argument.on(device)
         elif isinstance(argument, Tensor):
             lent[index] = to_dlpack(argument.detach() if argument.requires_grad else argument)
     return lent
-
-
-@functools.cache
-def _made(state: State, device: torch.device) -> object:
-    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        raise RuntimeError(f"fasttts.{state.user}: call it once on this GPU before a capture")
-    return call(state.make, device, *state.arguments)
 
 
 def empty_status(like: Tensor) -> Tensor:
@@ -119,11 +156,3 @@ def distinct(*arguments: Any) -> tuple[Any, ...]:
     if not torch.compiler.is_compiling():
         return arguments
     return tuple([each.view_as(each) if isinstance(each, Tensor) else each for each in arguments])
-
-
-def needs_gradient(*tensors: Tensor | None) -> bool:
-    """Whether an `autograd.Function` is worth its cost."""
-    for tensor in tensors:
-        if tensor is not None and tensor.requires_grad:
-            return torch.is_grad_enabled()
-    return False

@@ -3,8 +3,11 @@
 from collections.abc import Collection
 
 import torch
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 REAL = (torch.float32, torch.float16, torch.bfloat16)
+ANY_REAL = (*REAL, torch.float64)
+"""For modules and drop-ins, which compute float64 in plain PyTorch."""
 INTEGER = (torch.int32, torch.int64)
 
 
@@ -40,7 +43,10 @@ class Check:
         for index, axis in enumerate(axes):
             if axis not in sizes:
                 sizes[axis] = (name, shape[index])
-            elif shape[index] != sizes[axis][1]:
+            # A trace's sizes are tensors, and reading one draws a warning.
+            elif (same := shape[index] == sizes[axis][1]) is not True and not (
+                is_tracing() or same
+            ):
                 source, size = sizes[axis]
                 raise self.error(f"{name} has {axis} = {shape[index]}, but {source} has {size}")
 
@@ -63,10 +69,21 @@ class Check:
             raise self.error(f"{name} is {value!r}, but must be {listed}")
 
     def count(self, name: str, value: int) -> None:
-        if not isinstance(value, (int, torch.SymInt)):
+        if isinstance(value, torch.SymInt) or (isinstance(value, torch.Tensor) and is_tracing()):
+            return
+        if not isinstance(value, int):
             raise self.error(f"{name} is {type(value).__name__}, not an int", TypeError)
         if value < 0:
             raise self.error(f"{name} is {value}, but must not be negative")
+
+    def warns_as(self, is_returned: bool, *doubtful: torch.Tensor | None) -> str:
+        """The name under which to warn of failed items. It is empty if the caller takes the status,
+        or if the call has none of the tensors whose values can fail."""
+        if not is_returned:
+            for tensor in doubtful:
+                if tensor is not None:
+                    return self._operation
+        return ""
 
     def error(self, complaint: str, kind: type[Exception] = ValueError) -> Exception:
         return kind(f"fasttts.{self._operation}: {complaint}")

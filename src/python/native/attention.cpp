@@ -58,6 +58,8 @@ void differentiate(const Context& context, const InputTensors& tensors, const Op
 }  // namespace
 
 void bind_attention(nb::module_& module) {
+  module.attr("max_window") = detail::max_window;
+  module.attr("max_head_size") = detail::max_head_size;
   module.def("attention_fills_tile", detail::fills_tile);
   module.def("relative_attention", attend);
   module.def("relative_attention_backward", differentiate);

@@ -84,6 +84,7 @@ void differentiate(const Context& context, const InputTensors& tensors,
 }  // namespace
 
 void bind_location(nb::module_& module) {
+  module.def("filters_fit", detail::filters_fit);
   module.def("location_attention", attend);
   module.def("location_attention_backward", differentiate);
 }

@@ -29,7 +29,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 NB_MODULE(_native, module) {
-  // Plans are cached for the life of the process, and torch's registry may outlive this module.
+  // Some plans last as long as the process, and torch's registry may outlive this module.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = version;

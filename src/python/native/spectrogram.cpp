@@ -39,12 +39,31 @@ AnyPlan make_plan(const Context& context, const MelOptions& options) {
   return dispatch(context, [&](const auto& call) { return AnyPlan{MelPlan(call.where, options)}; });
 }
 
+/// The plan for one call, with the window that the call brings, if any.
+template <class Where>
+MelPlan<SpaceOf<Where>> plan_for(const Call<Where>& call, const AnyPlan& any,
+                                 const OptionalTensor& window) {
+  const auto& plan = any.on(call.where);
+  const auto values = view<float, 1>(call, "window", window);
+  detail::Check("Mel").that(
+      !window || (values.is_contiguous() && values.size() == plan.options().n_fft),
+      "window must be contiguous, with n_fft values");
+  return detail::MelPlanAccess::with_window(plan, values.data());
+}
+
+/// The float32 values of a table, for the plain-PyTorch path. The options need not be in range.
+template <std::vector<float> (*Make)(const MelOptions&)>
+nb::bytes table_of(const MelOptions& options) {
+  const std::vector<float> values = Make(options);
+  return nb::bytes(values.data(), values.size() * sizeof(float));
+}
+
 /// A source with three axes is a stored linear spectrogram.
 void forward(const Context& context, const AnyPlan& any, const Tensor& source,
-             const OptionalTensor& lengths, const FeatureTensors& features,
-             const Tensor& frame_lengths, const Tensor& status) {
+             const OptionalTensor& lengths, const OptionalTensor& window,
+             const FeatureTensors& features, const Tensor& frame_lengths, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
-    const auto& plan = any.on(call.where);
+    const auto plan = plan_for(call, any, window);
     const auto valid = call.lengths("lengths", lengths);
     auto out = features_of<MelOutput<SpaceOf<decltype(call.where)>>>(call, features);
     out.frame_lengths = view<std::int32_t, 1>(call, "frame_lengths", frame_lengths);
@@ -65,9 +84,10 @@ void forward(const Context& context, const AnyPlan& any, const Tensor& source,
 }
 
 void backward(const Context& context, const AnyPlan& any, const Tensor& source,
-              const OptionalTensor& lengths, const FeatureTensors& features, const Tensor& result) {
+              const OptionalTensor& lengths, const OptionalTensor& window,
+              const FeatureTensors& features, const Tensor& result) {
   dispatch(context, [&](const auto& call) {
-    const auto& plan = any.on(call.where);
+    const auto plan = plan_for(call, any, window);
     const auto valid = call.lengths("lengths", lengths);
     const auto gradients = features_of<MelGradients<SpaceOf<decltype(call.where)>>>(call, features);
     if (source.ndim() == 3) {
@@ -128,6 +148,9 @@ void bind_options(nb::module_& module) {
       .def_static("recipe", MelOptions::recipe)
       .def("empty_bands",
            [](const MelOptions& options) { return MelPlan(Cpu{}, options).empty_bands(); })
+      .def("frame_window", table_of<detail::frame_window>)
+      .def("dense_bank", table_of<detail::dense_bank>)
+      .def("dct_matrix", table_of<detail::dct_matrix>)
       .def_rw("sample_rate", &MelOptions::sample_rate)
       .def_rw("preemphasis", &MelOptions::preemphasis)
       .def_rw("n_fft", &MelOptions::n_fft)
@@ -164,6 +187,9 @@ void bind_options(nb::module_& module) {
 void bind_spectrogram(nb::module_& module) {
   bind_options(module);
   const nb::class_<AnyPlan> plan(module, "MelPlan");
+  module.attr("max_fft") = detail::max_fft;
+  module.attr("max_mels") = detail::max_mels;
+  module.def("window_gain", detail::window_gain);
   module.def("mel_plan", make_plan);
   module.def("features", forward);
   module.def("features_backward", backward);

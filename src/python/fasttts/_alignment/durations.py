@@ -4,12 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
+from fasttts._alignment import plain
 from fasttts._alignment.search import dense_path
-from fasttts._binding import Launch, distinct, empty_along, empty_status, needs_gradient, operator
+from fasttts._binding import Launch, distinct, empty_along, empty_status, operator
 from fasttts._checks import INTEGER, REAL, Check
+from fasttts._plain import needs_plain, needs_plain_backward, route
 
 
 def expand(
@@ -23,7 +24,8 @@ def expand(
     """Repeats each token's values for its frames: [B,C,T] to [B,C,F], with a gradient.
 
     It equals a product with the one-hot path. Frames past the durations' total are zero. An item
-    with a negative duration, or with more than `frames` in all, gets zeros and a non-zero status.
+    with a negative duration, or with more than `frames` in all, gets zeros and a non-zero status,
+    of which it warns unless `return_status` is set.
 
     Args:
         values: [B,C,T] of float32, float16 or bfloat16. The result has its dtype, and for
@@ -38,8 +40,9 @@ def expand(
     check.tensor("durations", durations, "BT", INTEGER)
     check.count("frames", frames)
     check.lengths("token_lengths", token_lengths)
-    function = _Expand.apply if needs_gradient(values) else _expand
-    outputs = function(values, durations, frames, token_lengths)
+    function = route(plain.expand, _Expand.apply, _expand, values)
+    warns_as = check.warns_as(return_status, durations)
+    outputs = function(values, durations, frames, token_lengths, warns_as)
     return outputs if return_status else outputs[0]
 
 
@@ -70,9 +73,10 @@ def average_by_duration(
     check.tensor("durations", durations, "BT", INTEGER)
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
-    function = _Average.apply if needs_gradient(values) else _average
+    function = route(plain.average, _Average.apply, _average, values)
     lengths = distinct(frame_lengths, token_lengths)
-    averages, _, status = function(values, durations, *lengths, skip_zeros)
+    warns_as = check.warns_as(return_status, durations)
+    averages, _, status = function(values, durations, *lengths, skip_zeros, warns_as)
     return (averages, status) if return_status else averages
 
 
@@ -90,7 +94,9 @@ def path_from_durations(
     check.count("frames", frames)
     check.lengths("token_lengths", token_lengths)
     check.choice("dtype", dtype, REAL)
-    frame_tokens, status = _frame_tokens(durations, frames, token_lengths)
+    function = plain.frame_tokens if needs_plain() else _frame_tokens
+    warns_as = check.warns_as(return_status, durations)
+    frame_tokens, status = function(durations, frames, token_lengths, warns_as)
     path = dense_path(frame_tokens, durations.shape[1], dtype=dtype)
     return (path, status) if return_status else path
 
@@ -107,22 +113,34 @@ def durations_from_path(
     check.tensor("path", path, "BFT", REAL)
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
-    outputs = _durations(path, frame_lengths, token_lengths)
+    function = plain.durations if needs_plain() else _durations
+    lengths = frame_lengths, token_lengths
+    outputs = function(path, *lengths, check.warns_as(return_status, *lengths))
     return outputs if return_status else outputs[0]
 
 
 class _Expand(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, values: Tensor, durations: Tensor, frames: int, token_lengths: Tensor | None
+        ctx: Any,
+        values: Tensor,
+        durations: Tensor,
+        frames: int,
+        token_lengths: Tensor | None,
+        warns_as: str,
     ) -> Any:
         ctx.save_for_backward(durations, token_lengths)
-        return _expand(values, durations, frames, token_lengths)
+        return _expand(values, durations, frames, token_lengths, warns_as)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
-        return _sum(gradient, *ctx.saved_tensors), None, None, None
+        durations, lengths = ctx.saved_tensors
+        if needs_plain_backward(gradient):
+            places = plain.frame_tokens(durations, gradient.shape[2], lengths, "")[0]
+            sums = plain.sum_by_token(gradient, places, durations.shape[1])
+        else:
+            sums = _sum(gradient, durations, lengths)
+        return sums, None, None, None, None
 
 
 class _Average(torch.autograd.Function):
@@ -134,9 +152,10 @@ class _Average(torch.autograd.Function):
         frame_lengths: Tensor | None,
         token_lengths: Tensor | None,
         skip_zeros: bool,
+        warns_as: str,
     ) -> Any:
         averages, counts, status = _average(
-            values, durations, frame_lengths, token_lengths, skip_zeros
+            values, durations, frame_lengths, token_lengths, skip_zeros, warns_as
         )
         ctx.save_for_backward(counts, durations, token_lengths)
         ctx.mark_non_differentiable(counts)
@@ -144,13 +163,19 @@ class _Average(torch.autograd.Function):
         return averages, counts, status
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
-        return _average_backward(gradient, ctx.frames, *ctx.saved_tensors), None, None, None, None
+        counts, durations, lengths = ctx.saved_tensors
+        if needs_plain_backward(gradient):
+            shares = plain.divided(gradient, counts)
+            result = plain.expand(shares, durations, ctx.frames, lengths, "")[0]
+        else:
+            result = _average_backward(gradient, ctx.frames, counts, durations, lengths)
+        return result, None, None, None, None, None
 
 
 @operator(
-    "expand(Tensor values, Tensor durations, SymInt frames, Tensor? lengths) -> (Tensor, Tensor)"
+    "expand(Tensor values, Tensor durations, SymInt frames, Tensor? lengths, str warns_as)"
+    " -> (Tensor, Tensor)"
 )
 def _expand(
     launch: Launch, values: Tensor, durations: Tensor, frames: int, lengths: Tensor | None
@@ -169,7 +194,7 @@ def _sum(launch: Launch, values: Tensor, durations: Tensor, lengths: Tensor | No
 
 @operator(
     "average_by_duration(Tensor values, Tensor durations, Tensor? frames, Tensor? tokens,"
-    " bool skip_zeros) -> (Tensor, Tensor, Tensor)"
+    " bool skip_zeros, str warns_as) -> (Tensor, Tensor, Tensor)"
 )
 def _average(
     launch: Launch,
@@ -202,7 +227,10 @@ def _average_backward(
     return result
 
 
-@operator("frame_tokens(Tensor durations, SymInt frames, Tensor? lengths) -> (Tensor, Tensor)")
+@operator(
+    "frame_tokens(Tensor durations, SymInt frames, Tensor? lengths, str warns_as)"
+    " -> (Tensor, Tensor)"
+)
 def _frame_tokens(
     launch: Launch, durations: Tensor, frames: int, lengths: Tensor | None
 ) -> tuple[Tensor, ...]:
@@ -212,7 +240,9 @@ def _frame_tokens(
     return outputs
 
 
-@operator("durations(Tensor path, Tensor? frames, Tensor? tokens) -> (Tensor, Tensor)")
+@operator(
+    "durations(Tensor path, Tensor? frames, Tensor? tokens, str warns_as) -> (Tensor, Tensor)"
+)
 def _durations(
     launch: Launch, path: Tensor, frames: Tensor | None, tokens: Tensor | None
 ) -> tuple[Tensor, ...]:

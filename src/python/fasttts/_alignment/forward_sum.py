@@ -4,11 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
+from fasttts._alignment import plain
+from fasttts._binding import Cost, Launch, empty_status, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import (
+    gradients_by,
+    is_recording,
+    is_transforming,
+    needs_gradient,
+    needs_plain_backward,
+)
 
 
 def forward_sum_loss(
@@ -26,8 +33,9 @@ def forward_sum_loss(
     1, 2, ..., T is divided by T. With None it is the recurrence of `align` with log-sum-exp for
     max, negated, on the scores as given.
 
-    An item with no path gets a loss and gradient of zero, and a non-zero status. NaN in a score
-    that matters gives NaN for that item, so that a loss scaler sees it.
+    An item with no path gets a loss and gradient of zero, and a non-zero status, of which it warns
+    unless `return_status` is set. NaN in a score that matters gives NaN for that item, so that a
+    loss scaler sees it.
 
     Args:
         scores: [B,F,T] of float32, float16 or bfloat16. Minus infinity forbids a cell.
@@ -40,35 +48,20 @@ def forward_sum_loss(
     check.tensor("scores", scores, "BFT", REAL)
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
-    if needs_gradient(scores):
-        loss, status = _ForwardSum.apply(
-            scores, *distinct(frame_lengths, token_lengths), blank_score
-        )
+    arguments = scores, frame_lengths, token_lengths, blank_score
+    warns_as = check.warns_as(return_status, scores)
+    if is_transforming():
+        loss, status = plain.forward_sum(*arguments, warns_as)
     else:
-        loss, _, status = _forward_sum(scores, frame_lengths, token_lengths, blank_score, False)
+        # A recording keeps the operator, since the plain loop would fix the number of frames.
+        with_gradient = needs_gradient(scores) or is_recording()
+        loss, _, status = _forward_sum(*arguments, with_gradient, warns_as)
     return (loss, status) if return_status else loss
 
 
-class _ForwardSum(torch.autograd.Function):
-    """The gradient comes with the loss, so backward only scales it."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, scores: Tensor, frames: Tensor | None, tokens: Tensor | None, blank: float | None
-    ) -> Any:
-        loss, gradient, status = _forward_sum(scores, frames, tokens, blank, True)
-        ctx.save_for_backward(gradient)
-        return loss, status
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, weights: Tensor, _: Tensor) -> Any:
-        return ctx.saved_tensors[0] * weights[:, None, None], None, None, None
-
-
 @operator(
-    "forward_sum(Tensor scores, Tensor? frames, Tensor? tokens, float? blank, bool with_gradient)"
-    " -> (Tensor, Tensor, Tensor)",
+    "forward_sum(Tensor scores, Tensor? frames, Tensor? tokens, float? blank, bool with_gradient,"
+    " str warns_as) -> (Tensor, Tensor, Tensor)",
     lambda *_: Cost(2),
 )
 def _forward_sum(
@@ -86,3 +79,29 @@ def _forward_sum(
     outputs = loss, gradient if with_gradient else None, status
     launch(_native.forward_sum, scores.device, scores, frames, tokens, blank, *outputs)
     return loss, gradient, status
+
+
+def _save(ctx: Any, inputs: Any, output: Any) -> None:
+    # Only double backward needs the scores, so a caller may still change them in place.
+    ctx.arguments, ctx.version = inputs[:4], inputs[0]._version
+    ctx.save_for_backward(output[1])
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, weights: Tensor | None, *_: object) -> Any:
+    """The gradient came with the loss, so this only scales it."""
+    if weights is None:
+        gradient = None
+    elif not needs_plain_backward(weights):
+        gradient = ctx.saved_tensors[0] * weights[:, None, None]
+    elif ctx.arguments[0]._version == ctx.version:
+        gradient = gradients_by(plain.forward_sum, ctx.arguments, [True], [weights])[0]
+    else:
+        complaint = "scores has been changed in place, and double backward needs it"
+        raise Check("forward_sum_loss").error(complaint, RuntimeError)
+    return gradient, None, None, None, None, None
+
+
+# The operator has its own gradient, so that a traced or exported call keeps it.
+torch.library.register_autograd("fasttts::forward_sum", _backward, setup_context=_save)

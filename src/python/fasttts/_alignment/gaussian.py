@@ -4,12 +4,13 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
+from fasttts._alignment import plain
 from fasttts._alignment.search import Alignment, empty_alignment
-from fasttts._binding import Cost, Launch, State, distinct, empty_status, needs_gradient, operator
+from fasttts._binding import Cost, Launch, State, distinct, empty_status, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import gradients_by, needs_plain_backward, route
 
 
 def gaussian_scores(
@@ -40,9 +41,12 @@ def gaussian_scores(
         return_status: Whether to return a pair, with `status` [B] second.
     """
     inputs = frames, mean, log_std, frame_lengths, token_lengths, prior
-    noise = _checked_noise(Check("gaussian_scores"), *inputs, noise_scale)
-    function = _Scores.apply if needs_gradient(frames, mean, log_std, prior) else _scores
-    outputs = function(*distinct(*inputs), *noise)
+    check = Check("gaussian_scores")
+    scale = _checked_scale(check, *inputs, noise_scale)
+    function = route(plain.gaussian_scores, _Scores.apply, _scores, frames, mean, log_std, prior)
+    seed = None if function is plain.gaussian_scores else _seed_for(scale)
+    warns_as = check.warns_as(return_status, frame_lengths, token_lengths)
+    outputs = function(*distinct(*inputs), scale, seed, warns_as)
     return outputs if return_status else outputs[0]
 
 
@@ -63,12 +67,12 @@ def gaussian_align(
     """
     inputs = frames, mean, log_std, frame_lengths, token_lengths, prior
     check = Check("gaussian_align")
-    noise = _checked_noise(check, *inputs, noise_scale)
+    scale = _checked_scale(check, *inputs, noise_scale)
     check.choice("ties", ties, ("stay", "move"))
-    return Alignment(*_align(*inputs, *noise, ties == "move"))
+    return Alignment(*_align(*inputs, scale, _seed_for(scale), ties == "move"))
 
 
-def _checked_noise(
+def _checked_scale(
     check: Check,
     frames: Tensor,
     mean: Tensor,
@@ -77,8 +81,8 @@ def _checked_noise(
     token_lengths: Tensor | None,
     prior: Tensor | None,
     scale: Tensor | float | None,
-) -> tuple[Tensor | None, Tensor | None]:
-    """Checks every argument, and returns the noise's scale and seed."""
+) -> Tensor | None:
+    """Checks every argument, and returns the noise's scale as [1]."""
     check.tensor("frames", frames, "BCF", REAL)
     check.tensor("mean", mean, "BCT", REAL)
     if log_std is not None:
@@ -88,12 +92,16 @@ def _checked_noise(
     if prior is not None:
         check.tensor("prior", prior, "BFT", REAL)
     if scale is None:
-        return None, None
+        return None
     if isinstance(scale, (int, float)):
         scale = torch.full((), scale, dtype=torch.float32, device=frames.device)
     check.tensor("noise_scale", scale, "", REAL)
-    # Drawn on the device, so that it changes between replays of a captured graph.
-    return scale.detach()[None], torch.randint(2**62, (1,), device=frames.device)
+    return scale.detach()[None]
+
+
+def _seed_for(scale: Tensor | None) -> Tensor | None:
+    """It is drawn on the device, so that it changes between replays of a captured graph."""
+    return None if scale is None else torch.randint(2**62, (1,), device=scale.device)
 
 
 class _Scores(torch.autograd.Function):
@@ -108,20 +116,23 @@ class _Scores(torch.autograd.Function):
         prior: Tensor | None,
         scale: Tensor | None,
         seed: Tensor | None,
+        warns_as: str,
     ) -> Any:
         inputs = frames, mean, log_std, frame_lengths, token_lengths
         ctx.save_for_backward(*inputs)
-        return _scores(*inputs, prior, scale, seed)
+        return _scores(*inputs, prior, scale, seed, warns_as)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
         wanted = list(ctx.needs_input_grad[:3])
         saved = ctx.saved_tensors  # Under checkpointing they can be read only once.
-        found = _scores_backward(*saved, gradient, wanted)
+        if needs_plain_backward(gradient):
+            found = gradients_by(plain.gaussian_scores, saved, wanted, [gradient])[:3]
+        else:
+            found = _scores_backward(*saved, gradient, wanted)
         of_inputs = [g if needed else None for g, needed in zip(found, wanted, strict=True)]
         of_prior = _masked(gradient, *saved[3:]) if ctx.needs_input_grad[5] else None
-        return *of_inputs, None, None, of_prior, None, None
+        return *of_inputs, None, None, of_prior, None, None, None
 
 
 def _masked(cells: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None) -> Tensor:
@@ -153,7 +164,7 @@ def _backward_cost(*arguments: Any) -> Cost:
 
 
 @operator(
-    f"gaussian_scores({_INPUTS}, {_TERMS}) -> (Tensor, Tensor)",
+    f"gaussian_scores({_INPUTS}, {_TERMS}, str warns_as) -> (Tensor, Tensor)",
     lambda *arguments: Cost(2, _flops(*arguments[:3])),
 )
 def _scores(launch: Launch, *tensors: Any) -> tuple[Tensor, ...]:

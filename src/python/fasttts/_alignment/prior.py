@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
+from fasttts._alignment import plain
 from fasttts._binding import Launch, empty_status, operator
 from fasttts._checks import INTEGER, Check
+from fasttts._plain import needs_plain
 
 
 def beta_binomial_prior(
@@ -42,25 +44,30 @@ def beta_binomial_prior(
     check.count("frames", frames)
     check.count("tokens", tokens)
     check.choice("convention", convention, ("nemo", "coqui", "jets"))
-    size = [frames, tokens]
-    outputs = _prior(frame_lengths, token_lengths, size, scale, convention != "nemo", log)
+    options = scale, convention != "nemo", log, check.warns_as(return_status, frame_lengths)
+    function = plain.prior if needs_plain() else _prior
+    outputs = function(frame_lengths, token_lengths, frames, tokens, *options)
     return outputs if return_status else outputs[0]
 
 
 @operator(
-    "beta_binomial_prior(Tensor frames, Tensor tokens, SymInt[] size, float scale, bool all_trials,"
-    " bool log) -> (Tensor, Tensor)"
+    "beta_binomial_prior(Tensor frames, Tensor tokens, SymInt most_frames, SymInt most_tokens,"
+    " float scale, bool all_trials, bool log, str warns_as) -> (Tensor, Tensor)"
 )
 def _prior(
     launch: Launch,
     frames: Tensor,
     tokens: Tensor,
-    size: list[int],
+    most_frames: int,
+    most_tokens: int,
     scale: float,
     all_trials: bool,
     log: bool,
 ) -> tuple[Tensor, ...]:
-    outputs = frames.new_empty(frames.shape[0], *size, dtype=torch.float32), empty_status(frames)
+    outputs = (
+        frames.new_empty(frames.shape[0], most_frames, most_tokens, dtype=torch.float32),
+        empty_status(frames),
+    )
     launch(
         _native.beta_binomial_prior, frames.device, frames, tokens, scale, all_trials, log, *outputs
     )

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
+from fasttts._alignment import plain
 from fasttts._binding import Launch, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import needs_plain
 
 
 class Alignment(NamedTuple):
@@ -64,7 +66,7 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
     check.tensor("frame_tokens", frame_tokens, "BF", (torch.int32,))
     check.count("tokens", tokens)
     check.choice("dtype", dtype, REAL)
-    path: Tensor = _dense_path(frame_tokens, tokens, dtype)
+    path: Tensor = (plain.dense_path if needs_plain() else _dense_path)(frame_tokens, tokens, dtype)
     return path
 
 

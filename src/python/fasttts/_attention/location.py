@@ -1,20 +1,23 @@
 """One decoder step of the Tacotron family's attention, and a sequence of them.
 
-Keys, memory and the three parameters are shared by every step. Autograd would add a new gradient of
-each for each step. So they enter the graph once, as a baton that each step hands to the next, and
-that takes no memory. The baton's gradient is their five sums end to end, and each step adds to it.
+All steps share the keys, the memory and the three parameters. Autograd would add a new gradient of
+each for each step. So in a sequence they enter the graph once, through a node that all the steps
+depend on. The steps of a backward pass add their gradients to one accumulator, and that node, which
+runs after them, hands it to autograd.
 """
 
+import functools
 import math
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
+from fasttts._attention import plain
+from fasttts._binding import Cost, Launch, distinct, empty_status, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import gradients_by, needs_gradient, needs_plain, needs_plain_backward
 
 
 def location_attention(
@@ -55,13 +58,22 @@ def location_attention(
     check = Check("location_attention")
     shared = _checked(check, keys, memory, lengths, v, filters, projection, normalize)
     _check_step(check, query, history, filters)
-    arguments = query, history, lengths, *shared, normalize == "sigmoid"
-    if needs_gradient(query, history, *shared):
-        context, weights, status = _Attention.apply(*distinct(*arguments))
-    else:
-        context, weights, _, status = _attend(*arguments)
+    options = normalize == "sigmoid", check.warns_as(return_status, lengths)
+    context, weights, status = _one_step(query, history, lengths, shared, options)
     results = None if memory is None else context, weights
     return (*results, status) if return_status else results
+
+
+def _one_step(
+    query: Tensor, history: Tensor | None, lengths: Tensor | None, shared: Any, options: Any
+) -> Any:
+    arguments = query, history, lengths, *shared, *options
+    if needs_plain():
+        return plain.location(*arguments)
+    if needs_gradient(query, history, *shared):
+        return _Attention.apply(*distinct(*arguments))
+    context, weights, _, status = _attend(*arguments)
+    return context, weights, status
 
 
 class LocationSequence:
@@ -91,30 +103,30 @@ class LocationSequence:
             shared = _checked(self._check, keys, memory, lengths, v, filters, projection, normalize)
             # Every step reads them, so one copy repays itself.
             self._shared = [t if t is None or t.stride(-1) == 1 else t.contiguous() for t in shared]
-        self._detached = tuple(t if t is None else t.detach() for t in self._shared)
-        self._wanted = [t is not None and t.requires_grad for t in self._shared]
         self._lengths = lengths
         self._sigmoid = normalize == "sigmoid"
-        self._baton: Tensor | None = None
-        self._chain_is_spent = [True]
+        self._warns_as = self._check.warns_as(False, lengths)
+        self._entry: tuple[Tensor, _Sums] | None = None
 
     def __call__(self, query: Tensor, history: Tensor | None = None) -> tuple[Any, Tensor]:
         """From `query` [B,A] and `history` [B,H,T] to `context` [B,M] and `weights` [B,T]."""
         _, memory, _, filters, _ = self._shared
         _check_step(self._check, query, history, filters)
-        arguments = query, history, self._lengths, *self._shared, self._sigmoid
-        if not needs_gradient(query, history, *self._shared):
-            context, weights, _, _ = _attend(*arguments)
-        elif torch.compiler.is_compiling():
-            context, weights, _ = _Attention.apply(*distinct(*arguments))
+        options = self._sigmoid, self._warns_as
+        self._warns_as = ""  # Every step has the same lengths.
+        if torch.compiler.is_compiling() or needs_plain() or not needs_gradient(*self._shared):
+            context, weights, _ = _one_step(query, history, self._lengths, self._shared, options)
         else:
-            if self._chain_is_spent[0]:  # Steps after a backward pass must not lead back into it.
-                self._baton = _Enter.apply(self._wanted, *self._shared)
-                self._chain_is_spent = [False]
-            shared = self._lengths, *self._detached
-            fixed = shared, self._sigmoid, self._wanted, self._chain_is_spent
-            context, weights, self._baton = _Step.apply(query, history, self._baton, fixed)
+            # Autograd orders streams by the gradients that pass, and the accumulator is not one.
+            stream = torch.cuda.current_stream(query.device) if query.is_cuda else None
+            if self._entry is None or (stream is not None and self._entry[1].stream != stream):
+                sums = _Sums(self._shared, self._lengths, stream)
+                self._entry = _Enter.apply(sums, *self._shared), sums
+            context, weights = _Step.apply(query, history, *self._entry, options)
         return None if memory is None else context, weights
+
+    def _was_differentiated(self) -> bool:
+        return self._entry is not None and self._entry[1].was_used
 
 
 def _checked(
@@ -189,56 +201,97 @@ class _Attention(torch.autograd.Function):
         filters: Tensor | None,
         projection: Tensor | None,
         sigmoid: bool,
+        warns_as: str,
     ) -> Any:
         inputs = query, history, lengths, keys, memory, v, filters, projection
-        context, weights, saved, status = _attend(*inputs, sigmoid)
+        context, weights, saved, status = _attend(*inputs, sigmoid, warns_as)
+        ctx.sigmoid = sigmoid
         ctx.save_for_backward(*inputs, weights, saved)
         return context, weights, status
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, of_context: Tensor, of_weights: Tensor, _: Tensor) -> Any:
         kept, wanted = ctx.saved_tensors, list(ctx.needs_input_grad[3:8])
+        if needs_plain_backward(of_context, of_weights):
+            arguments, upstream = (*kept[:8], ctx.sigmoid, ""), (of_context, of_weights)
+            return tuple(gradients_by(plain.location, arguments, ctx.needs_input_grad, upstream))
         shapes = _shapes_of(kept[3:8], wanted)
         sums = of_weights.new_empty(_size_of(shapes))
         of_query, of_history = _attend_backward(*kept, of_context, of_weights, sums, wanted, False)
-        return of_query, None if kept[1] is None else of_history, None, *_split(sums, shapes), None
+        of_step = of_query, None if kept[1] is None else of_history
+        return *of_step, None, *_split(sums, shapes), None, None
+
+
+class _Sums:
+    """What a sequence's steps share. An accumulator has the wanted gradients end to end."""
+
+    def __init__(self, shared: list[Any], lengths: Tensor | None, stream: object) -> None:
+        self.shared, self.stream = shared, stream
+        self.inputs = lengths, *[t if t is None else t.detach() for t in shared]
+        self.wanted = [t is not None and t.requires_grad for t in shared]
+        self.shapes = _shapes_of(shared, self.wanted)
+        self.accumulators: dict[int, Tensor] = {}
+        """By backward pass, since a reentrant checkpoint runs one inside another."""
+        self.was_used = False
 
 
 class _Enter(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, wanted: list[bool], *shared: Any) -> Tensor:
-        ctx.shapes = _shapes_of(shared, wanted)
-        keys: Tensor = shared[0]
-        return keys.new_empty_strided((_size_of(ctx.shapes),), (0,), dtype=torch.float32)
+    """Its output has the shape of an accumulator, and takes no memory."""
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, sums: Tensor) -> Any:
-        return None, *_split(sums, ctx.shapes)
+    def forward(ctx: Any, sums: _Sums, *shared: Any) -> Tensor:
+        ctx.sums = sums
+        ctx.set_materialize_grads(False)
+        keys: Tensor = shared[0]
+        return keys.new_empty_strided((_size_of(sums.shapes),), (0,), dtype=torch.float32)
+
+    @staticmethod
+    def backward(ctx: Any, from_plain_steps: Tensor | None) -> Any:
+        total = ctx.sums.accumulators.pop(torch._C._current_graph_task_id(), None)
+        if from_plain_steps is not None:
+            total = from_plain_steps if total is None else total + from_plain_steps
+        return None, *([None] * 5 if total is None else _split(total, ctx.sums.shapes))
 
 
 class _Step(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, query: Tensor, history: Tensor | None, baton: Tensor, fixed: Any) -> Any:
-        shared, sigmoid, ctx.wanted, ctx.chain_is_spent = fixed
-        context, weights, saved, _ = _attend(query, history, *shared, sigmoid)
-        ctx.save_for_backward(query, history, *shared, weights, saved)
+    def forward(
+        ctx: Any, query: Tensor, history: Tensor | None, _: Tensor, sums: _Sums, options: Any
+    ) -> Any:
+        context, weights, saved, _ = _attend(query, history, *sums.inputs, *options)
+        ctx.save_for_backward(query, history, *sums.inputs, weights, saved)
         ctx.set_materialize_grads(False)
-        ctx.size = baton.shape
-        return context, weights, baton.detach()
+        ctx.sums, ctx.sigmoid = sums, options[0]
+        return context, weights
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, of_context: Any, of_weights: Any, sums: Tensor | None) -> Any:
-        ctx.chain_is_spent[0] = True
-        if of_context is None and of_weights is None:
-            return None, None, sums, None
-        kept, adds = ctx.saved_tensors, sums is not None
-        if sums is None:
-            sums = kept[-1].new_empty(ctx.size)
-        found = _attend_backward(*kept, of_context, of_weights, sums, ctx.wanted, adds)
-        return found[0], None if kept[1] is None else found[1], sums, None
+    def backward(ctx: Any, *upstream: Tensor | None) -> Any:
+        kept, sums = ctx.saved_tensors, ctx.sums
+        sums.was_used = True
+        if upstream[0] is None and upstream[1] is None:
+            return None, None, None, None, None
+        if needs_plain_backward(*upstream):
+            arguments = *kept[:3], *sums.shared, ctx.sigmoid
+            wanted = *ctx.needs_input_grad[:2], False, *sums.wanted
+            found = gradients_by(plain.location, arguments, wanted, upstream)
+            parts = [
+                (torch.zeros_like(tensor) if gradient is None else gradient).reshape(-1).float()
+                for tensor, gradient, needed in zip(
+                    sums.shared, found[3:8], sums.wanted, strict=True
+                )
+                if needed
+            ]
+            return found[0], found[1], torch.cat(parts), None, None
+
+        task = torch._C._current_graph_task_id()
+        adds = task in sums.accumulators
+        if not adds:
+            sums.accumulators[task] = kept[-1].new_empty(_size_of(sums.shapes))
+            # A pass that asks for none of the shared gradients never takes its accumulator.
+            drop = functools.partial(sums.accumulators.pop, task, None)
+            torch.autograd.Variable._execution_engine.queue_callback(drop)
+        found = _attend_backward(*kept, *upstream, sums.accumulators[task], sums.wanted, adds)
+        return found[0], None if kept[1] is None else found[1], None, None, None
 
 
 _INPUTS = (
@@ -256,7 +309,8 @@ def _flops(arguments: tuple[Any, ...]) -> int:
 
 
 @operator(
-    f"location_attention({_INPUTS}, bool sigmoid) -> (Tensor, Tensor, Tensor, Tensor)",
+    f"location_attention({_INPUTS}, bool sigmoid, str warns_as)"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
     lambda *arguments: Cost(2, _flops(arguments)),
 )
 def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:

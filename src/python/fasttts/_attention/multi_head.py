@@ -3,22 +3,27 @@
 import torch
 from torch import Tensor, nn
 
-from fasttts._attention.relative import relative_attention
+from fasttts import _native
+from fasttts._attention import plain
+from fasttts._attention.relative import join_heads, relative_attention, split_heads
 from fasttts._checks import Check
+from fasttts._plain import is_recording, needs_plain
 
 
 class MultiHeadAttention(nn.Module):
     """`attentions.MultiHeadAttention` of Glow-TTS and VITS. State dicts load both ways.
 
-    It does self-attention only, and never holds the weights, so `attn` is always None. On padded
-    tokens its output is the last convolution's bias, which the encoders then mask.
+    Self-attention is fused, and cross-attention runs in plain PyTorch. `attn` is always None.
+    On padded tokens the output is the last convolution's bias, which the encoders then mask.
 
     The arguments are the trainers'. Those after `n_heads` are keywords, since the two trainers
     order them differently. As in their code, `block_length` applies only to calls with a mask or
-    lengths. Set `causal` for a layer that is given `subsequent_mask`.
+    lengths. Set `causal` for a layer that is given `subsequent_mask`. Set `any_mask` for one
+    whose masks lengths cannot express: its calls with a mask then use plain PyTorch.
     """
 
     attn = None
+    any_mask = False
 
     def __init__(
         self,
@@ -33,17 +38,19 @@ class MultiHeadAttention(nn.Module):
         proximal_bias: bool = False,
         proximal_init: bool = False,
         causal: bool = False,
+        any_mask: bool = False,
     ) -> None:
         super().__init__()
         check = Check("MultiHeadAttention")
         if n_heads <= 0 or channels % n_heads != 0:
             raise check.error(f"n_heads is {n_heads}, but must divide the {channels} channels")
-        if window_size is not None and not 0 <= window_size <= 16:
-            raise check.error(f"window_size is {window_size}, but must be from 0 to 16")
+        if window_size is not None:
+            check.count("window_size", window_size)
         self.n_heads = n_heads
         self.block_length = block_length
         self.proximal_bias = proximal_bias
         self.causal = causal
+        self.any_mask = any_mask
 
         # In VITS's order, so that one seed gives the same initial weights.
         self.conv_q, self.conv_k, self.conv_v = (nn.Conv1d(channels, channels, 1) for _ in range(3))
@@ -72,55 +79,111 @@ class MultiHeadAttention(nn.Module):
 
         Args:
             x: What the queries are made from.
-            c: What the keys and values are made from, with the same lengths. None means `x`.
-            attn_mask: [B,1,T,T], or a shape that expands to it. It must show each item's first
-                tokens and nothing else. Its first row and column are checked without waiting, so
-                on a GPU a wrong mask is a device-side assertion.
+            c: What the keys and values are made from. None means `x`.
+            attn_mask: [B,1,T,T], or a shape that expands to the scores. For self-attention with one
+                mask for all heads, it must show each item's first tokens and nothing else. That is
+                checked without waiting, so on a GPU a wrong mask is a device-side assertion.
             lengths: [B], in place of the mask. This saves about ten small operators.
         """
         check = Check("MultiHeadAttention")
         c = x if c is None else c
         check.tensor("x", x, "BCT", None)
-        check.tensor("c", c, "BCT", None)
+        check.tensor("c", c, "BCS" if lengths is None else "BCT", None)
         if attn_mask is not None:
             if lengths is not None:
                 raise check.error("give attn_mask or lengths, but not both")
-            lengths = self._lengths_of(check, attn_mask, x.shape[0], x.shape[2])
-        attended = relative_attention(
-            self.conv_q(x),
-            self.conv_k(c),
-            self.conv_v(c),
-            lengths,
-            rel_keys=self.emb_rel_k,
-            rel_values=self.emb_rel_v,
-            dropout=self.drop.p if self.drop.training else 0.0,
-            proximal_bias=self.proximal_bias,
-            band_limit=None if lengths is None else self.block_length,
-            causal=self.causal,
-            heads=self.n_heads,
+            attn_mask = _expandable(
+                check, attn_mask, (x.shape[0], self.n_heads, x.shape[2], c.shape[2])
+            )
+        q, k, v = (
+            split_heads(each, self.n_heads)
+            for each in (self.conv_q(x), self.conv_k(c), self.conv_v(c))
         )
-        output: Tensor = self.conv_o(attended)
+        tables = self.emb_rel_k, self.emb_rel_v
+        dropout = self.drop.p if self.drop.training else 0.0
+        band_limit = None if lengths is None and attn_mask is None else self.block_length
+        options = dropout, self.proximal_bias, band_limit, self.causal
+
+        if needs_plain(q) or not self._is_served(x, c, attn_mask):
+            if attn_mask is None and lengths is not None:
+                attended = plain.relative(
+                    q, k, v, lengths, *tables, None, options, "MultiHeadAttention"
+                )[0]
+            else:
+                attended = plain.masked(q, k, v, self._visible(x, c, attn_mask), *tables, *options)
+        else:
+            found = relative_attention(
+                q,
+                k,
+                v,
+                lengths
+                if attn_mask is None
+                else self._lengths_of(attn_mask, x.shape[0], x.shape[2]),
+                rel_keys=self.emb_rel_k,
+                rel_values=self.emb_rel_v,
+                dropout=dropout,
+                proximal_bias=self.proximal_bias,
+                band_limit=band_limit,
+                causal=self.causal,
+                return_status=lengths is None,  # A mask's lengths are in range.
+            )
+            attended = found[0] if lengths is None else found
+        output: Tensor = self.conv_o(join_heads(attended))
         return output
 
-    def _lengths_of(self, check: Check, mask: Tensor, batch: int, tokens: int) -> Tensor:
-        check.tensor("attn_mask", mask, "bhqk", None)
-        items, heads, rows, columns = mask.shape
-        if items not in (1, batch) or heads != 1 or rows not in (1, tokens) or columns != tokens:
-            wanted = [batch, 1, tokens, tokens]
-            raise check.error(f"attn_mask has shape {list(mask.shape)}, but must be {wanted}")
-        cells = mask[:, 0].expand(batch, tokens, tokens)
-        lengths = cells.diagonal(dim1=1, dim2=2).count_nonzero(1)
-        if tokens > 0:
-            places = torch.arange(tokens, device=mask.device)
-            valid = places < lengths[:, None]
-            fits = cells[:, 0].bool() == (valid & (places == 0) if self.causal else valid)
-            if rows > 1:
-                fits &= cells[:, :, 0].bool() == valid
-            torch._assert_async(fits.all(), _WRONG_MASK)
+    def _is_served(self, x: Tensor, c: Tensor, mask: Tensor | None) -> bool:
+        if self.emb_rel_k is not None and self.emb_rel_k.shape[1] // 2 > _native.max_window:
+            return False
+        if x.shape[1] // self.n_heads > _native.max_head_size or x.shape[2] != c.shape[2]:
+            return False
+        return mask is None or self._stands_for_lengths(x, c, mask)
+
+    def _stands_for_lengths(self, x: Tensor, c: Tensor, mask: Tensor) -> bool:
+        # A reentrant checkpoint gives two views of one tensor.
+        has_memory = not (needs_plain() or torch.compiler.is_compiling())
+        is_self = c is x or (has_memory and c.is_set_to(x))
+        return is_self and not self.any_mask and (is_recording() or mask.shape[1] == 1)
+
+    def _visible(self, x: Tensor, c: Tensor, mask: Tensor | None) -> Tensor | None:
+        if mask is None:
+            return None
+        visible = mask != 0
+        if self._stands_for_lengths(x, c, mask):
+            # With a mask of the keys alone, the kernel gives zeros to the same tokens as queries.
+            return visible & (visible.any(2, keepdim=True).transpose(2, 3) | _has_rows(mask))
+        return visible
+
+    def _lengths_of(self, mask: Tensor, batch: int, tokens: int) -> Tensor:
+        shown = mask[:, 0].expand(batch, -1, tokens) != 0
+        lengths = shown.expand(-1, tokens, -1).diagonal(dim1=1, dim2=2).count_nonzero(1)
+        valid = torch.arange(tokens, device=mask.device) < lengths[:, None]
+        expected = valid[:, None] if mask.shape[2] == 1 else valid[:, None] & valid[..., None]
+        if self.causal:
+            expected = expected.tril()
+        torch._assert_async((shown == expected).all(), _WRONG_MASK)
         return lengths
+
+
+def _has_rows(mask: Tensor) -> Tensor:
+    """Whether it has more than one, as a tensor, so that a trace holds no size."""
+    return torch.ones_like(mask[0, 0, 1:, 0], dtype=torch.int64).sum() > 0
+
+
+def _expandable(check: Check, mask: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The mask with four axes, once it is known to expand to the shape."""
+    if isinstance(mask, Tensor):
+        mask = mask[(None,) * max(0, 4 - mask.dim())]
+    check.tensor("attn_mask", mask, "bhqk", None)
+    pairs = zip(mask.shape, shape, strict=True)
+    if not is_recording() and any(size != 1 and size != whole for size, whole in pairs):
+        raise check.error(
+            f"attn_mask has shape {list(mask.shape)}, but must expand to {list(shape)}"
+        )
+    return mask
 
 
 _WRONG_MASK = (
     "fasttts.MultiHeadAttention: attn_mask must show each item's first tokens to each other,"
-    " and be lower-triangular if and only if the layer was made with causal=True"
+    " and be lower-triangular if and only if the layer was made with causal=True. For other masks,"
+    " make the layer with any_mask=True"
 )

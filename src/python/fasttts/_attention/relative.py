@@ -4,11 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, distinct, empty_status, needs_gradient, operator
+from fasttts._attention import plain
+from fasttts._binding import Cost, Launch, distinct, empty_status, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import (
+    gradients_by,
+    is_recording,
+    needs_gradient,
+    needs_plain,
+    needs_plain_backward,
+)
 
 
 def relative_attention(
@@ -56,9 +63,9 @@ def relative_attention(
         check.tensor(name, tensor, "BHTd" if heads is None else "BCT", REAL)
     if heads is not None:
         check.count("heads", heads)
-        if heads == 0 or q.shape[1] % heads != 0:
+        if heads == 0 or not (is_recording() or q.shape[1] % heads == 0):
             raise check.error(f"heads is {heads}, but must divide the {q.shape[1]} channels")
-        q, k, v = (tensor.unflatten(1, (heads, -1)).mT for tensor in (q, k, v))
+        q, k, v = (split_heads(tensor, heads) for tensor in (q, k, v))
     check.lengths("lengths", lengths)
     tables = _table(check, "rel_keys", rel_keys, "K"), _table(check, "rel_values", rel_values, "V")
     if not isinstance(dropout, (int, float)):
@@ -66,17 +73,31 @@ def relative_attention(
     if band_limit is not None:
         check.count("band_limit", band_limit)
 
-    # Drawn on the device, so that it changes between replays of a captured graph.
-    seed = torch.randint(2**62, (1,), device=q.device) if dropout > 0 else None
-    inputs = q, k, v, lengths, *tables, seed
+    inputs = q, k, v, lengths, *tables
     options = float(dropout), bool(proximal_bias), band_limit, bool(causal)
-    if needs_gradient(q, k, v, *tables):
-        output, status = _Attention.apply(*distinct(*inputs), options)
+    warns_as = check.warns_as(return_status, lengths)
+    if needs_plain():
+        output, status = plain.relative(*inputs, None, options, warns_as)
     else:
-        output, _, status = _attend(*inputs, *options, False)
+        # Drawn on the device, so that it changes between replays of a captured graph.
+        seed = torch.randint(2**62, (1,), device=q.device) if dropout > 0 else None
+        if needs_gradient(q, k, v, *tables):
+            output, status = _Attention.apply(*distinct(*inputs), seed, options, warns_as)
+        else:
+            output, _, status = _attend(*inputs, seed, *options, False, warns_as)
     if heads is not None:
-        output = output.mT.flatten(1, 2)
+        output = join_heads(output)
     return (output, status) if return_status else output
+
+
+def split_heads(tensor: Tensor, heads: int) -> Tensor:
+    """A view of [B,heads * d,T] as [B,heads,T,d]."""
+    batch, channels, tokens = tensor.shape
+    return tensor.reshape(batch, heads, channels // heads, tokens).transpose(2, 3)
+
+
+def join_heads(tensor: Tensor) -> Tensor:
+    return tensor.transpose(2, 3).flatten(1, 2)
 
 
 def _table(check: Check, name: str, table: Tensor | None, heads_axis: str) -> Tensor | None:
@@ -100,21 +121,38 @@ class _Attention(torch.autograd.Function):
         rel_values: Tensor | None,
         seed: Tensor | None,
         options: tuple[object, ...],
+        warns_as: str,
     ) -> Any:
         inputs = q, k, v, lengths, rel_keys, rel_values, seed
-        output, saved, status = _attend(*inputs, *options, True)
+        output, saved, status = _attend(*inputs, *options, True, warns_as)
         ctx.save_for_backward(*inputs, saved)
         ctx.options = options
         return output, status
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
         *inputs, saved = ctx.saved_tensors
+        if needs_plain_backward(gradient):
+            arguments = *inputs[:6], _kept(inputs[0], inputs[6], ctx.options[0]), ctx.options, ""
+            return tuple(gradients_by(plain.relative, arguments, ctx.needs_input_grad, [gradient]))
         wanted = [ctx.needs_input_grad[index] for index in _DIFFERENTIABLE]
         found = _attend_backward(*inputs, *ctx.options, saved, gradient, wanted)
         of = [g if needed else None for g, needed in zip(found, wanted, strict=True)]
-        return *of[:3], None, *of[3:], None, None
+        return *of[:3], None, *of[3:], None, None, None
+
+
+@torch.no_grad()
+def _kept(q: Tensor, seed: Tensor | None, dropout: float) -> Tensor | None:
+    """The kernel's dropout mask [B,H,T,T]. With one-hot values, its output is its weights."""
+    if seed is None:
+        return None
+    parts = []
+    for columns in torch.eye(q.shape[2], device=q.device).split(128, 1):
+        values = columns.expand(*q.shape[:2], -1, -1)
+        zeros = torch.zeros(values.shape, device=q.device)
+        options = dropout, False, None, False
+        parts.append(_attend(zeros, zeros, values, None, None, None, seed, *options, False, "")[0])
+    return torch.cat(parts, 3) != 0
 
 
 _DIFFERENTIABLE = 0, 1, 2, 4, 5
@@ -141,7 +179,9 @@ def _backward_cost(q: Tensor, k: Tensor, v: Tensor, _: object, *rest: Any) -> Co
     return Cost(1 + packs + any(wanted[1:3]) + any(wanted[3:]), 8 * q.numel() * q.shape[2])
 
 
-@operator(f"relative_attention({_ARGUMENTS}, bool saves) -> (Tensor, Tensor, Tensor)", _cost)
+@operator(
+    f"relative_attention({_ARGUMENTS}, bool saves, str warns_as) -> (Tensor, Tensor, Tensor)", _cost
+)
 def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
     q, saves = arguments[0], arguments[11]
     batch, heads, tokens, channels = q.shape

@@ -9,6 +9,7 @@ from torch import Tensor
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
 from fasttts._checks import REAL, Check
+from fasttts._plain import needs_gradient, needs_plain, widened
 
 Parameters = Tensor | Iterable[Tensor]
 
@@ -17,9 +18,14 @@ def grad_norm(parameters: Parameters) -> Tensor:
     """The 2-norm of the parameters' gradients as one vector: a float32 scalar on their device.
 
     Parameters with no gradient are passed over. The same gradients give the same bits on every
-    rank. It is not finite if any gradient is not.
+    rank. It is not finite if any gradient is not. After `backward(create_graph=True)` it can be
+    differentiated.
     """
-    return clip("grad_norm", parameters)
+    listed = listed_once(parameters)
+    gradients = [parameter.grad for parameter in listed if parameter.grad is not None]
+    if gradients and (needs_plain() or needs_gradient(*gradients)):
+        return plain_norm(gradients, 2)
+    return clip("grad_norm", listed)
 
 
 def clip_grad_norm_(
@@ -43,6 +49,18 @@ def clip_grad_value_(
     return clip("clip_grad_value_", parameters, loss_scale, max_value=float(clip_value))
 
 
+def listed_once(parameters: Parameters) -> list[Tensor]:
+    """A parameter that is listed twice must not be clipped twice, by two threads at once."""
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    return list({id(parameter): parameter for parameter in listed}.values())
+
+
+def plain_norm(gradients: list[Tensor], order: float) -> Tensor:
+    norms = [torch.linalg.vector_norm(widened(gradient), order) for gradient in gradients]
+    norm: Tensor = torch.linalg.vector_norm(torch.stack(norms), order)
+    return norm
+
+
 def clip(
     operation: str,
     parameters: Parameters,
@@ -51,12 +69,10 @@ def clip(
     max_value: float | None = None,
 ) -> Tensor:
     check = Check(operation)
-    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    listed = listed_once(parameters)
     if not listed:
         raise check.error("there are no parameters. Was a generator of them used already?")
-    # A parameter that is listed twice must not be clipped twice, by two threads at once.
-    unique = {id(parameter): parameter for parameter in listed}.values()
-    gradients = [gradient for parameter in unique if (gradient := parameter.grad) is not None]
+    gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
     if not gradients:
         return torch.zeros((), dtype=torch.float32, device=listed[0].device)
 

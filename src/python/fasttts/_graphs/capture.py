@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from fasttts._checks import Check
+from fasttts._plain import needs_plain, needs_plain_backward
 from fasttts._sync_debug import WARNING, reporting_waits
 
 
@@ -97,7 +97,7 @@ class Captures:
     def suit(self, inputs: Sequence[Tensor]) -> bool:
         tensors = [*inputs, *self.module.parameters()]
         trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        return trains and Recorder.serves(tensors[0])
+        return trains and not needs_plain() and Recorder.serves(tensors[0])
 
     def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         parameters = list(self.module.parameters())
@@ -220,8 +220,13 @@ class _Replay(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *upstream: Tensor) -> Any:
+        if needs_plain_backward(*upstream):
+            complaint = (
+                "a replayed backward pass cannot be differentiated or batched. For"
+                " create_graph=True or vmap, call the decoder itself"
+            )
+            raise Check("GraphedDecoder").error(complaint, RuntimeError)
         if ctx.captures.latest is not ctx.call:
             complaint = "a call can be differentiated once, and only before the next call"
             raise Check("GraphedDecoder").error(complaint, RuntimeError)

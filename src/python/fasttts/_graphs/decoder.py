@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fasttts._checks import Check
 from fasttts._graphs.capture import Captures
+from fasttts._plain import is_recording
 
 
 class GraphedDecoder:
@@ -72,6 +73,8 @@ class GraphedDecoder:
         check = Check("GraphedDecoder")
         if len(inputs) != len(self._inputs):
             raise check.error(f"it has {len(inputs)} inputs, but must have {len(self._inputs)}")
+        if is_recording():  # A bucket would become a constant, and padding changes no result.
+            return self._decoder(*inputs)
         sizes: dict[str, int] = {}
         for index, (tensor, axes) in enumerate(zip(inputs, self._inputs, strict=True)):
             check.tensor(f"input {index}", tensor, axes, None)

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 
+from fasttts import _native
 from fasttts._attention.relative import relative_attention
+from fasttts._plain import needs_plain
 
 
 class Padding(NamedTuple):
@@ -18,7 +19,7 @@ class Padding(NamedTuple):
 
 def padding(mask: Tensor) -> Any:
     """From [B,1,T]."""
-    if is_tracing():
+    if needs_plain():
         return dense(Padding(mask, mask))
     torch._assert_async(
         (mask[..., 1:] <= mask[..., :-1]).all(),
@@ -33,13 +34,13 @@ def dense(value: Any) -> Any:
 
 def relative(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = None) -> Any:
     """VITS's and Glow-TTS's. There are no weights to return."""
-    if not isinstance(mask, Padding) or (layer.window_size or 0) > 16:
+    if not isinstance(mask, Padding) or (layer.window_size or 0) > _native.max_window:
         return NotImplemented
     tables = {}
     if layer.window_size is not None:
         tables = {"rel_keys": layer.emb_rel_k, "rel_values": layer.emb_rel_v}
     options = {"band_limit": layer.block_length, "heads": layer.n_heads, **_options(layer)}
-    return relative_attention(query, key, value, mask.lengths, **tables, **options), None
+    return relative_attention(query, key, value, mask.lengths, **tables, **options)[0], None
 
 
 def rotary(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = None) -> Any:
@@ -49,9 +50,10 @@ def rotary(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = No
     q, k, v = (tensor.unflatten(1, (layer.n_heads, -1)).mT for tensor in (query, key, value))
     # The rotation's tables are float32, and under autocast so is its result.
     q, k = layer.query_rotary_pe(q).to(v.dtype), layer.key_rotary_pe(k).to(v.dtype)
-    return relative_attention(q, k, v, mask.lengths, **_options(layer)).mT.flatten(1, 2), None
+    return relative_attention(q, k, v, mask.lengths, **_options(layer))[0].mT.flatten(1, 2), None
 
 
 def _options(layer: Any) -> dict[str, Any]:
+    """A mask's lengths are in range, so the status is taken and dropped."""
     dropout = layer.drop.p if layer.drop.training else 0.0
-    return {"dropout": dropout, "proximal_bias": layer.proximal_bias}
+    return {"dropout": dropout, "proximal_bias": layer.proximal_bias, "return_status": True}

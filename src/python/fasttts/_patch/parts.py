@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from fasttts import compat
@@ -14,6 +13,7 @@ from fasttts._alignment.durations import path_from_durations
 from fasttts._alignment.segments import slice_segments as _slice_segments
 from fasttts._checks import REAL
 from fasttts._patch import attention, shims, spectrograms, splines
+from fasttts._plain import contents_of, needs_plain
 
 __all__ = ["attention", "compat", "shims", "spectrograms", "splines"]
 
@@ -21,13 +21,13 @@ Function = Callable[..., Any]
 
 
 def preferring(ours: Function) -> Callable[[Function], Function]:
-    """The original serves float64, other devices, and the tracing that an ONNX export does."""
+    """The original serves float64, other devices, tracing, export and `torch.func`."""
 
     def decorate(original: Function) -> Function:
         @functools.wraps(original)
         def either(*arguments: Any, **options: Any) -> Any:
             given = (*arguments, *options.values())
-            if not is_tracing() and all(map(_is_served, given)):
+            if not needs_plain() and all(map(_is_served, given)):
                 result = ours(*arguments, **options)
                 if result is not NotImplemented:
                     return result
@@ -72,7 +72,8 @@ def generate_path(duration: Tensor, mask: Tensor) -> Any:
     ends = duration[:, 0].float().cumsum(1).ceil().clamp(0, frames).int()
     whole = ends.diff(dim=1, prepend=torch.zeros_like(ends[:, :1]))
     dtype = mask.dtype if mask.dtype in REAL else torch.float32
-    return (path_from_durations(whole, frames, dtype=dtype)[:, None] * mask).to(mask.dtype)
+    path, _ = path_from_durations(whole, frames, dtype=dtype, return_status=True)
+    return (path[:, None] * mask).to(mask.dtype)
 
 
 def valid(lengths: Tensor, size: Any) -> Tensor:
@@ -84,10 +85,11 @@ _host_values = WeakTensorKeyDictionary()
 
 
 def host_value(tensor: Tensor) -> Any:
-    """`tensor.item()`, which is read again only once the tensor has been changed in place."""
-    if tensor.is_inference():
+    """`tensor.item()`, which on a GPU is read again only once the tensor has been changed."""
+    if tensor.is_inference() or needs_plain():
         return tensor.item()
     known = _host_values.get(tensor)
-    if known is None or known[0] != tensor._version:
-        known = _host_values[tensor] = tensor._version, tensor.item()
+    state = tensor._version, tensor.data_ptr(), contents_of(tensor)
+    if known is None or known[0] != state:
+        known = _host_values[tensor] = state, tensor.item()
     return known[1]

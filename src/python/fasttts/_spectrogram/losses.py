@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import REAL, Check
+from fasttts._checks import ANY_REAL, Check
+from fasttts._plain import gradients_by, needs_plain, needs_plain_backward
+from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.mel import SAMPLES, Mel
 
@@ -26,8 +27,8 @@ class MelLoss(torch.nn.Module):
 
     def forward(self, prediction: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Both are [B,N]. The mean is over valid frames, and only `prediction` gets a gradient."""
-        _check("MelLoss", prediction, target, lengths)
-        return _losses(self.mel, "mel", prediction, target, lengths)[0]
+        warns_as = _check("MelLoss", prediction, target, lengths)
+        return _losses(self.mel, "mel", prediction, target, lengths, warns_as)[0]
 
 
 class MultiResolutionSTFTLoss(torch.nn.Module):
@@ -60,25 +61,31 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
 
         The arguments are as in `MelLoss`.
         """
-        _check("MultiResolutionSTFTLoss", prediction, target, lengths)
-        each = [_losses(mel, "linear", prediction, target, lengths) for mel in self.resolutions]
+        warns_as = _check("MultiResolutionSTFTLoss", prediction, target, lengths)
+        each = [
+            _losses(mel, "linear", prediction, target, lengths, "" if index else warns_as)
+            for index, mel in enumerate(self.resolutions)
+        ]
         convergence, magnitude = torch.stack(each).mean(0).unbind()
         return convergence, magnitude
 
 
-def _check(name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None) -> None:
+def _check(name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None) -> str:
+    """Returns the name under which to warn of a bad length."""
     check = Check(name)
-    check.tensor("prediction", prediction, "BN", REAL)
+    check.tensor("prediction", prediction, "BN", ANY_REAL)
     check.tensor("target", target, "BN", SAMPLES)
     check.lengths("lengths", lengths)
+    return check.warns_as(False, lengths)
 
 
 def _losses(
-    mel: Any, name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None
+    mel: Any, name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None, warns_as: str
 ) -> Tensor:
-    found, frames, _ = features(prediction, lengths, mel._options, (name,))
+    found, frames, _ = features(prediction, lengths, mel._options, (name,), warns_as)
     wanted = features(target.detach(), lengths, mel._options, (name,))[0]
-    losses: Tensor = _Distance.apply(found, wanted, frames, name == "mel")
+    function = plain.distances if needs_plain(found, wanted) else _Distance.apply
+    losses: Tensor = function(found, wanted, frames, name == "mel")
     return losses
 
 
@@ -91,9 +98,14 @@ class _Distance(torch.autograd.Function):
         return terms[:2].clone()  # A view could not be scaled in place.
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> Any:
-        return _gradient(*ctx.saved_tensors, weights, ctx.is_l1), None, None, None
+        saved = ctx.saved_tensors
+        if needs_plain_backward(weights):
+            arguments = *saved[:3], ctx.is_l1
+            return tuple(
+                gradients_by(lambda *a: [plain.distances(*a)], arguments, [True], [weights])
+            )
+        return _gradient(*saved, weights, ctx.is_l1), None, None, None
 
 
 @operator(

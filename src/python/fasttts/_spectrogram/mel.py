@@ -1,16 +1,20 @@
 """The module for every recipe and feature."""
 
+import array
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from fasttts._checks import REAL, Check
+from fasttts import _native
+from fasttts._checks import ANY_REAL, Check
+from fasttts._plain import is_recording
 from fasttts._spectrogram import options
 from fasttts._spectrogram.features import NAMES, features
+from fasttts._spectrogram.plans import plan
 
-SAMPLES = (*REAL, torch.int16)
+SAMPLES = (*ANY_REAL, torch.int16)
 
 
 class Features(NamedTuple):
@@ -41,7 +45,8 @@ class Mel(torch.nn.Module):
         mfcc   = the orthonormal DCT-II of level
 
     It has no parameters or buffers, so it adds nothing to a checkpoint and serves every device. It
-    warns if a band of the bank catches no bin.
+    copies `window` and `bank`, and warns if a band of the bank catches no bin. float64 input is
+    computed in plain PyTorch, and gives float64.
 
     Args:
         n_fft: From 2 to 4,096. Powers of two from 32 are the fastest.
@@ -103,25 +108,28 @@ class Mel(torch.nn.Module):
                     raise Check("Mel").error(
                         f"{name} has shape {list(table.shape)}, but must be {wanted}"
                     )
-                self._tables.append(table.flatten().tolist())
-                given[name] = options.remember(self._tables[-1])
+                self._tables.append(array.array("f", table.flatten().tolist()))
+                given[name] = options.digest(self._tables[-1])
         self._options = options.encode(**given)
-        self._bins = options.plan(self._options).n_fft // 2 + 1
+        self._plan = plan(self._options, self._tables)
+        self._bins = self._plan.n_fft // 2 + 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_plan": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        for table in self._tables:
-            options.remember(table)
+        self._plan = plan(self._options, self._tables)
 
     @classmethod
     def recipe(cls, name: str, **changes: Any) -> "Mel":
         """The features of a trainer, such as "hifigan", "vits" or "whisper", with any `changes`."""
-        return cls(**(options.recipe(name) | changes))
+        return cls(**(options.values_of(_native.MelOptions.recipe(name)) | changes))
 
     def frames(self, samples: int) -> int:
         """The frames that a clip of this many samples gives."""
         Check("Mel.frames").count("samples", samples)
-        return options.plan(self._options).frames(samples)
+        return self._plan.frames(samples)
 
     def forward(
         self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool = False
@@ -140,7 +148,8 @@ class Mel(torch.nn.Module):
         check = Check("Mel")
         check.tensor("audio", audio, "BN", SAMPLES)
         check.lengths("lengths", lengths)
-        outputs = features(audio, lengths, self._options, ("mel",))
+        warns_as = check.warns_as(return_status, lengths)
+        outputs = features(audio, lengths, self._options, ("mel",), warns_as)
         return tuple(outputs if return_status else outputs[:2])
 
     def features(
@@ -160,8 +169,8 @@ class Mel(torch.nn.Module):
     ) -> Features:
         """The "mel" or "mfcc" of a stored, uncompressed linear spectrogram [B,bins,F]."""
         check = Check("Mel.from_linear")
-        check.tensor("linear", linear, "BKF", REAL)
-        if linear.shape[1] != self._bins:
+        check.tensor("linear", linear, "BKF", ANY_REAL)
+        if not is_recording() and linear.shape[1] != self._bins:
             raise check.error(f"linear has {linear.shape[1]} bins, but must have {self._bins}")
         return self._find(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
 

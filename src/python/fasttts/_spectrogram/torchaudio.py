@@ -1,22 +1,34 @@
-"""A stand-in for `torchaudio.transforms.MelSpectrogram`."""
+"""A stand-in for `torchaudio.transforms.MelSpectrogram`, and for its two submodules.
+
+TorchScript compiles each `forward`, and skips what is under `if not is_scripting()`.
+"""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.jit import is_scripting  # type: ignore[attr-defined]
+from torch.nn import functional
 
+from fasttts import _native
 from fasttts._checks import Check
+from fasttts._plain import is_unchanged, needs_plain, widened, without_autocast
+from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
-from fasttts._spectrogram.mel import SAMPLES, Mel
+from fasttts._spectrogram.mel import SAMPLES
+from fasttts._spectrogram.options import GIVEN, encode
+from fasttts._spectrogram.plans import warn_of_empty_bands
 
 
-class MelSpectrogram(torch.nn.Module):
+class MelSpectrogram(nn.Module):
     """Takes the arguments of `torchaudio.transforms.MelSpectrogram`, and gives what it gives.
 
-    Its state dict is torchaudio's too, so checkpoints load both ways, and a loaded window and bank
-    are used. The limits on sizes are those of `Mel`, and the result is always float32.
+    It has the submodules `spectrogram` and `mel_scale`, and the same state dict, so checkpoints
+    load both ways. Every call uses the window and bank that are in its buffers then. The result is
+    float32, or float64 for float64 input.
     """
 
     def __init__(
@@ -46,11 +58,13 @@ class MelSpectrogram(torch.nn.Module):
         check.choice("norm", norm, (None, "slaney"))
         check.choice("mel_scale", mel_scale, ("htk", "slaney"))
         check.count("pad", pad)
-        top = f_max if f_max is not None else sample_rate // 2
+        top = f_max if f_max is not None else float(sample_rate // 2)
         if not 0 <= f_min < top:
             raise check.error(f"f_min is {f_min}, but must be at least 0 and below {top}")
         if not power > 0:
             raise check.error(f"power is {power}, but must be positive")
+        if onesided is not None:
+            warnings.warn("fasttts.MelSpectrogram: onesided has no effect", stacklevel=2)
 
         self.sample_rate, self.n_fft, self.n_mels = sample_rate, n_fft, n_mels
         self.win_length = win_length if win_length is not None else n_fft
@@ -60,44 +74,142 @@ class MelSpectrogram(torch.nn.Module):
 
         hz = torch.linspace(0, sample_rate // 2, n_fft // 2 + 1, dtype=torch.float64)
         bank = triangles(hz, f_min, top, n_mels, htk=mel_scale == "htk", unit_area=bool(norm))
-        self.spectrogram, self.mel_scale = torch.nn.Module(), torch.nn.Module()
-        self.spectrogram.register_buffer("window", window_fn(self.win_length, **(wkwargs or {})))
-        self.mel_scale.register_buffer("fb", bank.T.float().contiguous())
-        self._plan()
-        self.register_load_state_dict_post_hook(MelSpectrogram._plan)
+        self._add_submodules(window_fn(self.win_length, **(wkwargs or {})), bank.T.float())
+        self.mel_scale.norm, self.mel_scale.mel_scale = norm, mel_scale
+        if self.win_length > n_fft:
+            raise check.error(f"win_length is {win_length}, but must be at most {n_fft}")
+        if not bank.is_meta:
+            warn_of_empty_bands(int((bank.sum(1) == 0).sum()), n_mels, n_fft)
+
+    def _add_submodules(self, window: Tensor, bank: Tensor) -> None:
+        self.spectrogram = Spectrogram(self, window)
+        self.mel_scale = MelScale(self, bank.contiguous())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_mel" in self._modules:  # The first release pickled two bare modules with its buffers.
+            del self._modules["_mel"]
+            self._add_submodules(self.spectrogram.window, self.mel_scale.fb)
 
     def _plan(self, _: object = None) -> None:
-        window = self.get_buffer("spectrogram.window").double()
-        if self.normalized:
-            window = window / (
-                self.n_fft**0.5 if self.normalized == "frame_length" else window.norm()
-            )
-        self._pads_itself = self.pad_mode in ("reflect", "constant")
-        self._mel = Mel(
-            n_fft=self.n_fft,
-            hop_length=self.hop_length,
-            window=window,
-            padding="centre" if self.center and self._pads_itself else "none",
-            pad_mode="zeros" if self.pad_mode == "constant" else "reflect",
-            power=2 if self.power == 2 else 1,
-            n_mels=self.n_mels,
-            bank=self.get_buffer("mel_scale.fb").T,
-            log="none",
-        )
+        """The first release's pickles name this as a hook."""
 
     def forward(self, waveform: Tensor) -> Tensor:
         """From (..., time) to (..., n_mels, frames)."""
+        if not is_scripting():  # noqa: SIM102
+            if self._is_fused(waveform):
+                return self.spectrogram.by_kernel(waveform, self.mel_scale.fb)
+        return self.mel_scale(self.spectrogram(waveform))  # type: ignore[no-any-return]
+
+    def _is_fused(self, waveform: Tensor) -> bool:
+        """The kernel's sparse bank is made on the host, so a bank on a GPU takes a product."""
+        spectrogram, scale = self.spectrogram, self.mel_scale
+        if not (is_unchanged(spectrogram, Spectrogram) and is_unchanged(scale, MelScale)):
+            return False
+        bank = scale.fb
+        return (
+            spectrogram.is_served(waveform)
+            and spectrogram.power in (1, 2)
+            and spectrogram.window.is_cpu
+            and bank.is_cpu
+            and not bank.requires_grad
+            and bank.shape[0] == spectrogram.n_fft // 2 + 1
+            and 0 < bank.shape[1] <= _native.max_mels
+        )
+
+
+class Spectrogram(nn.Module):
+    """From (..., time) to (..., bins, frames)."""
+
+    window: Tensor
+
+    def __init__(self, whole: MelSpectrogram, window: Tensor) -> None:
+        super().__init__()
+        self.n_fft, self.win_length, self.hop_length = (
+            whole.n_fft,
+            whole.win_length,
+            whole.hop_length,
+        )
+        self.pad, self.power, self.normalized = whole.pad, whole.power, whole.normalized
+        self.center, self.pad_mode, self.onesided = whole.center, whole.pad_mode, True
+        self.register_buffer("window", window)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        if not is_scripting():  # noqa: SIM102
+            if self.is_served(waveform):
+                found = self.by_kernel(waveform, None)
+                return found if self.power in (1, 2) else plain.root(found, self.power)
+        audio = self.padded(plain.as_samples(waveform).reshape(-1, waveform.shape[-1]), self.center)
+        found = plain.stft(audio, self.frame_window().to(audio), self.n_fft, self.hop_length)
+        found = plain.root(found.square().sum(3), self.power / 2)
+        return found.reshape(list(waveform.shape[:-1]) + list(found.shape[1:]))
+
+    def frame_window(self) -> Tensor:
+        """Normalized, and in the middle of `n_fft` samples."""
+        window = widened(self.window)
+        normalized = self.normalized
+        if isinstance(normalized, str):
+            is_fixed = normalized == "frame_length"
+            window = window / self.n_fft**0.5 if is_fixed else window / window.square().sum().sqrt()
+        elif normalized:
+            window = window / window.square().sum().sqrt()
+        spare = self.n_fft - self.win_length
+        return window if spare == 0 else functional.pad(window, (spare // 2, spare - spare // 2))
+
+    def padded(self, audio: Tensor, centers: bool) -> Tensor:
+        if self.pad > 0:
+            audio = functional.pad(audio, (self.pad, self.pad))
+        if centers:
+            margin = self.n_fft // 2
+            audio = functional.pad(audio[:, None], (margin, margin), self.pad_mode)[:, 0]
+        return audio
+
+    def is_served(self, waveform: Tensor) -> bool:
+        fits = self.hop_length <= self.n_fft <= _native.max_fft
+        return fits and not (needs_plain(waveform) or self.window.requires_grad)
+
+    def by_kernel(self, waveform: Tensor, bank: Tensor | None) -> Tensor:
+        """The mel spectrogram, or with no bank the linear one."""
         audio = waveform.reshape(math.prod(waveform.shape[:-1]), waveform.shape[-1])
         Check("MelSpectrogram").tensor("waveform", audio, "BN", SAMPLES)
-        if self.pad > 0:
-            audio = torch.nn.functional.pad(audio, (self.pad, self.pad))
-        if self.center and not self._pads_itself:
-            audio = torch.nn.functional.pad(audio, (self.n_fft // 2,) * 2, self.pad_mode)
-        options = self._mel._options
-        if self.power not in (1, 2):
-            audio = features(audio, None, options, ("linear",))[0] ** self.power
-        mel = features(audio, None, options, ("mel",))[0]
-        return mel.reshape(*waveform.shape[:-1], *mel.shape[1:])
+        kernel_centers = self.center and self.pad_mode in ("reflect", "constant")
+        options = encode(
+            n_fft=self.n_fft,
+            hop_length=self.hop_length,
+            padding="centre" if kernel_centers else "none",
+            pad_mode="zeros" if self.pad_mode == "constant" else "reflect",
+            power=2 if self.power == 2 else 1,
+            n_mels=0 if bank is None else bank.shape[1],
+            bank=GIVEN,
+            log="none",
+        )
+        audio, window = self.padded(audio, self.center and not kernel_centers), self.frame_window()
+        window = window if window.is_cpu else window.to(audio.device)
+        wanted = ("linear" if bank is None else "mel",)
+        found = features(audio, None, options, wanted, window=window, bank=bank)[0]
+        return found.reshape(*waveform.shape[:-1], *found.shape[1:])
+
+
+class MelScale(nn.Module):
+    """From (..., bins, frames) to (..., n_mels, frames)."""
+
+    fb: Tensor
+
+    def __init__(self, whole: MelSpectrogram, bank: Tensor) -> None:
+        super().__init__()
+        self.n_mels, self.sample_rate, self.f_min = whole.n_mels, whole.sample_rate, whole.f_min
+        self.f_max = whole.f_max if whole.f_max is not None else float(whole.sample_rate // 2)
+        self.norm: str | None = None
+        self.mel_scale = "htk"
+        self.register_buffer("fb", bank)
+
+    def forward(self, specgram: Tensor) -> Tensor:
+        if not is_scripting():
+            return banded(specgram, self.fb)  # type: ignore[no-any-return]
+        return plain.banded(specgram, self.fb)
+
+
+banded = without_autocast(plain.banded)
 
 
 def triangles(

@@ -3,16 +3,15 @@
 import torch
 from torch import Tensor
 
-from fasttts import _native
+from fasttts import _failures, _native
 from fasttts._alignment.search import search as align
 from fasttts._binding import Cost, Launch, call, operator
-from fasttts._checks import REAL, Check
-from fasttts.compat import _failures
+from fasttts._checks import ANY_REAL, REAL, Check
 
 
 def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> Tensor:
     check = Check(f"compat.{trainer}.maximum_path")
-    check.tensor(name, scores, axes, (*REAL, torch.float64))
+    check.tensor(name, scores, axes, ANY_REAL)
     check.tensor("mask", mask, axes, None)
     frames_last = axes == "BTF"
     # Glow-TTS multiplies by the mask first, which can widen the type.
@@ -27,7 +26,8 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
 # One operator, so that torch.compile cannot drop the report as dead code.
 @operator(
     "maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor",
-    lambda *_: Cost(5),  # Two counts, the search, the path, and the copy of the status
+    # Two counts, the search, the path, the copy of the status, and Glow-TTS's product
+    lambda _scores, _mask, frames_last, _dtype: Cost(5 + frames_last),
 )
 def _maximum_path(
     launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
@@ -38,8 +38,18 @@ def _maximum_path(
     # Counted and not summed, since a bfloat16 sum cannot be 257.
     frame_lengths = mask[:, :, :1].count_nonzero((1, 2))
     token_lengths = mask[:, :1].count_nonzero((1, 2))
+    if frames_last and not (launch is call and _is_ones_within(mask, frame_lengths, token_lengths)):
+        scores = scores * mask.to(scores.dtype)
     _, frame_tokens, status = align(scores, frame_lengths, token_lengths, False)
     launch(_native.dense_path, path.device, frame_tokens, path.mT if frames_last else path)
     if launch is call:
-        _failures.report(status)
+        _failures.report("maximum_path", status, quiet=())
     return path
+
+
+def _is_ones_within(mask: Tensor, frame_lengths: Tensor, token_lengths: Tensor) -> bool:
+    """Whether Glow-TTS's product with the mask is known to change no score that matters."""
+    if not mask.is_cpu:
+        return False
+    sizes = zip(mask, frame_lengths.tolist(), token_lengths.tolist(), strict=True)
+    return all(item[:f, :t].sum(dtype=torch.float32).item() == f * t for item, f, t in sizes)

@@ -5,16 +5,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fasttts._checks import REAL, Check
+from fasttts._checks import ANY_REAL, Check
+from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
-from fasttts._spectrogram.options import encode
+from fasttts._spectrogram.options import DROP_IN, encode
+from fasttts._spectrogram.plans import is_too_large
 
 
 def of_samples(
     function: str, y: Tensor, feature: str, n_fft: int, hop: int, center: bool, **options: Any
 ) -> Tensor:
-    Check(f"compat.{function}").tensor("y", y, "BN", REAL)
+    Check(f"compat.{function}").tensor("y", y, "BN", ANY_REAL)
     if center:  # The originals then pad twice.
         y = torch.nn.functional.pad(y, ((n_fft - hop) // 2,) * 2, mode="reflect")
-    text = encode(n_fft=n_fft, hop_length=hop, padding="centre" if center else "hifigan", **options)
-    return features(y, None, text, (feature,))[0]
+    padding = "centre" if center else "hifigan"
+    return of_source(y, feature, n_fft=n_fft, hop_length=hop, padding=padding, **options)
+
+
+def of_source(source: Tensor, feature: str, **options: Any) -> Tensor:
+    text = encode(**options) + DROP_IN
+    if is_too_large(options["n_fft"], options["n_mels"]):
+        found: Tensor = plain.features(source, None, None, None, text, feature)[0]
+        return found
+    return features(source, None, text, (feature,))[0]

@@ -1,13 +1,15 @@
 """Replacements for parts of NVIDIA/tacotron2."""
 
-import operator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fasttts import _native
 from fasttts._attention.location import LocationSequence
 from fasttts._checks import Check
+from fasttts._plain import is_unchanged, needs_plain, widened
+from fasttts.compat._sequences import CurrentSequence, Started
 
 __all__ = ["Attention"]
 
@@ -15,9 +17,12 @@ __all__ = ["Attention"]
 class Attention(nn.Module):
     """`model.Attention`, with its arguments. State dicts load both ways.
 
-    Calls in a row with the same `memory`, `processed_memory` and `mask` objects are the steps of
-    one `fasttts.LocationSequence`. The weights are float32.
+    Calls in a row with the same `memory`, `processed_memory`, `mask` and parameters are the steps
+    of one `fasttts.LocationSequence`. The weights are float32, or float64 in a float64 model.
     """
+
+    score_mask_value = -float("inf")
+    _fits_kernel = True
 
     def __init__(
         self,
@@ -35,8 +40,12 @@ class Attention(nn.Module):
         self.location_layer = _Location(
             attention_location_n_filters, attention_location_kernel_size, attention_dim
         )
+        shape = attention_location_n_filters, 2, attention_location_kernel_size
+        self._fits_kernel = _native.filters_fit(*shape)
+        self._sequence = CurrentSequence()
 
-    _current: tuple[LocationSequence, tuple[object, ...]] | None = None
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_sequence": CurrentSequence(), **state})
 
     def forward(
         self,
@@ -51,20 +60,54 @@ class Attention(nn.Module):
         `mask` [B,T] is true on padding, which must be at each item's end. That is checked without
         waiting, so on a GPU a wrong mask is a device-side assertion.
         """
+        if needs_plain(memory) or not self._is_served():
+            if mask is not None:  # The kernel never reads padding.
+                attention_weights_cat = attention_weights_cat.masked_fill(mask[:, None], 0)
+            energies = self.get_alignment_energies(
+                attention_hidden_state, processed_memory, attention_weights_cat
+            )
+            if mask is not None:
+                energies = energies.masked_fill(mask, self.score_mask_value)
+            weights = widened(energies).softmax(1)
+            return (weights.to(memory.dtype)[:, None] @ memory)[:, 0], weights
+
         v, location = self.v.linear_layer.weight, self.location_layer
         filters = location.location_conv.conv.weight
         projection = location.location_dense.linear_layer.weight
-        shared = memory, processed_memory, mask, v, filters, projection
-        if self._current is None or not all(map(operator.is_, shared, self._current[1])):
-            lengths = None if mask is None else _lengths_of(mask, memory)
-            sequence = LocationSequence(
-                processed_memory, memory, lengths, v=v, filters=filters, projection=projection
-            )
-            self._current = sequence, shared
-        return self._current[0](self.query_layer(attention_hidden_state), attention_weights_cat)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_current": None}
+        def start() -> Started:
+            lengths = None if mask is None else _lengths_of(mask, memory)
+            parameters: dict[str, Any] = {"v": v, "filters": filters, "projection": projection}
+            sequence = LocationSequence(processed_memory, memory, lengths, **parameters)
+            sequence._warns_as = ""  # A mask's lengths are in range.
+            return sequence, None
+
+        shared = memory, processed_memory, v, filters, projection
+        attend, _ = self._sequence.of(shared, [mask], start)
+        return attend(self.query_layer(attention_hidden_state), attention_weights_cat)
+
+    def get_alignment_energies(
+        self, query: Tensor, processed_memory: Tensor, attention_weights_cat: Tensor
+    ) -> Tensor:
+        """[B,T], in plain PyTorch."""
+        located = self.location_layer(attention_weights_cat.to(processed_memory.dtype))
+        energies: Tensor = self.v(
+            (self.query_layer(query)[:, None] + located + processed_memory).tanh()
+        )
+        return energies[..., 0]
+
+    def _is_served(self) -> bool:
+        location = self.location_layer
+        return (
+            self._fits_kernel
+            and is_unchanged(location, _Location)
+            and is_unchanged(location.location_conv, _Holder)
+            and is_unchanged(location.location_conv.conv, nn.Conv1d)
+            and all(
+                is_unchanged(layer, _Linear) and is_unchanged(layer.linear_layer, nn.Linear)
+                for layer in (self.v, location.location_dense)
+            )
+        )
 
 
 class _Linear(nn.Module):
@@ -74,22 +117,33 @@ class _Linear(nn.Module):
         nn.init.xavier_uniform_(self.linear_layer.weight, nn.init.calculate_gain(followed_by))
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.linear_layer.weight)
+        output: Tensor = self.linear_layer(x)
+        return output
 
 
 class _Location(nn.Module):
     def __init__(self, filters: int, width: int, channels: int) -> None:
         super().__init__()
-        convolution = nn.Conv1d(2, filters, width, bias=False)
+        convolution = nn.Conv1d(2, filters, width, padding=width // 2, bias=False)
         nn.init.xavier_uniform_(convolution.weight)
         self.location_conv = _Holder(convolution)
         self.location_dense = _Linear(filters, channels, "tanh")
+
+    def forward(self, attention_weights_cat: Tensor) -> Tensor:
+        output: Tensor = self.location_dense(
+            self.location_conv(attention_weights_cat).transpose(1, 2)
+        )
+        return output
 
 
 class _Holder(nn.Module):
     def __init__(self, conv: nn.Conv1d) -> None:
         super().__init__()
         self.conv = conv
+
+    def forward(self, signal: Tensor) -> Tensor:
+        output: Tensor = self.conv(signal)
+        return output
 
 
 def _lengths_of(mask: Tensor, memory: Tensor) -> Tensor:

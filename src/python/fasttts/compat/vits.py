@@ -1,13 +1,12 @@
 """Replacements for functions of jaywalnut310/vits."""
 
+import torch
 from torch import Tensor
 
-from fasttts._checks import REAL, Check
-from fasttts._gradients.clip import Parameters, clip
-from fasttts._spectrogram.features import features
-from fasttts._spectrogram.options import encode
+from fasttts._checks import ANY_REAL, Check
+from fasttts._gradients.clip import Parameters, clip, listed_once, plain_norm
 from fasttts.compat import _maximum_path
-from fasttts.compat._spectrogram import of_samples
+from fasttts.compat._spectrogram import of_samples, of_source
 
 __all__ = [
     "clip_grad_value_",
@@ -23,11 +22,20 @@ def clip_grad_value_(
 ) -> Tensor:
     """From `commons`: clamps the gradients unless `clip_value` is None, and returns their norm.
 
-    That is the 2-norm before clamping. It is a scalar on the device, where VITS has a float.
+    That is the norm before clamping. It is a scalar on the device, where VITS has a float.
     """
-    name = "compat.vits.clip_grad_value_"
-    Check(name).choice("norm_type", norm_type, (2,))
-    return clip(name, parameters, max_value=None if clip_value is None else float(clip_value))
+    listed = listed_once(parameters)
+    limit = None if clip_value is None else float(clip_value)
+    gradients = [parameter.grad for parameter in listed if parameter.grad is not None]
+    if not gradients:
+        return torch.zeros((), device=listed[0].device if listed else None)
+    if norm_type == 2 and not any(gradient.dtype == torch.float64 for gradient in gradients):
+        return clip("compat.vits.clip_grad_value_", listed, max_value=limit)
+    with torch.no_grad():
+        norm = plain_norm(gradients, float(norm_type))
+        if limit is not None:
+            torch.nn.utils.clip_grad_value_(listed, limit)
+    return norm
 
 
 def maximum_path(neg_cent: Tensor, mask: Tensor) -> Tensor:
@@ -50,19 +58,12 @@ def spectrogram_torch(
 def spec_to_mel_torch(
     spec: Tensor, n_fft: int, num_mels: int, sampling_rate: int, fmin: float, fmax: float | None
 ) -> Tensor:
-    """From `mel_processing`: magnitudes [B,bins,F] or [bins,F] to a float32 log-mel."""
-    batch = spec[None] if spec.dim() == 2 else spec
-    Check("compat.vits.spec_to_mel_torch").tensor("spec", batch, "BKF", REAL)
-    options = encode(
-        sample_rate=sampling_rate,
-        n_fft=n_fft,
-        hop_length=1,
-        n_mels=num_mels,
-        f_min=fmin,
-        f_max=fmax,
-    )
-    mel = features(batch, None, options, ("mel",))[0]
-    return mel[0] if spec.dim() == 2 else mel
+    """From `mel_processing`: magnitudes (..., bins, F) to a float32 log-mel."""
+    batch = spec[None] if spec.dim() == 2 else spec.flatten(0, -3)
+    Check("compat.vits.spec_to_mel_torch").tensor("spec", batch, "BKF", ANY_REAL)
+    bank = {"sample_rate": sampling_rate, "n_mels": num_mels, "f_min": fmin, "f_max": fmax}
+    mel = of_source(batch, "mel", n_fft=n_fft, hop_length=1, **bank)
+    return mel.view(*spec.shape[:-2], *mel.shape[1:])
 
 
 def mel_spectrogram_torch(

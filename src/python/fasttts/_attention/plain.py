@@ -1,0 +1,118 @@
+"""The attention operations in plain PyTorch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fasttts._plain import checked_lengths, status_of, widened, within, without_autocast
+from fasttts._status import Status
+
+
+def _softmax(scores: Tensor, visible: Tensor) -> Tensor:
+    """A row with nothing visible has zeros."""
+    lowest = torch.finfo(scores.dtype).min
+    return scores.masked_fill(~visible, lowest).softmax(-1).masked_fill(~visible, 0)
+
+
+def _valid(like: Tensor, lengths: Tensor | None, size: Any, warns_as: str) -> tuple[Tensor, Tensor]:
+    """Where the tokens are not padding [B,T], and the status."""
+    lengths, is_bad = checked_lengths(lengths, like, size)
+    failures = (is_bad, Status.BAD_LENGTH), (lengths == 0, Status.EMPTY)
+    return within(lengths, size), status_of(like, warns_as, *failures)
+
+
+@without_autocast
+def masked(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    visible: Tensor | None,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    dropout: float,
+    proximal_bias: bool,
+    band_limit: int | None,
+    causal: bool,
+    kept: Tensor | None = None,
+) -> Tensor:
+    """Relative attention with any mask that expands to [B,H,queries,keys].
+
+    `kept` is dropout's mask, if it has been drawn already.
+    """
+    dtype = q.dtype
+    q, k, v = widened(q) * q.shape[3] ** -0.5, widened(k), widened(v)
+    queries = torch.arange(q.shape[2], device=q.device)[:, None]
+    offsets = torch.arange(k.shape[2], device=q.device) - queries
+    scores = q @ k.transpose(2, 3)
+    if rel_keys is not None:
+        by_offset = functional.pad(q @ rel_keys.to(q.dtype).transpose(1, 2), (1, 1))
+        rows = rel_keys.shape[1]
+        places = (offsets + (rows // 2 + 1)).clamp(min=0).clamp(max=rows + 1)
+        scores = scores + by_offset.gather(3, places.expand_as(scores))
+    if proximal_bias:
+        scores = scores - (1 + offsets.abs().to(q.dtype)).log()
+
+    shown = offsets <= 0 if causal else torch.ones_like(offsets, dtype=torch.bool)
+    if band_limit is not None:
+        shown = shown & (offsets.abs() <= band_limit)
+    weights = _softmax(scores, shown if visible is None else shown & visible)
+    if kept is not None:
+        weights = weights * kept / (1 - dropout if dropout < 1 else 1)
+    elif dropout > 0:
+        weights = functional.dropout(weights, dropout)
+
+    output = weights @ v
+    if rel_values is not None:
+        rows = rel_values.shape[1]
+        keys = queries + torch.arange(rows, device=q.device) - rows // 2
+        places = (keys + 1).clamp(min=0).clamp(max=k.shape[2] + 1)
+        near = functional.pad(weights, (1, 1)).gather(3, places.expand(*q.shape[:2], -1, -1))
+        output = output + near @ rel_values.to(q.dtype)
+    return output.to(dtype)
+
+
+def relative(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    lengths: Tensor | None,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    kept: Tensor | None,
+    options: tuple[Any, ...],
+    warns_as: str = "",
+) -> tuple[Tensor, Tensor]:
+    valid, status = _valid(q, lengths, q.shape[2], warns_as)
+    rows = valid[:, None, :, None]
+    q, k, v = (tensor.masked_fill(~rows, 0) for tensor in (q, k, v))
+    visible = rows & valid[:, None, None]
+    return masked(q, k, v, visible, rel_keys, rel_values, *options, kept), status
+
+
+@without_autocast
+def location(
+    query: Tensor,
+    history: Tensor | None,
+    lengths: Tensor | None,
+    keys: Tensor,
+    memory: Tensor | None,
+    v: Tensor,
+    filters: Any,
+    projection: Any,
+    sigmoid: bool,
+    warns_as: str = "",
+) -> tuple[Tensor, Tensor, Tensor]:
+    valid, status = _valid(keys, lengths, keys.shape[1], warns_as)
+    hidden = query.float()[:, None] + keys.float().masked_fill(~valid[..., None], 0)
+    if history is not None:
+        past = history.float().masked_fill(~valid[:, None], 0)
+        features = functional.conv1d(past, filters.float(), padding="same")
+        hidden = hidden + features.transpose(1, 2) @ projection.float().transpose(0, 1)
+    energies = hidden.tanh() @ v.float()
+    weights = _softmax(functional.logsigmoid(energies) if sigmoid else energies, valid)
+    if memory is None:
+        return weights.new_empty(weights.shape[0], 0), weights, status
+    context = weights[:, None] @ memory.float().masked_fill(~valid[..., None], 0)
+    return context[:, 0].to(memory.dtype), weights, status

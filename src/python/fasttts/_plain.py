@@ -1,0 +1,156 @@
+"""Decides when an operation is computed in plain PyTorch, and serves each area's plain.py.
+
+A kernel has a first derivative, in reverse mode, and PyTorch cannot look inside it. So each
+operation with a gradient is also written with PyTorch's own operators. That version serves
+tracing, export, forward mode, the `torch.func` transforms, double backward and float64.
+"""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.jit import is_tracing  # type: ignore[attr-defined]
+
+from fasttts import _failures
+from fasttts._status import Status
+
+Function = Callable[..., Any]
+
+
+def is_recording() -> bool:
+    """Whether the call is being traced or exported."""
+    # Before PyTorch 2.11, Dynamo takes `is_exporting()` to be true under `torch.compile` too.
+    return bool(is_tracing() or getattr(torch.compiler, "_is_exporting_flag", False))
+
+
+def is_transforming() -> bool:
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def needs_plain(*tensors: Tensor) -> bool:
+    for tensor in tensors:
+        if tensor.dtype == torch.float64:
+            return True
+    return is_recording() or is_transforming()
+
+
+def needs_plain_backward(*gradients: Tensor | None) -> bool:
+    """Gradients are enabled in a backward pass only if it has `create_graph=True`."""
+    if torch.compiler.is_compiling():
+        return False
+    if torch.is_grad_enabled() or needs_plain():
+        return True
+    is_batched = torch._C._functorch.is_legacy_batchedtensor  # By `is_grads_batched=True`
+    return any(gradient is not None and is_batched(gradient) for gradient in gradients)
+
+
+def route(plain: Function, with_gradient: Function, kernel: Function, *reals: Tensor | None) -> Any:
+    """Chooses among an operation's three forms, which take the same arguments."""
+    if needs_plain():
+        return plain
+    return with_gradient if needs_gradient(*reals) else kernel
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    """Whether an `autograd.Function` is worth its cost."""
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return False
+
+
+def gradients_by(
+    plain: Function,
+    arguments: Sequence[Any],
+    wanted: Sequence[bool],
+    upstream: Sequence[Tensor | None],
+) -> list[Tensor | None]:
+    """A backward pass that can be differentiated: the gradient of each argument, or None.
+
+    `wanted` may be shorter than `arguments`, and `upstream` shorter than the outputs of `plain`.
+    """
+    chosen = [index for index, needed in enumerate(wanted) if needed]
+    inputs, keeps_graph = list(arguments), torch.is_grad_enabled()
+    with torch.enable_grad():
+        # With new views the derivatives are partial, even if one argument was made from another.
+        for index in chosen:
+            inputs[index] = inputs[index].view_as(inputs[index])
+        pairs = zip(plain(*inputs), upstream, strict=False)
+    flows = [
+        (output, given) for output, given in pairs if given is not None and output.requires_grad
+    ]
+    found: dict[int, Tensor] = {}
+    if flows and chosen:
+        roots, given = zip(*flows, strict=True)
+        leaves = [inputs[index] for index in chosen]
+        gradients = torch.autograd.grad(
+            roots, leaves, given, create_graph=keeps_graph, allow_unused=True
+        )
+        found = dict(zip(chosen, gradients, strict=True))
+    return [found.get(index) for index in range(len(inputs))]
+
+
+def without_autocast(function: Function) -> Function:
+    """The kernels compute in float32 under autocast too. The first argument gives the device."""
+
+    @functools.wraps(function)
+    def exact(first: Tensor, *rest: Any, **options: Any) -> Any:
+        if first.is_meta or not torch.is_autocast_enabled(first.device.type):
+            return function(first, *rest, **options)
+        with torch.autocast(first.device.type, enabled=False):
+            return function(first, *rest, **options)
+
+    return exact
+
+
+def status_of(like: Tensor, warns_as: str, *failures: tuple[Tensor, Status]) -> Tensor:
+    """[B] of int32, with each item's first failure. It warns as the operators do."""
+    status = torch.zeros(like.shape[0], dtype=torch.int32, device=like.device)
+    for has_failed, code in reversed(failures):
+        status = torch.where(has_failed, int(code), status)
+    if warns_as and not (is_recording() or torch.compiler.is_compiling() or like.is_meta):
+        inner = status
+        while torch._C._functorch.is_functorch_wrapped_tensor(inner):
+            inner = torch._C._functorch.get_unwrapped(inner)
+        with torch._C._DisableFuncTorch():
+            _failures.report(warns_as, inner.flatten())
+    return status
+
+
+def checked_lengths(lengths: Tensor | None, like: Tensor, size: Any) -> tuple[Tensor, Tensor]:
+    """The lengths [B] as int64, with zero for any outside [0,size], and where those are."""
+    if lengths is None:
+        lengths = torch.zeros(like.shape[0], dtype=torch.int64, device=like.device) + size
+    is_bad = (lengths < 0) | (lengths > size)
+    return lengths.long().masked_fill(is_bad, 0), is_bad
+
+
+def within(lengths: Tensor, size: Any) -> Tensor:
+    """[B,size], and false on padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
+def contents_of(tensor: Tensor) -> bytes | None:
+    """The bytes of an ordinary CPU tensor, or None for any other.
+
+    A cache is keyed on these where it can be, since a write through `.data` or NumPy leaves a
+    tensor's version as it was.
+    """
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or not tensor.is_cpu:
+        return None
+    dense = tensor.contiguous()
+    return ctypes.string_at(dense.data_ptr(), dense.nbytes)
+
+
+def is_unchanged(module: torch.nn.Module, kind: type) -> bool:
+    """Whether a kernel may stand for a submodule. One with hooks or a wrapper must be called."""
+    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return type(module) is kind and not hooks

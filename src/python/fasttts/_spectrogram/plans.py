@@ -1,0 +1,112 @@
+"""The plans that are made from a spectrogram's options, and how long they live.
+
+A plan lives as long as something holds it: a module, or the graph of a call that has yet to be
+differentiated. Functions hold none, so the latest few that can be made again are kept too.
+"""
+
+import array
+import collections
+import warnings
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor
+
+from fasttts import _native
+from fasttts._binding import State
+from fasttts._plain import contents_of
+from fasttts._spectrogram import options
+
+
+def is_too_large(n_fft: int, n_mels: int) -> bool:
+    return n_fft > _native.max_fft or n_mels > _native.max_mels
+
+
+class Plan:
+    """The native plan, and what sizes its outputs. `pad` is added to each end of a clip."""
+
+    def __init__(self, o: _native.MelOptions) -> None:
+        self._options = o
+        padded = {"centre": o.n_fft, "hifigan": o.n_fft - o.hop_length, "none": 0}[o.padding.name]
+        self.native = State("Mel", _native.mel_plan, o)
+        self.n_fft: int = o.n_fft
+        self.hop_length: int = o.hop_length
+        self.pad: int = padded // 2
+        self.dropped_frames = int(o.drop_last_frame)
+        self.n_mels: int = o.n_mels
+        self.n_mfcc: int = o.n_mfcc
+        self.has_range = o.dynamic_range is not None
+        self.compress_linear: bool = o.compress_linear
+        self._tables: dict[str, bytes] = {}
+
+    def frames(self, samples: int) -> int:
+        """`samples` may be symbolic."""
+        count = 1 + (samples + 2 * self.pad - self.n_fft) // self.hop_length - self.dropped_frames
+        return count if samples > 0 and count > 0 else 0
+
+    def settings(self) -> tuple[tuple[str, Any], ...]:
+        """Every option but the tables, with its name."""
+        derived = {"pad": self.pad, "window_gain": _native.window_gain(self.n_fft)}
+        return tuple((options.values_of(self._options) | derived).items())
+
+    def table(self, name: str) -> bytes:
+        """The float32 values of "frame_window", "dense_bank" or "dct_matrix"."""
+        if name not in self._tables:
+            self._tables[name] = getattr(self._options, name)()
+        return self._tables[name]
+
+
+_plans: weakref.WeakValueDictionary[str, Plan] = weakref.WeakValueDictionary()
+_latest: collections.deque[Plan] = collections.deque(maxlen=64)
+
+
+def plan(text: str, tables: Iterable[options.Table] = ()) -> Plan:
+    """`tables` has those that the text names. An impossible option is an error that names it."""
+    found = _plans.get(text)
+    if found is None:
+        found = _plans.setdefault(text, Plan(_checked(text, tables)))
+        if not tables:
+            _latest.append(found)
+    return found
+
+
+def _checked(text: str, tables: Iterable[options.Table]) -> _native.MelOptions:
+    o, is_drop_in = options.decode(text, tables), text.endswith(options.DROP_IN)
+    if is_drop_in and (o.f_max or 0) > o.sample_rate / 2:
+        o.bank = array.array("f", o.dense_bank())
+    # A drop-in leaves what is too large to plain PyTorch. Counting the bands checks the rest.
+    if not (is_drop_in and is_too_large(o.n_fft, o.n_mels)):
+        warn_of_empty_bands(o.empty_bands(), o.n_mels, o.n_fft)
+    return o
+
+
+def warn_of_empty_bands(empty: int, n_mels: int, n_fft: int) -> None:
+    if empty > 0:
+        complaint = f"{empty} of {n_mels} mel bands catch no bin of an FFT of {n_fft}"
+        warnings.warn(f"fasttts.Mel: {complaint}, and will be constant", stacklevel=1)
+
+
+_by_contents: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=32)
+
+
+def plan_with(text: str, window: Tensor | None, bank: Tensor | None) -> Plan:
+    """The plan for what a CPU's `window` [n_fft] and `bank` [bins,n_mels] hold now.
+
+    Anyone may overwrite a module's buffers, and comparing their bytes takes microseconds.
+    """
+    key = (
+        text,
+        *[t if t is None else (t.dtype, contents_of(t) or t.tolist()) for t in (window, bank)],
+    )
+    for known, found in list(_by_contents):
+        if known == key:
+            return found
+    o = options.decode(text, ())
+    if window is not None:
+        o.window = window.tolist()
+    if bank is not None:
+        o.bank = bank.T.flatten().tolist()
+    found = Plan(o)
+    _by_contents.appendleft((key, found))
+    return found
