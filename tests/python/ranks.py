@@ -1,16 +1,22 @@
 """What each rank does in test_reducer.py. Run as: ranks.py SCENARIO RANK SIZE FOLDER DEVICE."""
 
+import contextlib
 import datetime
+import gc
 import os
+import random
 import signal
 import sys
 import time
+import zlib
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils.checkpoint import checkpoint
 
 import fasttts
+import staged_backend
 
 SMALL = {"bucket_bytes": 400, "first_bucket_bytes": 16}
 
@@ -100,6 +106,130 @@ def gan():
         assert (not torch.equal(generator.last.weight, before), scaler.get_scale()) == (moves, 2)
 
 
+def dawdle(*_):
+    time.sleep(DELAYS.choice([0, 0, 0.002, 0.03]))
+
+
+def with_a_collective_in_backward(layer):
+    """As `SyncBatchNorm` has. Its size is that of a bucket, so that a mix-up would be silent."""
+
+    def reduce(_):
+        dawdle()
+        ones = torch.ones(8, device=DEVICE)
+        dist.all_reduce(ones)
+        assert ones.tolist() == [SIZE] * 8
+
+    layer.register_forward_hook(lambda *given: given[2].register_hook(reduce) and None)
+
+
+def order():
+    """The ranks are late at random, and use different parameters."""
+    issued, all_reduce = [], dist.all_reduce
+
+    def noting(tensor, group=None, **options):
+        issued.append((group and group.group_name, tensor.numel()))
+        return all_reduce(tensor, group=group, **options)
+
+    dist.all_reduce = noting
+    models = [Model(0), Model(0)]
+    reducers = [
+        fasttts.Reducer(m.parameters(), bucket_bytes=4, first_bucket_bytes=4) for m in models
+    ]
+    with_a_collective_in_backward(models[0].first)
+    for parameter in (p for model in models for p in model.parameters() if p.requires_grad):
+        parameter.register_hook(dawdle)
+    for step in range(12):
+        active = [[0], [0, 1], [1], [1, 0]][step % 4]
+        for model in models:
+            model.zero_grad()
+        loss = sum((1 + index) * models[index].mean() for index in active[:: 1 - RANK % 2 * 2])
+        with contextlib.ExitStack() as stack:
+            for index in active:
+                dawdle()
+                stack.enter_context(reducers[index].sync(frames_of(RANK)))
+            loss.backward()
+        for index in active:
+            expect_joined(models[index], 1 + index, 1e-5)
+        # A CPU's first pass learns of the other collectives, and Gloo needs no common order.
+        if step == 0 and DEVICE.type == "cpu":
+            issued.clear()
+    checksum = torch.tensor([zlib.crc32(repr(issued).encode())], device=DEVICE)
+    everyone = [torch.empty_like(checksum) for _ in range(SIZE)]
+    dist.all_gather(everyone, checksum)
+    assert everyone == [checksum] * SIZE, issued
+
+    sent, before = [], reducers[1].statistics().bytes_sent
+    models[1].first.weight.register_hook(lambda _: sent.append(reducers[1].statistics().bytes_sent))
+    with reducers[1].sync():
+        models[1].mean().backward()
+    assert sent[0] > before, "with nothing else in the pass, buckets go while it runs"
+
+
+def subgroups():
+    """Rank 0 has joined more groups than the others, and no call below is made by all."""
+    groups = [dist.new_group(ranks, TIMEOUT * 10) for ranks in ([0], [0, 1], [1, 2])]
+    if DEVICE.type == "cuda":  # It must make no Gloo group.
+        os.environ["GLOO_SOCKET_IFNAME"] = "absent"
+    for group, mean in zip(groups[1:], (0.5, 1.5), strict=True):
+        counts = []
+        for _ in range(4 * (dist.get_rank(group) >= 0)):
+            weight = torch.full((1,), float(RANK), device=DEVICE, requires_grad=True)
+            reducer = fasttts.Reducer([weight], group=group)
+            with reducer.sync():
+                (RANK * weight).sum().backward()
+            assert (weight.item(), weight.grad.item()) == (mean - 0.5, mean)
+            counts.append(len(dist.distributed_c10d._world.pg_map))
+        assert counts[1:2] * 2 == counts[2:], (
+            "a reducer that has ended leaves its group to the next"
+        )
+
+
+def replaced():
+    def assign(model):
+        model.last.load_state_dict(Model(1).last.state_dict(), assign=True)
+
+    for change in (assign, lambda model: setattr(model, "first", Model(1).first)):
+        model = Model(0)
+        reducer = fasttts.Reducer(model.parameters(), **SMALL)
+        change(model)
+        with pytest.raises(RuntimeError, match="parameters have been replaced"), reducer.sync():
+            model.mean().backward()
+
+    # With bare tensors, one rank may have nothing to add, but not all.
+    weight = torch.ones(2, requires_grad=True)
+    reducer = fasttts.Reducer([weight])
+    with reducer.sync():
+        if RANK == 0:
+            weight.sum().backward()
+    assert weight.grad.tolist() == [1 / SIZE] * 2
+    weight.grad = None
+    with pytest.raises(RuntimeError, match="no rank had a gradient"), reducer.sync():
+        weight.detach().requires_grad_().sum().backward()
+
+
+def checkpoints():
+    layer, x = torch.nn.Linear(1, 1), torch.full((1,), float(RANK), requires_grad=True)
+    reducer = fasttts.Reducer(layer.parameters())
+
+    def step(reentrant, uses):
+        layer.zero_grad()
+        with reducer.sync():
+            sum(checkpoint(layer, x, use_reentrant=reentrant) for _ in range(uses)).backward()
+        return layer.weight.grad.item()
+
+    assert (step(True, 1), step(False, 2)) == (0.5, 1)
+    with pytest.raises(RuntimeError, match="pass use_reentrant=False"):
+        step(True, 2)
+
+
+def late_error():
+    """A GPU's host does not wait to learn that the ranks differ."""
+    model = Model(0)
+    reducer = fasttts.Reducer(model.parameters())
+    assert reducer.sum({f"loss {RANK}": 1})[f"loss {RANK}"].isnan()
+    expect_failure(model, reducer, "out of step")
+
+
 def expect_failure(model, reducer, message, step=0):
     with pytest.raises(RuntimeError, match=message), reducer.sync(step=step):
         model.mean().backward()
@@ -162,17 +292,21 @@ def die(stall_seconds):
 
 if __name__ == "__main__":
     scenario, RANK, SIZE, folder = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-    DEVICE = torch.device("cuda", RANK) if sys.argv[5] == "cuda" else torch.device("cpu")
+    DEVICE = torch.device("cuda", RANK % 2) if sys.argv[5] == "cuda" else torch.device("cpu")
     TIMEOUT = datetime.timedelta(seconds=3)
     torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False
     if DEVICE.type == "cuda":
         torch.cuda.set_device(DEVICE)
-    backend = "nccl" if DEVICE.type == "cuda" else "gloo"
+    DELAYS = random.Random(RANK)
+    backend = "gloo"
+    if DEVICE.type == "cuda":
+        backend = "nccl" if dist.is_nccl_available() else staged_backend.register()
     dist.init_process_group(backend, f"file://{folder}/store", rank=RANK, world_size=SIZE)
-    scenarios = {"mean": mean, "gan": gan, "mismatches": mismatches, "diagnosis": diagnosis}
-    scenarios |= {"death": lambda: lose_a_peer(0), "stall": lambda: lose_a_peer(8)}
-    scenarios[scenario]()
+    losses = {"death": lambda: lose_a_peer(0), "stall": lambda: lose_a_peer(8)}
+    (globals() | losses)[scenario]()
     if scenario not in ("death", "stall"):
         dist.barrier()
+    # A group that a caught error still holds keeps its threads, which can abort Python's exit.
+    gc.collect()
     dist.destroy_process_group()

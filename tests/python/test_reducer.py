@@ -28,7 +28,18 @@ def exit_codes(scenario, size, folder, device="cpu"):
 
 @pytest.mark.parametrize(
     ("scenario", "size"),
-    [("mean", 2), ("mean", 3), ("mean", 4), ("gan", 2), ("mismatches", 3), ("diagnosis", 2)],
+    [
+        ("mean", 2),
+        ("mean", 3),
+        ("mean", 4),
+        ("gan", 2),
+        ("mismatches", 3),
+        ("diagnosis", 2),
+        ("order", 3),
+        ("subgroups", 3),
+        ("replaced", 2),
+        ("checkpoints", 2),
+    ],
 )
 def test_ranks(scenario, size, tmp_path):
     assert exit_codes(scenario, size, tmp_path) == [0] * size
@@ -39,10 +50,13 @@ def test_the_survivors_get_an_error(scenario, tmp_path):
     assert exit_codes(scenario, 3, tmp_path) == [0, -signal.SIGKILL, 0]
 
 
-@pytest.mark.parametrize("scenario", ["mean", "gan"])
-def test_two_gpus(other_gpu, needs_card, scenario, tmp_path):
-    needs_card("PyTorch's NCCL back end is only in its CUDA builds")
+@pytest.mark.parametrize("scenario", ["mean", "gan", "order", "late_error"])
+def test_two_gpus(other_gpu, scenario, tmp_path):
     assert exit_codes(scenario, 2, tmp_path, "cuda") == [0, 0]
+
+
+def test_subgroups_of_gpus_need_no_gloo(emulator, tmp_path):
+    assert exit_codes("subgroups", 3, tmp_path, "cuda") == [0, 0, 0]
 
 
 def test_with_no_process_group_it_does_nothing(device):

@@ -15,6 +15,7 @@ from torch.utils.data import dataloader
 
 from fasttts import _native
 from fasttts._data.loader import Loader
+from fasttts._gradients.messages import Message
 from fasttts._gradients.reducer import Reducer
 from fasttts._ranks import has_group
 
@@ -85,6 +86,7 @@ class Timer:
             self._wrap(dataloader._BaseDataLoaderIter, "__next__", self._load)
             self._wrap(Loader, "_next", self._load)
             self._wrap(Reducer, "_finish", self._reduce)
+            self._wrap(Message, "sums", self._reduce)
             self._wrap(DistributedDataParallel, "forward", self._enter_wrapper)
             yield
 
@@ -104,10 +106,11 @@ class Timer:
             loaded.append(call())
         return loaded[0]
 
-    def _reduce(self, _: object, call: Callable[[], object]) -> None:
+    def _reduce(self, _: object, call: Callable[[], object]) -> object:
         self._lap("compute")
-        call()
+        result = call()
         self._lap("all_reduce")
+        return result
 
     def _enter_wrapper(self, module: torch.nn.Module, call: Callable[[], object]) -> object:
         if module not in self._wrappers:
@@ -134,7 +137,8 @@ class Timer:
 def _devices_in_use() -> list[int]:
     """The step's GPU may not be the current one, and a wait for an unused GPU takes its memory."""
     count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-    return [device for device in range(count) if torch._C._cuda_hasPrimaryContext(device)]
+    core: Any = torch._C
+    return [device for device in range(count) if core._cuda_hasPrimaryContext(device)]
 
 
 def _through(

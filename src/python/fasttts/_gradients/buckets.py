@@ -54,6 +54,10 @@ class Buckets:
         if self._wire is not self._flat:
             _rescale(self._wire, self._flat, None)
 
+    def are_zero(self) -> bool:
+        """It waits for the device."""
+        return not self._flat.any()
+
     def _close(self, end: int, weights: Tensor) -> list[Tensor]:
         buckets, self._closed = range(self._closed, end), end
         for bucket in buckets:

@@ -13,7 +13,10 @@ from torch import Tensor
 
 from fasttts._checks import REAL, Check
 from fasttts._gradients.buckets import Buckets
-from fasttts._gradients.messages import CAPACITY, messenger_of
+from fasttts._gradients.channels import Channel, channels_of
+from fasttts._gradients.messages import CAPACITY, Messenger
+from fasttts._gradients.models import Models
+from fasttts._gradients.order import Order
 from fasttts._gradients.stopwatch import Stopwatch
 from fasttts._ranks import has_group, lacks_group
 
@@ -32,9 +35,12 @@ class Reducer:
     Make one for each optimizer, in the same order on every rank. Only a backward pass inside `sync`
     is sent. With no process group, or a world of one, it does nothing.
 
+    Its buckets go through a process group of its own, with the ranks and back end of `group`.
+
     If a peer dies or stalls past the group's time-out, or the ranks differ, it raises
-    `RuntimeError` and sets the gradients to None. With NCCL, a peer that is lost in mid-pass is
-    left to PyTorch's watchdog, which by default ends the process.
+    `RuntimeError` and sets the gradients to None. A GPU's host runs ahead, so there ranks that
+    differ get NaN gradients, and the error from a later call. With NCCL a lost peer is left to
+    PyTorch's watchdog, which by default ends the process.
 
     Args:
         parameters: All on one device, and of one dtype. Those that need no gradient are only
@@ -71,6 +77,7 @@ class Reducer:
         self._passes = self._bytes_sent = 0
         self._stopwatch = Stopwatch(self._device)
         self._is_armed = self._has_failed = False
+        self._channel: Channel | None = None
         if lacks_group():
             raise check.error("WORLD_SIZE is set: call init_process_group first", RuntimeError)
         self._every, self._trained = every, [parameter.requires_grad for parameter in every]
@@ -83,12 +90,15 @@ class Reducer:
             self._parameters, transport or dtype, first_bucket_bytes, bucket_bytes
         )
         model = [(tuple(each.shape), each.dtype, each.requires_grad) for each in every]
-        messenger = messenger_of(self._group, self._device)
-        self._name = next(messenger.serials), self._buckets.fingerprint
-        self._tell = functools.partial(messenger.send, self._group)
+        channels, self._messenger = channels_of(self._group), Messenger(self._group)
+        self._name = next(channels.serials), self._buckets.fingerprint
+        self._order, self._models = Order(self._device), Models(self._parameters)
         with self._guarded():
-            nothing = torch.zeros(0, device=self._device)
-            self._tell(nothing, self._name, model, transport, broadcast).sums()
+            one = torch.ones(1, device=self._device)
+            self._messenger.send(one, self._name, model, transport, broadcast).sums()
+            if self._device.type == "cuda":
+                torch.cuda.current_stream(self._device).synchronize()
+            self._channel = channels.take(self, self._group, self._messenger, self._device)
             for parameter in every if broadcast else ():
                 self._broadcast(parameter.detach())
 
@@ -122,9 +132,14 @@ class Reducer:
                 self._works: list[Any] = []
                 self._weights = own.float()
                 self._ready: list[int] = []
-                self._message = self._tell(own, self._name, self._passes, int(step))
+                self._arrived: set[int] = set()
+                self._message = self._messenger.send(own, self._name, self._passes, int(step))
                 self._is_armed = True
-                yield
+                self._order.begin()
+                try:
+                    yield
+                finally:
+                    self._order.end()
                 self._finish()
         else:
             yield
@@ -144,7 +159,7 @@ class Reducer:
         if self._ranks > 1:
             with self._guarded():
                 for part in sums.split(CAPACITY):
-                    part.copy_(self._tell(part, self._name, self._passes, names).sums())
+                    part.copy_(self._messenger.send(part, self._name, self._passes, names).sums())
         found = dict(zip(names, sums, strict=True))
         return {name: found[name] for name in values}
 
@@ -173,21 +188,45 @@ class Reducer:
         return self._weights
 
     def _send(self, wires: list[Tensor]) -> None:
+        assert self._channel is not None
         for wire in wires:
-            self._works.append(dist.all_reduce(wire, group=self._group, async_op=True))
+            self._works.append(dist.all_reduce(wire, group=self._channel.group, async_op=True))
             self._bytes_sent += wire.nbytes
 
     def _send_ready(self) -> None:
         while self._ready:
             self._send(self._buckets.take(self._ready.pop(), self._share()))
 
+    def _on_gradient(self, index: int) -> None:
+        if index in self._arrived:
+            complaint = (
+                f"parameter {index}, of shape {list(self._parameters[index].shape)}, got a second"
+                " gradient inside one sync, and the first may have been sent. If it is used both in"
+                " a reentrant checkpoint and elsewhere, pass use_reentrant=False to checkpoint. If"
+                " there are several backward passes, run all but the last outside sync"
+            )
+            raise Check("Reducer.sync").error(complaint, RuntimeError)
+        self._arrived.add(index)
+        self._ready.append(index)
+        if self._order.lets_buckets_go():
+            self._send_ready()
+
     def _finish(self) -> None:
+        unused = [p for index, p in enumerate(self._parameters) if index not in self._arrived]
+        if unused and self._models.have_replaced(unused):
+            raise Check("Reducer.sync").error(_REPLACED, RuntimeError)
+        has_nothing = not self._arrived and all(parameter.grad is None for parameter in unused)
         self._send_ready()
         self._send(self._buckets.take_rest(self._share()))
+        self._messenger.check()
         with self._stopwatch:
             for work in self._works:
                 work.wait()
         self._buckets.end()
+        # Only a rank that had no backward pass to run waits for this.
+        if has_nothing and self._share()[1] > 0 and self._buckets.are_zero():
+            complaint = f"no rank had a gradient. Either backward was not called, or {_REPLACED}"
+            raise Check("Reducer.sync").error(complaint, RuntimeError)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -198,6 +237,8 @@ class Reducer:
             yield
         except BaseException as error:
             self._has_failed = True
+            if self._channel is not None:
+                self._channel.abandon()
             for parameter in self._parameters:
                 parameter.grad = None
             if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
@@ -211,7 +252,10 @@ class Reducer:
 def _on_gradient(reference: "weakref.ref[Reducer]", index: int, _: Tensor) -> None:
     reducer = reference()
     if reducer is not None and reducer._is_armed:
-        reducer._ready.append(index)
-        # A rank that is ahead goes on with its backward pass, and sends when the others have begun.
-        if reducer._message.has_arrived():
-            reducer._send_ready()
+        reducer._on_gradient(index)
+
+
+_REPLACED = (
+    "the model's parameters have been replaced since the reducer was made, as"
+    " load_state_dict(assign=True) does. Make a new Reducer, and a new optimizer"
+)

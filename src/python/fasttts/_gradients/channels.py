@@ -1,0 +1,108 @@
+"""A process group for each reducer's buckets, so that no other collective can be taken for one."""
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from fasttts._gradients.messages import CAPACITY, Messenger
+
+_DESCRIPTION = "fasttts.Reducer"
+
+
+class Channel:
+    def __init__(self, group: Any, device: torch.device) -> None:
+        self.group, self.device = group, device
+        self.owner: Callable[[], object] = lambda: None
+
+    def abandon(self) -> None:
+        """After a failure, work may still be in flight on it, so it serves no other reducer."""
+        self.owner = lambda: True
+
+
+class Channels:
+    """Those of one of the user's groups. PyTorch ends them in `destroy_process_group`.
+
+    Ranks drop their reducers at different times, and ending a group is collective. So a channel is
+    kept, and serves a later reducer once every rank has done with it.
+    """
+
+    def __init__(self) -> None:
+        self.serials = itertools.count()
+        self._channels: list[Channel] = []
+
+    def take(
+        self, owner: object, group: Any, messenger: Messenger, device: torch.device
+    ) -> Channel:
+        """Every rank of the group calls it. It waits for the device."""
+        latest = self._channels[-CAPACITY:]
+        is_free = [each.owner() is None and each.device == device for each in latest]
+        votes = messenger.send(torch.tensor(is_free, device=device), "channels").sums().tolist()
+        if group.size() in votes:
+            channel = latest[votes.index(group.size())]
+        else:
+            channel = Channel(_group_beside(group, device, len(self._channels)), device)
+            self._channels.append(channel)
+        channel.owner = weakref.ref(owner)
+        return channel
+
+
+def channels_of(group: Any) -> Channels:
+    return _channels.setdefault(group, Channels())
+
+
+_channels: weakref.WeakKeyDictionary[Any, Channels] = weakref.WeakKeyDictionary()
+
+
+def _group_beside(group: Any, device: torch.device, number: int) -> Any:
+    """A new group with the same ranks, back end and time-out, which only those ranks make.
+
+    `new_group` needs every rank of the world, or else ranks that have joined equally many groups.
+    """
+    pairs = (each.split(":") for each in dist.get_backend_config(group).split(","))
+    backend = dict(pairs).get(device.type, dist.get_backend(group))
+    if backend == "mpi":  # Its groups need the whole world.
+        return group
+    timeout = c10d._get_default_timeout(dist.Backend(backend))
+    with contextlib.suppress(AttributeError, RuntimeError):  # Not every back end has options.
+        timeout = group._get_backend(device).options._timeout
+    ranks = dist.get_process_group_ranks(group)
+    name: Any = f"fasttts.{c10d._get_process_group_name(group)}.{ranks[0]}.{number}"
+    place = len(ranks), dist.get_rank(group), ranks, backend, c10d._get_default_store(), name
+    with _without_splitting():
+        made, _ = c10d._new_process_group_helper(*place, timeout=timeout, group_desc=_DESCRIPTION)
+    c10d._world.pg_group_ranks[made] = dict(c10d._world.pg_group_ranks[group])
+    _ours.add(made)
+    # NCCL connects in its first collective, which must not be in the middle of a backward pass.
+    dist.all_reduce(torch.zeros(1, device=device), group=made)
+    return made
+
+
+_ours: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+@contextlib.contextmanager
+def _without_splitting() -> Iterator[None]:
+    """With a bound device, PyTorch would split the world's communicator, which needs every rank."""
+    world: Any = dist.group.WORLD
+    bound, world.bound_device_id = world.bound_device_id, None
+    try:
+        yield
+    finally:
+        world.bound_device_id = bound
+
+
+def other_collectives() -> int:
+    """How many this rank has issued so far, in all the groups that count theirs but ours."""
+    total = 0
+    groups: list[Any] = list(c10d._world.pg_map)
+    for group in groups:
+        if group not in _ours:
+            with contextlib.suppress(RuntimeError):
+                total += group._get_sequence_number_for_group()
+    return total
