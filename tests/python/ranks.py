@@ -1,6 +1,7 @@
 """What each rank does in test_reducer.py. Run as: ranks.py SCENARIO RANK SIZE FOLDER DEVICE."""
 
 import contextlib
+import copy
 import datetime
 import gc
 import os
@@ -184,6 +185,20 @@ def subgroups():
         )
 
 
+def later_groups():
+    """The user's groups can be made and destroyed as if there were no reducer."""
+    counts = []
+    for _ in range(3):
+        group = [dist.new_group(ranks) for ranks in ([0, 1], [2])][RANK // 2]
+        fasttts.Reducer(Model(0).parameters(), group=group)
+        counts.append(len(dist.distributed_c10d._world.pg_map))
+        if len(counts) == 1:
+            whole = dist.new_group([0, 1, 2], TIMEOUT * 5, use_local_synchronization=True)
+            dist.barrier(whole)
+        dist.destroy_process_group(group)
+    assert counts[1] == counts[2]
+
+
 def replaced():
     def assign(model):
         model.last.load_state_dict(Model(1).last.state_dict(), assign=True)
@@ -195,6 +210,14 @@ def replaced():
         with pytest.raises(RuntimeError, match="parameters have been replaced"), reducer.sync():
             model.mean().backward()
 
+    # A copy of the whole model leaves the last pass's gradients on the old one.
+    model = Model(0)
+    reducer = fasttts.Reducer(model.parameters())
+    with reducer.sync():
+        model.mean().backward()
+    with pytest.raises(RuntimeError, match="no rank had a gradient"), reducer.sync():
+        copy.deepcopy(model).mean().backward()
+
     # With bare tensors, one rank may have nothing to add, but not all.
     weight = torch.ones(2, requires_grad=True)
     reducer = fasttts.Reducer([weight])
@@ -202,7 +225,13 @@ def replaced():
         if RANK == 0:
             weight.sum().backward()
     assert weight.grad.tolist() == [1 / SIZE] * 2
-    weight.grad = None
+    # Gradients may also be written by hand, or come from a pass before `sync`.
+    for write in (lambda: weight.grad.fill_(RANK), lambda: weight.sum().backward()):
+        write()
+        with reducer.sync():
+            pass
+    assert weight.grad.tolist() == [1.5] * 2
+    weight.grad.zero_()
     with pytest.raises(RuntimeError, match="no rank had a gradient"), reducer.sync():
         weight.detach().requires_grad_().sum().backward()
 

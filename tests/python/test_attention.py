@@ -6,6 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fasttts
 from operations import results
+from public import Call
 
 
 def plain(
@@ -268,3 +269,14 @@ def test_the_module_compiles_whole_and_runs_under_autocast(device):
             found.append(results(lambda x, m=module: [m(x, x, mask)], [x.requires_grad_()]))
     assert found[0][0].dtype == torch.bfloat16
     torch.testing.assert_close(*found, rtol=2e-2, atol=2e-2)
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+def test_the_plain_path_takes_only_a_mask_of_lengths_to_hide_queries(heads):
+    x, mask = torch.randn(2, 16, 7).double(), torch.ones(2, heads, 1, 7)
+    mask[:, 0, :, 1 if heads == 1 else 6] = 0
+    layer = fasttts.MultiHeadAttention(16, 6, 2).double()
+    expected = layer(x, x.clone(), mask)
+    call = Call(lambda layer, x, mask: layer(x, x, mask), layer)
+    for module in (call, torch.jit.trace(call, (x, mask))):
+        torch.testing.assert_close(module(x, mask)[0], expected)

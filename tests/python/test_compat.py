@@ -136,8 +136,8 @@ def test_glow_tts_multiplies_by_a_mask_with_holes(device):
 
 
 @pytest.mark.filterwarnings("ignore:.*(catch no bin|Empty filters)")
-@pytest.mark.parametrize(("n_fft", "fmax"), [(1024, 16000), (8192, None)])
-def test_the_mel_drop_ins_take_a_high_fmax_and_a_long_fft(device, n_fft, fmax):
+@pytest.mark.parametrize(("n_fft", "fmax"), [(1024, 16000), (8192, None), (128, None)])
+def test_the_mel_drop_ins_take_a_high_fmax_a_long_fft_and_a_long_hop(device, n_fft, fmax):
     y, sizes = torch.rand(1, 9000) - 0.5, (n_fft, 80, 22050, 256, n_fft, 0, fmax)
     margin = (n_fft - 256) // 2
     for function, epsilon in ((hifigan.mel_spectrogram, 1e-9), (vits.mel_spectrogram_torch, 1e-6)):

@@ -37,6 +37,7 @@ def exit_codes(scenario, size, folder, device="cpu"):
         ("diagnosis", 2),
         ("order", 3),
         ("subgroups", 3),
+        ("later_groups", 3),
         ("replaced", 2),
         ("checkpoints", 2),
     ],

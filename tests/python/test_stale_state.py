@@ -132,6 +132,14 @@ def test_a_decoder_follows_freezing_pruning_and_a_change_of_mode(kind):
     torch.testing.assert_close(decoder.step(decoder.layer), decoder.step(expected))
 
 
+@each_decoder
+def test_a_decoder_uses_a_bias_that_its_convolution_was_given(kind):
+    decoder = kind("cpu")
+    decoder.convolution.bias = torch.nn.Parameter(torch.ones(3))
+    weights = decoder.step(decoder.layer)
+    assert torch.autograd.grad(weights[..., 0].sum(), decoder.convolution.bias)[0].any()
+
+
 def test_a_decoder_with_more_filters_than_the_kernel_takes():
     keys, query = torch.randn(1, 6, 4), torch.randn(1, 4)
     assert wavernn.LSA(4, filters=128)(keys, query, 0).sum().item() == pytest.approx(1)

@@ -257,3 +257,20 @@ def test_forward_mode_inside_a_compiled_function(name):
         return torch.func.jvp(problem.loss, problem.reals, problem.direction)[1]
 
     assert_near([torch.compile(slope, backend="aot_eager")()], [slope()], 1e-4)
+
+
+def test_the_attention_layer_exports_for_a_stated_range_of_lengths():
+    if not hasattr(torch.compiler, "is_exporting"):
+        pytest.skip("before PyTorch 2.7 an export keeps our operators")
+    case, n = CASES["MultiHeadAttention"], torch.export.Dim("n", min=2, max=500)
+    shapes = ({2: n}, {2: n, 3: n})
+    program = torch.export.export(case.call(), case.inputs(6), dynamic_shapes=(shapes,))
+    x, mask = case.inputs(9)
+    x[1, :, 3:] = torch.nan
+    assert_near(program.module()(x, mask)[:2], case.call()(x, mask)[:2])
+
+
+def test_tacotron2s_attention_can_be_scripted():
+    case = CASES["compat.tacotron2.Attention"]
+    layer, inputs = case.call().module, case.inputs(6)
+    assert_near(case.function(torch.jit.script(layer), *inputs), case.function(layer, *inputs))

@@ -89,6 +89,7 @@ class MultiHeadAttention(nn.Module):
         c = x if c is None else c
         check.tensor("x", x, "BCT", None)
         check.tensor("c", c, "BCS" if lengths is None else "BCT", None)
+        check.lengths("lengths", lengths)
         if attn_mask is not None:
             if lengths is not None:
                 raise check.error("give attn_mask or lengths, but not both")
@@ -148,10 +149,15 @@ class MultiHeadAttention(nn.Module):
         if mask is None:
             return None
         visible = mask != 0
-        if self._stands_for_lengths(x, c, mask):
-            # With a mask of the keys alone, the kernel gives zeros to the same tokens as queries.
-            return visible & (visible.any(2, keepdim=True).transpose(2, 3) | _has_rows(mask))
-        return visible
+        if not self._stands_for_lengths(x, c, mask):
+            return visible
+        # For a mask of the keys' lengths alone, the kernel gives zeros to the same queries. All of
+        # this is in tensors, so that a trace holds no size.
+        marks = visible.long()
+        is_one_row = torch.ones_like(marks[0, :, :, 0]).sum() == 1
+        first_keys = torch.arange(mask.shape[3], device=mask.device) < marks.sum(3, keepdim=True)
+        is_prefix = (visible == first_keys).all(3, keepdim=True)
+        return visible & (visible.any(2, keepdim=True).transpose(2, 3) | ~(is_one_row & is_prefix))
 
     def _lengths_of(self, mask: Tensor, batch: int, tokens: int) -> Tensor:
         shown = mask[:, 0].expand(batch, -1, tokens) != 0
@@ -162,11 +168,6 @@ class MultiHeadAttention(nn.Module):
             expected = expected.tril()
         torch._assert_async((shown == expected).all(), _WRONG_MASK)
         return lengths
-
-
-def _has_rows(mask: Tensor) -> Tensor:
-    """Whether it has more than one, as a tensor, so that a trace holds no size."""
-    return torch.ones_like(mask[0, 0, 1:, 0], dtype=torch.int64).sum() > 0
 
 
 def _expandable(check: Check, mask: Tensor, shape: tuple[int, ...]) -> Tensor:

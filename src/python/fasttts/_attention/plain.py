@@ -42,6 +42,9 @@ def masked(
     `kept` is dropout's mask, if it has been drawn already.
     """
     dtype = q.dtype
+    if visible is not None:  # Padding may hold NaN.
+        q = q.masked_fill(~visible.any(3, keepdim=True), 0)
+        k, v = (each.masked_fill(~visible.any(2)[..., None], 0) for each in (k, v))
     q, k, v = widened(q) * q.shape[3] ** -0.5, widened(k), widened(v)
     queries = torch.arange(q.shape[2], device=q.device)[:, None]
     offsets = torch.arange(k.shape[2], device=q.device) - queries
@@ -85,9 +88,7 @@ def relative(
     warns_as: str = "",
 ) -> tuple[Tensor, Tensor]:
     valid, status = _valid(q, lengths, q.shape[2], warns_as)
-    rows = valid[:, None, :, None]
-    q, k, v = (tensor.masked_fill(~rows, 0) for tensor in (q, k, v))
-    visible = rows & valid[:, None, None]
+    visible = valid[:, None, :, None] & valid[:, None, None]
     return masked(q, k, v, visible, rel_keys, rel_values, *options, kept), status
 
 

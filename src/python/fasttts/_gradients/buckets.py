@@ -32,6 +32,7 @@ class Buckets:
             place = parameter.shape, strides, schedule.offset_of(index)
             self._views.append((self._flat.as_strided(*place), self._wire.as_strided(*place)))
             self._members[schedule.bucket_of(index)].append(index)
+        self._version = self._flat._version
         self.begin()
 
     def begin(self) -> None:
@@ -53,10 +54,14 @@ class Buckets:
         """Once every bucket has been summed."""
         if self._wire is not self._flat:
             _rescale(self._wire, self._flat, None)
+        self._version = self._flat._version
 
-    def are_zero(self) -> bool:
-        """It waits for the device."""
-        return not self._flat.any()
+    def were_written(self) -> bool:
+        """Whether a `.grad` was set by hand since the last pass. It may wait for the device."""
+        pairs = zip(self._parameters, self._views, strict=True)
+        if any(p.grad is not None and p.grad is not view for p, (view, _) in pairs):
+            return True
+        return self._flat._version != self._version and bool(self._flat.any())
 
     def _close(self, end: int, weights: Tensor) -> list[Tensor]:
         buckets, self._closed = range(self._closed, end), end

@@ -26,7 +26,7 @@ class Channel:
 
 
 class Channels:
-    """Those of one of the user's groups. PyTorch ends them in `destroy_process_group`.
+    """Those of one of the user's groups.
 
     Ranks drop their reducers at different times, and ending a group is collective. So a channel is
     kept, and serves a later reducer once every rank has done with it.
@@ -53,6 +53,12 @@ class Channels:
 
 
 def channels_of(group: Any) -> Channels:
+    """It also ends the channels of the groups that the user has destroyed."""
+    world = c10d._world
+    for channel, parent in list(_ours.items()):
+        if channel in world.pg_map and parent() not in world.pg_map:
+            world.pg_names.setdefault(channel, channel.group_name)
+            dist.destroy_process_group(channel)
     return _channels.setdefault(group, Channels())
 
 
@@ -77,13 +83,17 @@ def _group_beside(group: Any, device: torch.device, number: int) -> Any:
     with _without_splitting():
         made, _ = c10d._new_process_group_helper(*place, timeout=timeout, group_desc=_DESCRIPTION)
     c10d._world.pg_group_ranks[made] = dict(c10d._world.pg_group_ranks[group])
-    _ours.add(made)
+    if len(ranks) < dist.get_world_size():
+        # PyTorch names some later groups by the number of names, so all ranks need as many.
+        del c10d._world.pg_names[made]
+    _ours[made] = weakref.ref(group)
     # NCCL connects in its first collective, which must not be in the middle of a backward pass.
     dist.all_reduce(torch.zeros(1, device=device), group=made)
     return made
 
 
-_ours: weakref.WeakSet[Any] = weakref.WeakSet()
+_ours: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+"""For each channel's group, the user's."""
 
 
 @contextlib.contextmanager

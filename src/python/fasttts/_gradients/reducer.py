@@ -76,11 +76,11 @@ class Reducer:
 
         self._passes = self._bytes_sent = 0
         self._stopwatch = Stopwatch(self._device)
-        self._is_armed = self._has_failed = False
+        self._is_armed = self._has_failed = self._has_new_gradients = False
         self._channel: Channel | None = None
         if lacks_group():
             raise check.error("WORLD_SIZE is set: call init_process_group first", RuntimeError)
-        self._every, self._trained = every, [parameter.requires_grad for parameter in every]
+        self._every, self._kinds = every, _kinds_of(every)
         self._ranks = dist.get_world_size(group) if has_group() else 1
         if self._ranks == 1:
             return
@@ -121,8 +121,9 @@ class Reducer:
         check = Check("Reducer.sync")
         if self._is_armed:
             raise check.error("it is already inside sync", RuntimeError)
-        if [parameter.requires_grad for parameter in self._every] != self._trained:
-            raise check.error("requires_grad has changed: make a new Reducer", RuntimeError)
+        if _kinds_of(self._every) != self._kinds:
+            complaint = "a parameter's dtype or requires_grad has changed: make a new Reducer"
+            raise check.error(complaint, RuntimeError)
         own = self._packed(check, [weight])
         if not isinstance(weight, Tensor) and not 0 <= weight < math.inf:
             raise check.error(f"weight is {weight}, but must be finite and not negative")
@@ -189,8 +190,12 @@ class Reducer:
 
     def _send(self, wires: list[Tensor]) -> None:
         assert self._channel is not None
+        send = functools.partial(dist.all_reduce, group=self._channel.group, async_op=True)
+        if wires and not self._works:
+            self._busy_ranks = self._weights.new_full((1,), self._has_new_gradients)
+            self._works.append(send(self._busy_ranks))
         for wire in wires:
-            self._works.append(dist.all_reduce(wire, group=self._channel.group, async_op=True))
+            self._works.append(send(wire))
             self._bytes_sent += wire.nbytes
 
     def _send_ready(self) -> None:
@@ -215,7 +220,7 @@ class Reducer:
         unused = [p for index, p in enumerate(self._parameters) if index not in self._arrived]
         if unused and self._models.have_replaced(unused):
             raise Check("Reducer.sync").error(_REPLACED, RuntimeError)
-        has_nothing = not self._arrived and all(parameter.grad is None for parameter in unused)
+        self._has_new_gradients = self._has_new_gradients or self._buckets.were_written()
         self._send_ready()
         self._send(self._buckets.take_rest(self._share()))
         self._messenger.check()
@@ -224,9 +229,12 @@ class Reducer:
                 work.wait()
         self._buckets.end()
         # Only a rank that had no backward pass to run waits for this.
-        if has_nothing and self._share()[1] > 0 and self._buckets.are_zero():
+        if not self._has_new_gradients and self._busy_ranks == 0 and self._share()[1] > 0:
             complaint = f"no rank had a gradient. Either backward was not called, or {_REPLACED}"
             raise Check("Reducer.sync").error(complaint, RuntimeError)
+        self._has_new_gradients = False
+        if self._passes == 0:  # By now the model has been put together.
+            self._models = Models(self._parameters)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -251,8 +259,14 @@ class Reducer:
 
 def _on_gradient(reference: "weakref.ref[Reducer]", index: int, _: Tensor) -> None:
     reducer = reference()
-    if reducer is not None and reducer._is_armed:
-        reducer._on_gradient(index)
+    if reducer is not None:
+        reducer._has_new_gradients = True
+        if reducer._is_armed:
+            reducer._on_gradient(index)
+
+
+def _kinds_of(parameters: list[Tensor]) -> list[object]:
+    return [(parameter.requires_grad, parameter.dtype) for parameter in parameters]
 
 
 _REPLACED = (

@@ -19,8 +19,8 @@ from fasttts._plain import contents_of
 from fasttts._spectrogram import options
 
 
-def is_too_large(n_fft: int, n_mels: int) -> bool:
-    return n_fft > _native.max_fft or n_mels > _native.max_mels
+def is_too_large(n_fft: int, hop_length: int, n_mels: int) -> bool:
+    return n_fft > _native.max_fft or hop_length > n_fft > 0 or n_mels > _native.max_mels
 
 
 class Plan:
@@ -76,7 +76,7 @@ def _checked(text: str, tables: Iterable[options.Table]) -> _native.MelOptions:
     if is_drop_in and (o.f_max or 0) > o.sample_rate / 2:
         o.bank = array.array("f", o.dense_bank())
     # A drop-in leaves what is too large to plain PyTorch. Counting the bands checks the rest.
-    if not (is_drop_in and is_too_large(o.n_fft, o.n_mels)):
+    if not (is_drop_in and is_too_large(o.n_fft, o.hop_length, o.n_mels)):
         warn_of_empty_bands(o.empty_bands(), o.n_mels, o.n_fft)
     return o
 

@@ -57,10 +57,9 @@ class MelSpectrogram(nn.Module):
         check.choice("pad_mode", pad_mode, ("reflect", "constant", "replicate", "circular"))
         check.choice("norm", norm, (None, "slaney"))
         check.choice("mel_scale", mel_scale, ("htk", "slaney"))
-        check.count("pad", pad)
         top = f_max if f_max is not None else float(sample_rate // 2)
-        if not 0 <= f_min < top:
-            raise check.error(f"f_min is {f_min}, but must be at least 0 and below {top}")
+        if not f_min < top:
+            raise check.error(f"f_min is {f_min}, but must be below {top}")
         if not power > 0:
             raise check.error(f"power is {power}, but must be positive")
         if onesided is not None:
@@ -74,7 +73,9 @@ class MelSpectrogram(nn.Module):
 
         hz = torch.linspace(0, sample_rate // 2, n_fft // 2 + 1, dtype=torch.float64)
         bank = triangles(hz, f_min, top, n_mels, htk=mel_scale == "htk", unit_area=bool(norm))
-        self._add_submodules(window_fn(self.win_length, **(wkwargs or {})), bank.T.float())
+        self._add_submodules(
+            window_fn(self.win_length, **(wkwargs or {})), bank.T.to(torch.get_default_dtype())
+        )
         self.mel_scale.norm, self.mel_scale.mel_scale = norm, mel_scale
         if self.win_length > n_fft:
             raise check.error(f"win_length is {win_length}, but must be at most {n_fft}")
@@ -165,6 +166,9 @@ class Spectrogram(nn.Module):
         return audio
 
     def is_served(self, waveform: Tensor) -> bool:
+        if self.power is None or not self.onesided:
+            complaint = "its spectrogram must be one-sided, with a power. For the STFT, use Mel"
+            raise Check("MelSpectrogram").error(complaint)
         fits = self.hop_length <= self.n_fft <= _native.max_fft
         return fits and not (needs_plain(waveform) or self.window.requires_grad)
 

@@ -1,16 +1,27 @@
-"""Tells whether a call of a Tacotron's attention continues the sequence of the call before."""
+"""Tells whether the kernel can serve a Tacotron's attention, and which sequence a call is in."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fasttts._attention.location import LocationSequence
-from fasttts._plain import contents_of
+from fasttts._plain import contents_of, is_unchanged
 
 Started = tuple[LocationSequence, Any]
 """A sequence, and anything else that its steps share."""
+
+
+def is_linear(layer: Any, has_bias: bool) -> bool:
+    return is_unchanged(layer, nn.Linear) and (layer.bias is not None) == has_bias
+
+
+def is_convolution(layer: Any) -> bool:
+    """Whether it is the one that the kernel has, with nothing but a weight."""
+    if not is_unchanged(layer, nn.Conv1d) or layer.bias is not None or layer.groups != 1:
+        return False
+    return bool(layer.stride == layer.dilation == (1,) and layer.padding_mode == "zeros")
 
 
 class CurrentSequence:

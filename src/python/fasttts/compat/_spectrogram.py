@@ -16,15 +16,16 @@ def of_samples(
     function: str, y: Tensor, feature: str, n_fft: int, hop: int, center: bool, **options: Any
 ) -> Tensor:
     Check(f"compat.{function}").tensor("y", y, "BN", ANY_REAL)
-    if center:  # The originals then pad twice.
-        y = torch.nn.functional.pad(y, ((n_fft - hop) // 2,) * 2, mode="reflect")
-    padding = "centre" if center else "hifigan"
+    padding = "hifigan"
+    if center or hop > n_fft:  # The originals then pad twice, or cut the ends off.
+        y = torch.nn.functional.pad(y, (int((n_fft - hop) / 2),) * 2, mode="reflect")
+        padding = "centre" if center else "none"
     return of_source(y, feature, n_fft=n_fft, hop_length=hop, padding=padding, **options)
 
 
 def of_source(source: Tensor, feature: str, **options: Any) -> Tensor:
     text = encode(**options) + DROP_IN
-    if is_too_large(options["n_fft"], options["n_mels"]):
+    if is_too_large(options["n_fft"], options["hop_length"], options["n_mels"]):
         found: Tensor = plain.features(source, None, None, None, text, feature)[0]
         return found
     return features(source, None, text, (feature,))[0]

@@ -1,15 +1,17 @@
 """Replacements for parts of NVIDIA/tacotron2."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_scripting  # type: ignore[attr-defined]
 
 from fasttts import _native
 from fasttts._attention.location import LocationSequence
 from fasttts._checks import Check
 from fasttts._plain import is_unchanged, needs_plain, widened
-from fasttts.compat._sequences import CurrentSequence, Started
+from fasttts.compat._sequences import CurrentSequence, Started, is_convolution, is_linear
 
 __all__ = ["Attention"]
 
@@ -20,9 +22,6 @@ class Attention(nn.Module):
     Calls in a row with the same `memory`, `processed_memory`, `mask` and parameters are the steps
     of one `fasttts.LocationSequence`. The weights are float32, or float64 in a float64 model.
     """
-
-    score_mask_value = -float("inf")
-    _fits_kernel = True
 
     def __init__(
         self,
@@ -43,9 +42,16 @@ class Attention(nn.Module):
         shape = attention_location_n_filters, 2, attention_location_kernel_size
         self._fits_kernel = _native.filters_fit(*shape)
         self._sequence = CurrentSequence()
+        self.score_mask_value = -math.inf
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_sequence": CurrentSequence(), **state})
+        """The first release's pickles lack these."""
+        added = {
+            "_sequence": CurrentSequence(),
+            "_fits_kernel": True,
+            "score_mask_value": -math.inf,
+        }
+        super().__setstate__(added | state)
 
     def forward(
         self,
@@ -60,17 +66,26 @@ class Attention(nn.Module):
         `mask` [B,T] is true on padding, which must be at each item's end. That is checked without
         waiting, so on a GPU a wrong mask is a device-side assertion.
         """
-        if needs_plain(memory) or not self._is_served():
-            if mask is not None:  # The kernel never reads padding.
-                attention_weights_cat = attention_weights_cat.masked_fill(mask[:, None], 0)
-            energies = self.get_alignment_energies(
-                attention_hidden_state, processed_memory, attention_weights_cat
-            )
-            if mask is not None:
-                energies = energies.masked_fill(mask, self.score_mask_value)
-            weights = widened(energies).softmax(1)
-            return (weights.to(memory.dtype)[:, None] @ memory)[:, 0], weights
+        if not is_scripting():  # noqa: SIM102, since TorchScript skips only this form.
+            if not needs_plain(memory) and self._is_served():
+                query = self.query_layer(attention_hidden_state)
+                return self._sequence_of(memory, processed_memory, mask)(
+                    query, attention_weights_cat
+                )
 
+        if mask is not None:  # The kernel never reads padding.
+            attention_weights_cat = attention_weights_cat.masked_fill(mask[:, None], 0)
+        energies = self.get_alignment_energies(
+            attention_hidden_state, processed_memory, attention_weights_cat
+        )
+        if mask is not None:
+            energies = energies.masked_fill(mask, self.score_mask_value)
+        weights = widened(energies).softmax(1)
+        return (weights.to(memory.dtype)[:, None] @ memory)[:, 0], weights
+
+    def _sequence_of(
+        self, memory: Tensor, processed_memory: Tensor, mask: Tensor | None
+    ) -> LocationSequence:
         v, location = self.v.linear_layer.weight, self.location_layer
         filters = location.location_conv.conv.weight
         projection = location.location_dense.linear_layer.weight
@@ -83,8 +98,7 @@ class Attention(nn.Module):
             return sequence, None
 
         shared = memory, processed_memory, v, filters, projection
-        attend, _ = self._sequence.of(shared, [mask], start)
-        return attend(self.query_layer(attention_hidden_state), attention_weights_cat)
+        return self._sequence.of(shared, [mask], start)[0]
 
     def get_alignment_energies(
         self, query: Tensor, processed_memory: Tensor, attention_weights_cat: Tensor
@@ -100,11 +114,12 @@ class Attention(nn.Module):
         location = self.location_layer
         return (
             self._fits_kernel
+            and self.score_mask_value <= -1e4
             and is_unchanged(location, _Location)
             and is_unchanged(location.location_conv, _Holder)
-            and is_unchanged(location.location_conv.conv, nn.Conv1d)
+            and is_convolution(location.location_conv.conv)
             and all(
-                is_unchanged(layer, _Linear) and is_unchanged(layer.linear_layer, nn.Linear)
+                is_unchanged(layer, _Linear) and is_linear(layer.linear_layer, False)
                 for layer in (self.v, location.location_dense)
             )
         )

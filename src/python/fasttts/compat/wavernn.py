@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from fasttts import _native
 from fasttts._attention.location import LocationSequence
 from fasttts._checks import Check
-from fasttts._plain import is_unchanged, needs_plain, widened
-from fasttts.compat._sequences import CurrentSequence, Started
+from fasttts._plain import needs_plain, widened
+from fasttts.compat._sequences import CurrentSequence, Started, is_convolution, is_linear
 
 __all__ = ["LSA"]
 
@@ -55,8 +55,8 @@ class LSA(nn.Module):
         history = torch.stack([self.cumulative, self.attention], 1)
         is_served = (
             self._fits_kernel
-            and is_unchanged(self.conv, nn.Conv1d)
-            and all(is_unchanged(layer, nn.Linear) for layer in (self.L, self.W, self.v))
+            and is_convolution(self.conv)
+            and all(is_linear(layer, layer is not self.v) for layer in (self.L, self.W, self.v))
         )
         step = self._fused if is_served and not needs_plain(encoder_seq_proj) else self._plain
         context, self.attention = step(encoder_seq, encoder_seq_proj, query, history)
