@@ -40,8 +40,8 @@ inline double median(std::vector<double> values) {
 }
 
 /// Times `work` in turn with its `peer`, so that both meet the same load on the machine. The
-/// `counter` is the median of their ratios. On a GPU those are of the device's times, and the host's
-/// times are two more counters.
+/// `counter` is the median of their ratios. On a GPU those are of the device's times, and the
+/// host's times are two more counters.
 inline void time_against(benchmark::State& state, const std::function<void()>& work,
                          const std::function<void()>& peer, const char* counter) {
   std::vector<double> ratios;

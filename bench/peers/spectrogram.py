@@ -14,11 +14,11 @@ Transform = Callable[[Tensor], Tensor]
 
 
 def run(bench: Bench) -> None:
-    if torchaudio := bench.peer("torchaudio"):
-        flashmel = bench.peer("flashmel") if bench.on_gpu else None
-        for n_fft, hop in ((512, 128), (1024, 256), (2048, 512), (400, 160)):
-            _forward(bench, torchaudio, flashmel, n_fft, hop)
-        _losses(bench, torchaudio)
+    torchaudio = bench.peer("torchaudio")
+    flashmel = bench.peer("flashmel") if bench.on_gpu else None
+    for n_fft, hop in ((512, 128), (1024, 256), (2048, 512), (400, 160)):
+        _forward(bench, torchaudio, flashmel, n_fft, hop)
+    _losses(bench)
 
 
 def _settings(n_fft: int, hop: int) -> dict[str, Any]:
@@ -33,20 +33,23 @@ def _peer_module(bench: Bench, make: Any, n_fft: int, hop: int) -> Any:
 def _forward(bench: Bench, torchaudio: Any, flashmel: Any, n_fft: int, hop: int) -> None:
     audio = torch.rand(sized((32, 6 * 22050), (2, 8192)), device=bench.device) - 0.5
     ours = fasttts.Mel(**_settings(n_fft, hop))
-    module = _peer_module(bench, torchaudio.transforms.MelSpectrogram, n_fft, hop)
+    tables = _peer_module(bench, fasttts.MelSpectrogram, n_fft, hop)
 
     def chain(clips: Tensor) -> Tensor:
         """cuFFT on a GPU, with nothing around it but the window and the bank."""
         padded = torch.nn.functional.pad(clips, (n_fft // 2, n_fft // 2), mode="reflect")
-        bins = torch.fft.rfft(padded.unfold(1, n_fft, hop) * module.spectrogram.window)
-        mel: Tensor = bins.abs() @ module.mel_scale.fb
+        bins = torch.fft.rfft(padded.unfold(1, n_fft, hop) * tables.spectrogram.window)
+        mel: Tensor = bins.abs() @ tables.mel_scale.fb
         return mel.mT
 
     target = "8x" if bench.on_gpu else "1.5x" if n_fft == 400 else "3x"
-    peers: dict[str, tuple[Transform, str]] = {
-        "torchaudio": (module, target),
-        "FFT chain": (chain, ""),
-    }
+    peers: dict[str, tuple[Transform, str]] = {}
+    if torchaudio:
+        peers["torchaudio"] = (
+            _peer_module(bench, torchaudio.transforms.MelSpectrogram, n_fft, hop),
+            target,
+        )
+    peers["FFT chain"] = chain, ""
     if flashmel:
         peers["flashmel"] = _peer_module(bench, flashmel.MelSpectrogram, n_fft, hop), "1x"
     for name, (peer, aim) in peers.items():
@@ -66,20 +69,23 @@ def _log_mels(transform: Transform, audio: Tensor, clips: int) -> list[Tensor]:
     return [transform(part).clamp_(min=1e-5).log_() for part in audio.split(clips)]
 
 
-def _losses(bench: Bench, torchaudio: Any) -> None:
+def _magnitudes(bench: Bench, n_fft: int, length: int, hop: int) -> Transform:
+    """The calls that torchaudio's `Spectrogram` makes, for a machine that lacks it."""
+    window = torch.hann_window(length, device=bench.device)
+    return lambda x: torch.stft(x, n_fft, hop, length, window, return_complex=True).abs()
+
+
+def _losses(bench: Bench) -> None:
     prediction, target = torch.rand(2, sized(64, 1), 8192, device=bench.device) - 0.5
     prediction = prediction.clone().requires_grad_()
-    module = _peer_module(bench, torchaudio.transforms.MelSpectrogram, 1024, 256)
-    resolutions = [
-        torchaudio.transforms.Spectrogram(*sizes, power=1.0).to(bench.device)
-        for sizes in ((1024, 600, 120), (2048, 1200, 240), (512, 240, 50))
-    ]
+    bank = _peer_module(bench, fasttts.MelSpectrogram, 1024, 256).mel_scale.fb
+    all_sizes = (1024, 1024, 256), (1024, 600, 120), (2048, 1200, 240), (512, 240, 50)
+    linear, *resolutions = (_magnitudes(bench, *sizes) for sizes in all_sizes)
     by_mel, by_stft = fasttts.MelLoss(fasttts.Mel()), fasttts.MultiResolutionSTFTLoss()
 
     def mel_chain(x: Tensor, y: Tensor) -> Tensor:
-        return torch.nn.functional.l1_loss(
-            module(x).clamp(min=1e-5).log(), module(y).clamp(min=1e-5).log()
-        )
+        found, wanted = ((linear(each).mT @ bank).clamp(min=1e-5).log() for each in (x, y))
+        return torch.nn.functional.l1_loss(found, wanted)
 
     def stft_chain(x: Tensor, y: Tensor) -> Tensor:
         losses = []

@@ -67,7 +67,7 @@ class Job:
     def audio(self, index: int = 0) -> tuple[Tensor, Tensor]:
         if self.speech is None:
             return self.padded(0.1 * torch.randn(self.batch, 256 * self.frames))
-        clips = [_read(self.speech / "wavs" / f"{row[0]}.wav") for row in self._rows(index)]
+        clips = [read_clip(self.speech / "wavs" / f"{row[0]}.wav") for row in self._rows(index)]
         return self.padded(_fitted(clips, 256 * self.frames))
 
     def _rows(self, index: int) -> list[list[str]]:
@@ -84,7 +84,7 @@ class Job:
         return json.loads(text, object_hook=lambda members: types.SimpleNamespace(**members))
 
 
-def _read(path: Path) -> Tensor:
+def read_clip(path: Path) -> Tensor:
     with wave.open(str(path)) as file:
         samples = bytearray(file.readframes(file.getnframes()))
     return torch.frombuffer(samples, dtype=torch.int16) / 32768

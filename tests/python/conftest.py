@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
+import steps
+
 # It is loaded only under `./run emulate`.
 EMULATOR = sys.modules.get("emulated_torch._back_end")
 
@@ -62,8 +64,7 @@ def device(request):
 @pytest.fixture(scope="session")
 def speech():
     """The first clips of LJ Speech, as float32 tensors."""
-    soundfile = pytest.importorskip("soundfile")
     paths = sorted(Path(os.environ.get("FASTTTS_TEST_DATA", "")).glob("ljspeech/wavs/*.wav"))
     if not paths:
         pytest.skip("FASTTTS_TEST_DATA has no ljspeech/wavs")
-    return [torch.from_numpy(soundfile.read(path, dtype="float32")[0]) for path in paths]
+    return [steps.read_clip(path) for path in paths]

@@ -158,7 +158,9 @@ void set_sync_debug_mode(int mode) { debug_mode = mode; }
 void synchronize(c10::Stream stream) {
   constexpr const char* complaint = "called a synchronizing CUDA operation";
   TORCH_CHECK(debug_mode != 2, complaint);
-  if (debug_mode == 1) TORCH_WARN(complaint);
+  if (debug_mode == 1) {
+    TORCH_WARN(complaint);
+  }
   check(cudaStreamSynchronize(handle_of(stream)));
 }
 

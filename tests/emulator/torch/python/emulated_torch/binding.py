@@ -1,5 +1,6 @@
 """The members of `torch._C` that only a CUDA build has."""
 
+import functools
 import importlib
 import itertools
 import os
@@ -17,7 +18,7 @@ _state = types.SimpleNamespace(first_process=None, has_warned=False)
 
 
 class Stream(_C.Stream):  # type: ignore[misc]
-    """PyTorch's generic stream and event do their work through the back end's device guard."""
+    """PyTorch's generic stream does its work through the back end's device guard."""
 
     def __new__(cls, priority: int = 0, **identity: int) -> Any:
         if identity:
@@ -30,13 +31,38 @@ class Stream(_C.Stream):  # type: ignore[misc]
         return int(self.stream_id)
 
 
-class Event(_C.Event):  # type: ignore[misc]
+class Event:
+    """It holds a generic event, since PyTorch 2.13 times no subclass of one."""
+
+    _event: Any
+
     def __new__(cls, enable_timing: bool, **_: bool) -> Any:
-        return super().__new__(cls, torch.device("cuda"), enable_timing=enable_timing)
+        self = super().__new__(cls)
+        self._event = _C.Event(torch.device("cuda"), enable_timing=enable_timing)
+        return self
+
+    def record(self, stream: Stream) -> None:
+        self._event.record(stream)
+
+    def wait(self, stream: Stream) -> None:
+        self._event.wait(stream)
+
+    def query(self) -> bool:
+        return bool(self._event.query())
+
+    def synchronize(self) -> None:
+        self._event.synchronize()
+
+    def elapsed_time(self, end: "Event") -> float:
+        return float(self._event.elapsed_time(end._event))
+
+    @property
+    def device(self) -> Any:
+        return self._event.device
 
     @property
     def cuda_event(self) -> int:
-        return int(self.event_id)
+        return int(self._event.event_id)
 
 
 class Graph:
@@ -142,7 +168,7 @@ def supply() -> None:
         _cuda_getDevice=_current_device,
         _cuda_setDevice=_set_device,
         _cuda_exchangeDevice=_exchange_device,
-        _cuda_maybeExchangeDevice=_exchange_device,
+        _cuda_maybeExchangeDevice=functools.partial(_exchange_device),  # Dynamo needs two objects.
         _cuda_hasPrimaryContext=_back_end.has_context,
         _cuda_synchronize=_back_end.synchronize,
         _cuda_getCurrentRawStream=_back_end.current_stream,
@@ -158,4 +184,7 @@ def supply() -> None:
         _cuda_emptyCache=_nothing,
         _host_emptyCache=_nothing,
         _cuda_sleep=_nothing,
+        # `torch.compiler.reset` imports these.
+        _cuda_CUDAAllocator_AllocatorState=object,
+        _set_cached_tensors_enabled=_nothing,
     )

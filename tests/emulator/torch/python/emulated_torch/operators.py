@@ -88,3 +88,6 @@ for _kernel in (
     _thnn_fused_gru_cell_backward,
 ):
     _library.impl(_kernel.__name__, _kernel, "CUDA")
+for _name in ("_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"):
+    for _overload in ("", ".Tensor"):
+        _library.impl(_name + _overload, lambda *_: False, "CUDA")
