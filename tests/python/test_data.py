@@ -264,7 +264,7 @@ while child != 0:
         process.kill()
 
 
-@pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")
+@pytest.mark.filterwarnings("ignore:Chunk|Reached EOF|Incomplete chunk")
 def test_odd_wav_files_match_scipy_or_are_refused_by_name(data):
     wavfile = pytest.importorskip("scipy.io.wavfile")
     refusals = ("early-eof", "incomplete", "36bit", "45bit", "53bit", "5S-64bit")

@@ -250,13 +250,16 @@ def test_float64(device, name):
 
 
 @pytest.mark.parametrize("name", ["Mel", "expand", "relative_attention", "LocationSequence"])
-def test_forward_mode_inside_a_compiled_function(name):
+def test_transforms_inside_a_compiled_function(name):
     problem = Problem(name, "cpu")
 
     def slope():
         return torch.func.jvp(problem.loss, problem.reals, problem.direction)[1]
 
     assert_near([torch.compile(slope, backend="aot_eager")()], [slope()], 1e-4)
+    gradient = torch.func.grad(problem.loss)
+    found = torch.compile(gradient, backend="aot_eager")(*problem.reals)
+    assert_near([found], problem.gradients()[1][:1], 1e-4)
 
 
 def test_the_attention_layer_exports_for_a_stated_range_of_lengths():

@@ -21,14 +21,26 @@ from fasttts._status import Status
 Function = Callable[..., Any]
 
 
+def constant_when_compiled(function: Any) -> Any:
+    """`torch.compiler.assume_constant_result`, which would import Dynamo with this package."""
+    function._dynamo_marked_constant = True
+    return function
+
+
 def is_recording() -> bool:
     """Whether the call is being traced or exported."""
-    # Before PyTorch 2.11, Dynamo takes `is_exporting()` to be true under `torch.compile` too.
+    # In PyTorch 2.10, Dynamo takes `is_exporting()` to be true under `torch.compile` too.
     return bool(is_tracing() or getattr(torch.compiler, "_is_exporting_flag", False))
 
 
 def is_transforming() -> bool:
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return forward_ad._current_level >= 0 or bool(_is_in_torch_func())
+
+
+@constant_when_compiled
+def _is_in_torch_func() -> bool:
+    """Dynamo enters the transforms as it traces them, but in PyTorch 2.4 it cannot trace this."""
+    return torch._C._are_functorch_transforms_active()
 
 
 def needs_plain(*tensors: Tensor) -> bool:

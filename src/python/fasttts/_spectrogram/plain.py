@@ -12,6 +12,7 @@ from torch.nn import functional
 from fasttts._binding import Cost, Launch, call, operator
 from fasttts._plain import (
     checked_lengths,
+    constant_when_compiled,
     is_recording,
     status_of,
     widened,
@@ -24,18 +25,12 @@ from fasttts._status import Status
 _LOG_GAINS = {"natural": 1.0, "ten": 1 / math.log(10), "decibels": 20 / math.log(10)}
 
 
-def _constant(function: Any) -> Any:
-    """`torch.compiler.assume_constant_result`, which would import Dynamo with this package."""
-    function._dynamo_marked_constant = True
-    return function
-
-
-@_constant
+@constant_when_compiled
 def _settings(options: str) -> Any:
     return plan(options).settings()
 
 
-@_constant
+@constant_when_compiled
 def _table(options: str, name: str) -> Tensor:
     return torch.frombuffer(bytearray(plan(options).table(name)), dtype=torch.float32)
 
@@ -49,6 +44,15 @@ def _compiled_table(launch: Launch, like: Tensor, options: str, name: str) -> Te
         else like.new_empty(len(plan(options).table(name)) // 4, dtype=torch.float32)
     )
     return table
+
+
+def _table_for(like: Tensor, options: str, name: str) -> Tensor:
+    found: Tensor
+    if torch.compiler.is_compiling() and not is_recording():
+        found = _compiled_table(torch.empty(0), options, name)
+    else:
+        found = _table(options, name)
+    return found.to(like.device, like.dtype, non_blocking=True)
 
 
 def stft(padded: Tensor, window: Tensor, n_fft: int, hop_length: int) -> Tensor:
@@ -98,17 +102,14 @@ def features(
 ) -> Sequence[Tensor]:
     o, source = dict(_settings(options)), as_samples(source)
 
-    def table(name: str) -> Tensor:
-        is_compiled = torch.compiler.is_compiling() and not is_recording()
-        found: Tensor = (
-            _compiled_table(torch.empty(0), options, name) if is_compiled else _table(options, name)
-        )
-        return found.to(source.device, source.dtype, non_blocking=True)
-
     lengths, is_bad = checked_lengths(lengths, source, source.shape[-1])
     found = {}
     if source.dim() == 2:
-        window = table("frame_window") / o["window_gain"] if window is None else window.to(source)
+        window = (
+            _table_for(source, options, "frame_window") / o["window_gain"]
+            if window is None
+            else window.to(source)
+        )
         found["stft"], lengths = _ragged_stft(source, lengths, window, o)
         power = found["stft"].square().sum(3).clamp(min=o["power_floor"]) + o["magnitude_epsilon"]
         linear = power if o["power"] == 2 else root(power, 0.5)
@@ -123,11 +124,17 @@ def features(
     if "mel" in wanted or "mfcc" in wanted:
         found["mel"] = found["mfcc"] = linear[:, :0]
         if o["n_mels"] > 0:
-            bands = table("dense_bank").view(o["n_mels"], -1) if bank is None else bank.T.to(linear)
+            bands = (
+                _table_for(source, options, "dense_bank").view(o["n_mels"], -1)
+                if bank is None
+                else bank.T.to(linear)
+            )
             levels = _levels(bands @ linear, padding, o)
             found["mel"] = _finished(levels, o)
             if o["n_mfcc"] > 0:
-                found["mfcc"] = table("dct_matrix").view(o["n_mfcc"], -1) @ levels
+                found["mfcc"] = (
+                    _table_for(source, options, "dct_matrix").view(o["n_mfcc"], -1) @ levels
+                )
     outputs = [
         found[name].masked_fill(padding[..., None] if name == "stft" else padding, 0)
         for name in wanted
