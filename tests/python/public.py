@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import pytest
 import torch
 from torch import nn
 
 import fasttts
 from fasttts.compat import glow_tts, hifigan, tacotron2, vits, wavernn
+
+NO_TORCHSCRIPT = "this PyTorch no longer has TorchScript"
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason=NO_TORCHSCRIPT)
 
 NOT_OPERATIONS = {
     *("Alignment", "Batch", "Clip", "Features", "Patch", "Report", "Status", "__version__"),

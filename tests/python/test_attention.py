@@ -6,7 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fasttts
 from operations import results
-from public import Call
+from public import Call, needs_torchscript
 
 
 def plain(
@@ -271,6 +271,7 @@ def test_the_module_compiles_whole_and_runs_under_autocast(device):
     torch.testing.assert_close(*found, rtol=2e-2, atol=2e-2)
 
 
+@needs_torchscript
 @pytest.mark.parametrize("heads", [1, 2])
 def test_the_plain_path_takes_only_a_mask_of_lengths_to_hide_queries(heads):
     x, mask = torch.randn(2, 16, 7).double(), torch.ones(2, heads, 1, 7)

@@ -9,7 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 import fasttts
-from public import CASES, NOT_OPERATIONS
+from public import CASES, NO_TORCHSCRIPT, NOT_OPERATIONS, needs_torchscript
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:There is a performance drop", "ignore::DeprecationWarning", "ignore::FutureWarning"
@@ -155,6 +155,8 @@ def test_a_batch_of_backward_passes(name):
 
 
 def traced(name):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip(NO_TORCHSCRIPT)
     return torch.jit.trace(CASES[name].call(), CASES[name].inputs(6))
 
 
@@ -164,8 +166,8 @@ def free_axes(name):
 
 
 def exported(name, **options):
-    if not hasattr(torch.compiler, "is_exporting"):
-        pytest.skip("before PyTorch 2.7 an export keeps our operators")
+    if not hasattr(torch.export.Dim, "AUTO"):
+        pytest.skip("this PyTorch cannot find the range of a free length for itself")
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes(name))
     inputs = CASES[name].inputs(6)
     return torch.export.export(CASES[name].call(), inputs, dynamic_shapes=(shapes,), **options)
@@ -263,16 +265,16 @@ def test_transforms_inside_a_compiled_function(name):
 
 
 def test_the_attention_layer_exports_for_a_stated_range_of_lengths():
-    if not hasattr(torch.compiler, "is_exporting"):
-        pytest.skip("before PyTorch 2.7 an export keeps our operators")
     case, n = CASES["MultiHeadAttention"], torch.export.Dim("n", min=2, max=500)
     shapes = ({2: n}, {2: n, 3: n})
     program = torch.export.export(case.call(), case.inputs(6), dynamic_shapes=(shapes,))
+    assert "fasttts" not in program.graph_module.code
     x, mask = case.inputs(9)
     x[1, :, 3:] = torch.nan
     assert_near(program.module()(x, mask)[:2], case.call()(x, mask)[:2])
 
 
+@needs_torchscript
 def test_tacotron2s_attention_can_be_scripted():
     case = CASES["compat.tacotron2.Attention"]
     layer, inputs = case.call().module, case.inputs(6)

@@ -7,6 +7,8 @@ tracing, export, forward mode, the `torch.func` transforms, double backward and 
 
 import ctypes
 import functools
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,8 +31,19 @@ def constant_when_compiled(function: Any) -> Any:
 
 def is_recording() -> bool:
     """Whether the call is being traced or exported."""
-    # In PyTorch 2.10, Dynamo takes `is_exporting()` to be true under `torch.compile` too.
-    return bool(is_tracing() or getattr(torch.compiler, "_is_exporting_flag", False))
+    return bool(is_tracing() or (torch.compiler.is_compiling() and _is_exporting()))
+
+
+@constant_when_compiled
+def _is_exporting() -> bool:
+    """Dynamo must call it, since in PyTorch 2.10 it takes `is_exporting()` to be always true."""
+    if hasattr(torch.compiler, "is_exporting"):
+        return torch.compiler.is_exporting()
+    # Before 2.7 an export shows only in the call stack.
+    return any(
+        frame.f_globals.get("__name__") == "torch.export._trace"
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 def is_transforming() -> bool:
