@@ -47,11 +47,10 @@ def _compiled_table(launch: Launch, like: Tensor, options: str, name: str) -> Te
 
 
 def _table_for(like: Tensor, options: str, name: str) -> Tensor:
-    found: Tensor
-    if torch.compiler.is_compiling() and not is_recording():
-        found = _compiled_table(torch.empty(0), options, name)
-    else:
-        found = _table(options, name)
+    is_compiled = torch.compiler.is_compiling() and not is_recording()
+    found: Tensor = (
+        _compiled_table(torch.empty(0), options, name) if is_compiled else _table(options, name)
+    )
     return found.to(like.device, like.dtype, non_blocking=True)
 
 
