@@ -21,11 +21,10 @@ def grad_norm(parameters: Parameters) -> Tensor:
     rank. It is not finite if any gradient is not. After `backward(create_graph=True)` it can be
     differentiated.
     """
-    listed = listed_once(parameters)
-    gradients = [parameter.grad for parameter in listed if parameter.grad is not None]
+    listed, gradients = with_gradients(parameters)
     if gradients and (needs_plain() or needs_gradient(*gradients)):
         return plain_norm(gradients, 2)
-    return clip("grad_norm", listed)
+    return clip("grad_norm", listed, gradients)
 
 
 def clip_grad_norm_(
@@ -36,7 +35,9 @@ def clip_grad_norm_(
     With `loss_scale`, a float32 scalar on the device, the gradients are first divided by it, in the
     same pass. Leave it out after `GradScaler.unscale_`, and with `GradScaler.step`.
     """
-    return clip("clip_grad_norm_", parameters, loss_scale, max_norm=float(max_norm))
+    return clip(
+        "clip_grad_norm_", *with_gradients(parameters), loss_scale, max_norm=float(max_norm)
+    )
 
 
 def clip_grad_value_(
@@ -46,13 +47,16 @@ def clip_grad_value_(
 
     `loss_scale` is as in `clip_grad_norm_`.
     """
-    return clip("clip_grad_value_", parameters, loss_scale, max_value=float(clip_value))
+    return clip(
+        "clip_grad_value_", *with_gradients(parameters), loss_scale, max_value=float(clip_value)
+    )
 
 
-def listed_once(parameters: Parameters) -> list[Tensor]:
+def with_gradients(parameters: Parameters) -> tuple[list[Tensor], list[Tensor]]:
     """A parameter that is listed twice must not be clipped twice, by two threads at once."""
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    return list({id(parameter): parameter for parameter in listed}.values())
+    unique = {id(parameter): parameter for parameter in listed}.values()
+    return listed, [gradient for parameter in unique if (gradient := parameter.grad) is not None]
 
 
 def plain_norm(gradients: list[Tensor], order: float) -> Tensor:
@@ -63,16 +67,15 @@ def plain_norm(gradients: list[Tensor], order: float) -> Tensor:
 
 def clip(
     operation: str,
-    parameters: Parameters,
+    listed: list[Tensor],
+    gradients: list[Tensor],
     loss_scale: Tensor | None = None,
     max_norm: float | None = None,
     max_value: float | None = None,
 ) -> Tensor:
     check = Check(operation)
-    listed = listed_once(parameters)
     if not listed:
         raise check.error("there are no parameters. Was a generator of them used already?")
-    gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
     if not gradients:
         return torch.zeros((), dtype=torch.float32, device=listed[0].device)
 

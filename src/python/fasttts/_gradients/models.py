@@ -10,7 +10,7 @@ from torch import Tensor, nn
 class Models:
     """The outermost modules that hold any of some parameters.
 
-    A reducer is given only tensors, and a tensor does not know its module. So this looks once
+    A reducer is given only tensors, and a tensor does not know its module. So this looks
     through the objects that the garbage collector tracks.
     """
 

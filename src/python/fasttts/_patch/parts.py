@@ -13,9 +13,9 @@ from fasttts._alignment.durations import path_from_durations
 from fasttts._alignment.segments import slice_segments as _slice_segments
 from fasttts._checks import REAL
 from fasttts._patch import attention, shims, spectrograms, splines
-from fasttts._plain import contents_of, needs_plain
+from fasttts._plain import contents_of, needs_plain, within
 
-__all__ = ["attention", "compat", "shims", "spectrograms", "splines"]
+__all__ = ["attention", "compat", "shims", "spectrograms", "splines", "within"]
 
 Function = Callable[..., Any]
 
@@ -74,11 +74,6 @@ def generate_path(duration: Tensor, mask: Tensor) -> Any:
     dtype = mask.dtype if mask.dtype in REAL else torch.float32
     path, _ = path_from_durations(whole, frames, dtype=dtype, return_status=True)
     return (path[:, None] * mask).to(mask.dtype)
-
-
-def valid(lengths: Tensor, size: Any) -> Tensor:
-    """[B,size], and false on padding."""
-    return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
 _host_values = WeakTensorKeyDictionary()

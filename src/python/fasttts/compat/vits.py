@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fasttts._checks import ANY_REAL, Check
-from fasttts._gradients.clip import Parameters, clip, listed_once, plain_norm
+from fasttts._gradients.clip import Parameters, clip, plain_norm, with_gradients
 from fasttts.compat import _maximum_path
 from fasttts.compat._spectrogram import of_samples, of_source
 
@@ -24,13 +24,12 @@ def clip_grad_value_(
 
     That is the norm before clamping. It is a scalar on the device, where VITS has a float.
     """
-    listed = listed_once(parameters)
+    listed, gradients = with_gradients(parameters)
     limit = None if clip_value is None else float(clip_value)
-    gradients = [parameter.grad for parameter in listed if parameter.grad is not None]
     if not gradients:
         return torch.zeros((), device=listed[0].device if listed else None)
     if norm_type == 2 and not any(gradient.dtype == torch.float64 for gradient in gradients):
-        return clip("compat.vits.clip_grad_value_", listed, max_value=limit)
+        return clip("compat.vits.clip_grad_value_", listed, gradients, max_value=limit)
     with torch.no_grad():
         norm = plain_norm(gradients, float(norm_type))
         if limit is not None:

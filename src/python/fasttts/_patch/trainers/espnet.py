@@ -10,7 +10,7 @@ _SEGMENTS = "espnet2.gan_tts.utils.get_random_segments"
 
 
 def _mask(module: str, name: str, axis: int, versions: str) -> Change:
-    mask = edits.calls("make_non_pad_mask", f"_fasttts.valid(x_lengths, x.size({axis}))")
+    mask = edits.calls("make_non_pad_mask", f"_fasttts.within(x_lengths, x.size({axis}))")
     return Change(
         f"{_VITS}.{module}", {name: [mask]}, "takes its mask's size from a shape", versions
     )

@@ -18,7 +18,7 @@ TRAINER = Trainer(
             "model",
             {
                 "Decoder.forward": [
-                    edits.calls(_MASK, "_fasttts.valid(memory_lengths, memory.size(1))"),
+                    edits.calls(_MASK, "_fasttts.within(memory_lengths, memory.size(1))"),
                     # Indexing by step gives every step a gradient as large as all of them.
                     edits.assignments("decoder_inputs", "decoder_inputs = _.unbind()", "prenet"),
                     edits.calls("decoder_inputs.size", "len(decoder_inputs)"),
@@ -34,7 +34,7 @@ TRAINER = Trainer(
                     edits.assignments("max_len", "max_len = text_padded.size(1)")
                 ],
                 "Tacotron2.parse_output": [
-                    edits.calls(_MASK, "_fasttts.valid(output_lengths, outputs[0].size(2))")
+                    edits.calls(_MASK, "_fasttts.within(output_lengths, outputs[0].size(2))")
                 ],
             },
             "takes sizes from shapes, as does parse_output",
