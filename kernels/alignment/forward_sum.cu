@@ -1,4 +1,5 @@
 #include "alignment/forward_sum.cuh"
+#include "fasttts/core/detail/carver.hpp"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail {

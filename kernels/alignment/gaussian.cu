@@ -1,6 +1,7 @@
 #include "alignment/gaussian_finish.cuh"
 #include "alignment/gaussian_prepare.cuh"
 #include "core/cublas.hpp"
+#include "fasttts/core/detail/carver.hpp"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail {

@@ -6,7 +6,7 @@
 #include "alignment/item_size.cuh"
 #include "core/columns.cuh"
 #include "fasttts/alignment/gaussian_problem.hpp"
-#include "fasttts/core/random.hpp"
+#include "fasttts/core/detail/random.hpp"
 
 namespace fasttts::detail {
 

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "alignment/search.cuh"
+#include "fasttts/core/detail/carver.hpp"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail {

@@ -1,6 +1,7 @@
 // A warp's 16 rows of floats, in registers, laid out as a tensor core leaves them.
 #pragma once
 
+#include "core/warp_reduce.cuh"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail::attention {
@@ -70,13 +71,12 @@ struct Sums {
 };
 
 FASTTTS_DEVICE float quad_sum(float value) {
-  value += simt::shuffle(value, simt::lane_index() ^ 1);
-  return value + simt::shuffle(value, simt::lane_index() ^ 2);
+  return warp_reduce<4, Butterfly::nearest_first>(value, [](float a, float b) { return a + b; });
 }
 
 FASTTTS_DEVICE float quad_max(float value) {
-  value = fmaxf(value, simt::shuffle(value, simt::lane_index() ^ 1));
-  return fmaxf(value, simt::shuffle(value, simt::lane_index() ^ 2));
+  return warp_reduce<4, Butterfly::nearest_first>(value,
+                                                  [](float a, float b) { return fmaxf(a, b); });
 }
 
 }  // namespace fasttts::detail::attention

@@ -6,6 +6,7 @@
 #include "attention/forward.cuh"
 #include "attention/pack.cuh"
 #include "attention/path.hpp"
+#include "fasttts/core/detail/carver.hpp"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail::attention {

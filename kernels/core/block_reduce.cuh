@@ -1,25 +1,23 @@
 #pragma once
 
+#include "core/warp_reduce.cuh"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {
 
 inline constexpr int block_reduce_bytes = simt::warp_size * sizeof(float);
 
-/// Folds one value from each thread, in a fixed order, and gives every thread the result. It uses
-/// the start of shared memory.
-template <class Fold>
-FASTTTS_DEVICE float block_reduce(float value, Fold fold) {
+/// Combines one value from each thread, in a fixed order, and gives every thread the result. It
+/// uses the start of shared memory.
+template <class Combine>
+FASTTTS_DEVICE float block_reduce(float value, Combine combine) {
   auto* warps = reinterpret_cast<float*>(simt::shared_memory());
-  FASTTTS_UNROLL
-  for (int distance = simt::warp_size / 2; distance > 0; distance /= 2) {
-    value = fold(value, simt::shuffle(value, simt::lane_index() ^ distance));
-  }
+  value = warp_reduce(value, combine);
   if (simt::lane_index() == 0) simt::store(warps + simt::thread_index() / simt::warp_size, value);
   simt::sync_block();
   value = simt::load(warps);
   for (int warp = 1; warp < simt::block_size() / simt::warp_size; ++warp)
-    value = fold(value, simt::load(warps + warp));
+    value = combine(value, simt::load(warps + warp));
   simt::sync_block();
   return value;
 }

@@ -2,7 +2,7 @@
 
 #include "core/cublas_library.hpp"
 #include "core/runtime.hpp"
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/detail/lengths.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {

@@ -7,7 +7,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "fasttts/core/error.hpp"
+#include "fasttts/core/detail/error.hpp"
 
 namespace fasttts::detail {
 

@@ -1,6 +1,7 @@
 #include "core/runtime.hpp"
 
-#include "fasttts/core/error.hpp"
+#include "fasttts/core/detail/error.hpp"
+#include "fasttts/core/detail/memory.hpp"
 
 namespace fasttts {
 namespace detail {

@@ -7,6 +7,7 @@
 #include "core/runtime.hpp"
 #include "cudnn/attention_layout.hpp"
 #include "fasttts/attention/cudnn.hpp"
+#include "fasttts/core/detail/carver.hpp"
 
 /// Where the frontend looks up cuDNN's functions.
 void* cudnn_frontend::cudnn_dlhandle = nullptr;

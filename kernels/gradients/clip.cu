@@ -1,6 +1,7 @@
 // Each block sums the squares of a piece. One block adds those sums in a fixed order, and leaves
 // the multiplier for the second pass.
 #include "core/block_reduce.cuh"
+#include "fasttts/core/detail/carver.hpp"
 #include "gradients/tensor_list.cuh"
 #include "simt/launch.cuh"
 

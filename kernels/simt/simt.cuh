@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 #include "simt/primitives.cuh"
 
 namespace fasttts::simt {

@@ -1,4 +1,5 @@
 // Spectral losses: each tile leaves its sums, and one block then adds them up in a fixed order.
+#include "fasttts/core/detail/carver.hpp"
 #include "fasttts/spectrogram/loss.hpp"
 
 #include "core/block_reduce.cuh"

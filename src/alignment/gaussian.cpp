@@ -12,7 +12,7 @@
 #include "alignment/search_rows-inl.hpp"
 #include "core/product-inl.hpp"
 #include "core/thread_pool.hpp"
-#include "fasttts/core/random.hpp"
+#include "fasttts/core/detail/random.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

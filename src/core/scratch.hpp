@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fasttts/core/workspace.hpp"
+#include "fasttts/core/detail/carver.hpp"
 
 namespace fasttts::detail {
 

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <thread>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include <fasttts/core/random.hpp>
+#include <fasttts/core/detail/random.hpp>
 
 #include "alignment/gaussian_batch.hpp"
 

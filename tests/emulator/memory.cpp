@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "emulator/fault.hpp"
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 
 namespace emulator {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 #include "fasttts/core/status.hpp"
 
 namespace fasttts::detail {

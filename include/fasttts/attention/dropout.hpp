@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "fasttts/core/random.hpp"
+#include "fasttts/core/detail/random.hpp"
 
 namespace fasttts::detail {
 

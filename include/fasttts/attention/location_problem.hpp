@@ -13,9 +13,9 @@
 
 #include "fasttts/attention/lengths.hpp"
 #include "fasttts/attention/location_types.hpp"
-#include "fasttts/core/check.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts::detail {
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fasttts/core/detail/traits.hpp"
 #include "fasttts/core/half.hpp"
 #include "fasttts/core/view.hpp"
 

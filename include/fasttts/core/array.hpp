@@ -2,35 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <memory>
-#include <new>
 #include <type_traits>
 
-#include "fasttts/core/check.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
+#include "fasttts/core/detail/check.hpp"
+#include "fasttts/core/detail/memory.hpp"
 #include "fasttts/core/view.hpp"
 
 namespace fasttts {
-namespace detail {
-
-inline constexpr std::align_val_t cache_line{64};
-
-inline void* allocate(Host /*space*/, std::int64_t bytes) {
-  return ::operator new(static_cast<std::size_t>(bytes), cache_line);
-}
-
-inline void release(Host /*space*/, void* memory) noexcept {
-  ::operator delete(memory, cache_line);
-}
-
-inline void copy_bytes(Cpu /*where*/, const void* from, void* to, std::int64_t bytes) {
-  std::memmove(to, from, static_cast<std::size_t>(bytes));
-}
-
-}  // namespace detail
 
 /// A dense, uninitialised array on the host or on the current GPU. It can be moved, not copied.
 /// Making or destroying one on a GPU may wait for the device, so keep that out of a training step.

@@ -5,6 +5,7 @@
 
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
+#include "fasttts/core/detail/cublas.hpp"
 
 namespace fasttts {
 
@@ -13,13 +14,6 @@ struct BlasOptions {
   /// score is a small difference of large terms, and paths will change.
   bool allow_tf32 = false;
 };
-
-namespace detail {
-
-class Cublas;
-std::shared_ptr<Cublas> make_cublas(const BlasOptions& options);
-
-}  // namespace detail
 
 /// What matrix products need. For `Cuda` that is a cuBLAS handle on the current GPU, and the first
 /// one loads the cuBLAS library; for `Cpu` it is nothing. Make it once: that allocates and waits.

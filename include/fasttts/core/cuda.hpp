@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "fasttts/core/view.hpp"
 
-struct CUstream_st;  // What cudaStream_t points to. Declared here so that users need no CUDA
-                     // header.
+// What cudaStream_t points to. It is declared here so that users need no CUDA header.
+struct CUstream_st;
 
 namespace fasttts {
 
@@ -32,12 +31,4 @@ std::string cuda_device_name();
 /// Waits for everything queued on the stream. Throws `Error` if any of it failed.
 void synchronize(Cuda where);
 
-namespace detail {
-
-void set_device(int device);
-void* allocate(Device space, std::int64_t bytes);
-void release(Device space, void* memory) noexcept;
-void copy_bytes(Cuda where, const void* from, void* to, std::int64_t bytes);
-
-}  // namespace detail
 }  // namespace fasttts

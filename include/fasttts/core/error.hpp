@@ -1,9 +1,6 @@
 #pragma once
 
-#include <locale>
-#include <sstream>
 #include <stdexcept>
-#include <string_view>
 
 namespace fasttts {
 
@@ -14,22 +11,4 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-namespace detail {
-
-/// The machine's fault, and not the arguments'. Python raises a different type for it.
-class DeviceError : public Error {
- public:
-  using Error::Error;
-};
-
-template <class Kind = Error, class... Parts>
-[[noreturn]] void fail(std::string_view operation, const Parts&... parts) {
-  std::ostringstream message;
-  message.imbue(std::locale::classic());
-  message << "fasttts::" << operation << ": ";
-  (message << ... << parts);
-  throw Kind(message.str());
-}
-
-}  // namespace detail
 }  // namespace fasttts

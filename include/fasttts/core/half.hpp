@@ -4,9 +4,8 @@
 
 #include <cmath>
 #include <cstdint>
-#include <type_traits>
 
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 
 namespace fasttts {
 
@@ -54,13 +53,4 @@ struct BFloat16 {
   explicit operator float() const { return detail::bit_cast<float>(std::uint32_t{bits} << 16); }
 };
 
-namespace detail {
-
-template <class T, class... Choices>
-inline constexpr bool is_one_of = (std::is_same_v<std::remove_const_t<T>, Choices> || ...);
-
-template <class T>
-inline constexpr bool is_real = is_one_of<T, float, Float16, BFloat16>;
-
-}  // namespace detail
 }  // namespace fasttts

@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 
 namespace fasttts {
 

@@ -5,7 +5,7 @@
 #include <sstream>
 #include <string>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 #include "fasttts/data/buckets.hpp"
 #include "fasttts/data/permutation.hpp"
 

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 #include "fasttts/data/doorbell.hpp"
 
 namespace fasttts {

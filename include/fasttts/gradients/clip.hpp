@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "fasttts/core/any_view.hpp"
-#include "fasttts/core/check.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 

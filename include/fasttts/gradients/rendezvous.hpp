@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 

@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <vector>
 
-#include "fasttts/core/check.hpp"
-#include "fasttts/core/random.hpp"
+#include "fasttts/core/detail/check.hpp"
+#include "fasttts/core/detail/random.hpp"
 
 namespace fasttts::detail {
 

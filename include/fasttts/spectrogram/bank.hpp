@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 #include "fasttts/spectrogram/options.hpp"
 
 namespace fasttts::detail {

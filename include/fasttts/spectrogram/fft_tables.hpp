@@ -9,7 +9,7 @@
 #include <complex>
 #include <vector>
 
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 #include "fasttts/spectrogram/options.hpp"
 
 namespace fasttts::detail {

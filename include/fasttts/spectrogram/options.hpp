@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 

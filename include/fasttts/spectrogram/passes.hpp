@@ -6,7 +6,8 @@
 
 #include <cstdint>
 
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/carver.hpp"
+#include "fasttts/core/detail/check.hpp"
 #include "fasttts/core/workspace.hpp"
 #include "fasttts/spectrogram/problem.hpp"
 

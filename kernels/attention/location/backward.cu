@@ -1,6 +1,7 @@
 // Back through a decoder step's attention: the context, then the tiles, and then the sums of what
 // the tiles share. There are no atomics, so every run gives the same bits.
 #include "attention/location/backward_tiles.cuh"
+#include "core/warp_reduce.cuh"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail {

@@ -52,13 +52,6 @@ struct Accumulator {
   }
 };
 
-FASTTTS_DEVICE float warp_sum(float value) {
-  FASTTTS_UNROLL
-  for (int distance = simt::warp_size / 2; distance > 0; distance /= 2)
-    value += simt::shuffle(value, simt::lane_index() ^ distance);
-  return value;
-}
-
 /// Adds up each lane's values over the block's warps, in a fixed order, for warp 0. It uses a float
 /// for each thread at the start of shared memory.
 FASTTTS_DEVICE float sum_over_warps(float value) {

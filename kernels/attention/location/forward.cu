@@ -1,6 +1,8 @@
 // A decoder step's attention. A batch may be only 8 items, so neither launch has a block for each
 // item: the first divides an item's tokens, and the second the channels of its memory.
 #include "attention/location/tile.cuh"
+#include "core/warp_reduce.cuh"
+#include "fasttts/core/detail/carver.hpp"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail {

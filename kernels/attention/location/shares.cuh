@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/location/tile.cuh"
+#include "fasttts/core/detail/carver.hpp"
 
 namespace fasttts::detail::location {
 

@@ -10,7 +10,7 @@
 #include "emulator/memory.hpp"
 #include "emulator/streams.hpp"
 #include "emulator/torch/device.hpp"
-#include "fasttts/core/arithmetic.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 
 namespace emulator::pytorch {
 namespace {

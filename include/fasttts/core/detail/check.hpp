@@ -5,9 +5,9 @@
 #include <ostream>
 
 #include "fasttts/core/any_view.hpp"
-#include "fasttts/core/arithmetic.hpp"
-#include "fasttts/core/error.hpp"
-#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
+#include "fasttts/core/detail/error.hpp"
+#include "fasttts/core/detail/lengths.hpp"
 #include "fasttts/core/view.hpp"
 #include "fasttts/core/workspace.hpp"
 
