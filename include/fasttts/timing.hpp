@@ -1,15 +1,13 @@
 // Where a training step's time goes.
 #pragma once
 
-#include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
-#include <fstream>
-#include <locale>
 #include <string>
 #include <vector>
 
-#include "fasttts/core/detail/check.hpp"
+#include "fasttts/core/error.hpp"
 
 namespace fasttts {
 
@@ -48,57 +46,21 @@ struct StepTimes {
 class StepTimer {
  public:
   /// The trace keeps the last `traced_laps`. Throws `Error` unless that is from 1 to 2^24.
-  explicit StepTimer(std::int64_t traced_laps = 1 << 16) {
-    detail::Check("StepTimer").range("traced_laps", traced_laps, 1, 1 << 24);
-    laps_.resize(traced_laps);
-    restart();
-  }
+  explicit StepTimer(std::int64_t traced_laps = 1 << 16);
 
   /// Forgets everything, as you would after the first, slow steps.
-  void restart() {
-    times_ = running_ = {};
-    lap_count_ = 0;
-    last_ = Clock::now();
-  }
+  void restart();
 
   /// Gives `phase` the time since the last lap, or since the start.
-  void lap(Phase phase) {
-    const Clock::time_point now = Clock::now();
-    laps_[lap_count_++ % laps_.size()] = {phase, times_.steps, last_, now};
-    running_.*kind_of(phase).total += std::chrono::duration<double>(now - last_).count();
-    last_ = now;
-  }
+  void lap(Phase phase);
 
-  void end_step(double audio_seconds) {
-    ++running_.steps;
-    running_.audio_seconds += audio_seconds;
-    times_ = running_;
-  }
+  void end_step(double audio_seconds);
 
   const StepTimes& times() const { return times_; }
 
   /// For Perfetto or chrome://tracing. The ranks of one host share a clock. Throws `Error` if the
   /// file cannot be written.
-  void write_chrome_trace(const std::string& path, int rank = 0) const {
-    const auto microseconds = [](Clock::duration time) {
-      return std::chrono::duration_cast<std::chrono::microseconds>(time).count();
-    };
-    std::ofstream file(path);
-    file.imbue(std::locale::classic());
-    file << R"({"traceEvents": [)";
-    const std::size_t first = lap_count_ - std::min(lap_count_, laps_.size());
-    for (std::size_t i = first; i < lap_count_; ++i) {
-      const Lap& one = laps_[i % laps_.size()];
-      const auto began = microseconds(one.began.time_since_epoch());
-      file << (i > first ? ",\n" : "\n") << R"({"ph": "X", "name": ")" << kind_of(one.phase).name
-           << R"(", "pid": )" << rank << R"(, "tid": 0, "ts": )" << began << R"(, "dur": )"
-           << microseconds(one.ended.time_since_epoch()) - began << R"(, "args": {"step": )"
-           << one.step << "}}";
-    }
-    file << "\n]}\n";
-    file.close();
-    detail::Check("StepTimer").that(file.good(), "cannot write ", path);
-  }
+  void write_chrome_trace(const std::string& path, int rank = 0) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -110,21 +72,6 @@ class StepTimer {
     Clock::time_point ended;
   };
 
-  struct Kind {
-    const char* name;
-    double StepTimes::*total;
-  };
-
-  static constexpr Kind kind_of(Phase phase) {
-    switch (phase) {
-      case Phase::data: return {"data", &StepTimes::data_seconds};
-      case Phase::compute: return {"compute", &StepTimes::compute_seconds};
-      case Phase::all_reduce: return {"all-reduce", &StepTimes::all_reduce_seconds};
-      case Phase::other: break;
-    }
-    return {"other", &StepTimes::other_seconds};
-  }
-
   std::vector<Lap> laps_;
   std::size_t lap_count_ = 0;
   Clock::time_point last_;
@@ -133,3 +80,5 @@ class StepTimer {
 };
 
 }  // namespace fasttts
+
+#include "fasttts/timing/detail/step_timer.hpp"

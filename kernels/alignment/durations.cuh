@@ -4,7 +4,7 @@
 
 #include "alignment/item_size.cuh"
 #include "core/columns.cuh"
-#include "fasttts/alignment/durations_problem.hpp"
+#include "fasttts/alignment/detail/durations.hpp"
 
 namespace fasttts::detail {
 

@@ -1,5 +1,5 @@
 // The forward sum's two sweeps over a strip of columns, with one thread for each column.
-// forward_sum_problem.hpp has the method.
+// detail/forward_sum.hpp has the method.
 //
 // A frame costs one barrier, across which each thread hands one value to a neighbour. Whatever
 // comes from global memory is loaded a batch of frames ahead.

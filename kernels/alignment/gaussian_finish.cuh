@@ -3,7 +3,7 @@
 
 #include "alignment/item_size.cuh"
 #include "core/runs.cuh"
-#include "fasttts/alignment/gaussian_problem.hpp"
+#include "fasttts/alignment/detail/gaussian.hpp"
 
 namespace fasttts::detail {
 

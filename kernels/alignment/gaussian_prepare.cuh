@@ -1,11 +1,11 @@
 // Everything that the Gaussian scores need before their product, in one launch. Blocks take three
 // roles: the frames' columns, the tokens' columns, and the matrix that the product starts from.
-// gaussian_problem.hpp describes the columns. Those of padding are zero, and so are their scores.
+// detail/gaussian.hpp describes the columns. Those of padding are zero, and so are their scores.
 #pragma once
 
 #include "alignment/item_size.cuh"
 #include "core/columns.cuh"
-#include "fasttts/alignment/gaussian_problem.hpp"
+#include "fasttts/alignment/detail/gaussian.hpp"
 #include "fasttts/core/detail/random.hpp"
 
 namespace fasttts::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/lengths.cuh"
-#include "fasttts/alignment/shape.hpp"
+#include "fasttts/alignment/detail/shape.hpp"
 
 namespace fasttts::detail {
 

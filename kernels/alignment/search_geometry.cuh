@@ -13,7 +13,7 @@
 
 #include <cstdint>
 
-#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/detail/search.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail::search_kernel {

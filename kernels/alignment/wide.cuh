@@ -1,11 +1,11 @@
 #pragma once
 
-#include "fasttts/alignment/forward_sum_problem.hpp"
+#include "fasttts/alignment/detail/forward_sum.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {
 
-/// mantissa * 2^exponent, as forward_sum_problem.hpp describes it.
+/// mantissa * 2^exponent, as detail/forward_sum.hpp describes it.
 struct alignas(8) Wide {
   float mantissa = 1;
   float exponent = zero_exponent;  ///< A whole number

@@ -3,7 +3,7 @@
 
 #include "attention/tiles.cuh"
 #include "core/lengths.cuh"
-#include "fasttts/attention/problem.hpp"
+#include "fasttts/attention/detail/problem.hpp"
 
 namespace fasttts::detail::attention {
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fasttts/attention/problem.hpp"
+#include "fasttts/attention/detail/problem.hpp"
 
 namespace fasttts::detail::attention {
 

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "fasttts/attention/problem.hpp"
+#include "fasttts/attention/detail/problem.hpp"
 
 namespace fasttts::detail {
 

@@ -1,4 +1,4 @@
-#include "fasttts/gradients/rescale.hpp"
+#include "fasttts/gradients/detail/rescale.hpp"
 
 #include "gradients/tensor_list.cuh"
 #include "simt/launch.cuh"

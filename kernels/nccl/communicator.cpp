@@ -5,8 +5,8 @@
 
 #include "core/handles.hpp"
 #include "fasttts/core/array.hpp"
+#include "fasttts/gradients/detail/rescale.hpp"
 #include "fasttts/gradients/nccl.hpp"
-#include "fasttts/gradients/rescale.hpp"
 #include "gradients/seal.hpp"
 #include "nccl/connection.hpp"
 

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "fasttts/gradients/collective.hpp"
-#include "fasttts/gradients/folder_exchange.hpp"
+#include "fasttts/gradients/detail/collective.hpp"
+#include "fasttts/gradients/detail/folder_exchange.hpp"
 #include "nccl/library.hpp"
 
 namespace fasttts::detail {

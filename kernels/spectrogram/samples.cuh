@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fasttts/spectrogram/problem.hpp"
+#include "fasttts/spectrogram/detail/problem.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "fasttts/spectrogram/fft_tables.hpp"
+#include "fasttts/spectrogram/detail/fft_tables.hpp"
 #include "simt/simt.cuh"
 
 namespace fasttts::detail {

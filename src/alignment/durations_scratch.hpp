@@ -5,7 +5,7 @@
 
 #include "core/matrix.hpp"
 #include "core/scratch.hpp"
-#include "fasttts/alignment/durations_problem.hpp"
+#include "fasttts/alignment/detail/durations.hpp"
 
 namespace fasttts::detail {
 

@@ -1,4 +1,4 @@
-// The forward sum on the CPU: one item for each thread. forward_sum_problem.hpp has the method.
+// The forward sum on the CPU: one item for each thread. detail/forward_sum.hpp has the method.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "alignment/forward_sum.cpp"
 #include <hwy/foreach_target.h>

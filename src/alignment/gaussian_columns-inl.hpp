@@ -1,4 +1,4 @@
-// The columns that gaussian_problem.hpp describes. Included once for each SIMD target.
+// The columns that detail/gaussian.hpp describes. Included once for each SIMD target.
 #if defined(FASTTTS_ALIGNMENT_GAUSSIAN_COLUMNS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FASTTTS_ALIGNMENT_GAUSSIAN_COLUMNS_INL
 #undef FASTTTS_ALIGNMENT_GAUSSIAN_COLUMNS_INL
@@ -15,7 +15,7 @@
 
 #include "core/matrix.hpp"
 #include "core/simd-inl.hpp"
-#include "fasttts/alignment/gaussian_problem.hpp"
+#include "fasttts/alignment/detail/gaussian.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

@@ -6,7 +6,7 @@
 
 #include "alignment/search_scratch.hpp"
 #include "core/matrix.hpp"
-#include "fasttts/alignment/gaussian_problem.hpp"
+#include "fasttts/alignment/detail/gaussian.hpp"
 
 namespace fasttts::detail {
 

@@ -11,7 +11,7 @@
 #include "alignment/search_scratch.hpp"
 #include "alignment/search_strips-inl.hpp"
 #include "core/thread_pool.hpp"
-#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/detail/search.hpp"
 #include "fasttts/core/any_view.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/scratch.hpp"
-#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/detail/search.hpp"
 
 namespace fasttts::detail {
 

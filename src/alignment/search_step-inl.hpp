@@ -11,7 +11,7 @@
 #include <cstdint>
 
 #include "core/simd-inl.hpp"
-#include "fasttts/alignment/search_problem.hpp"
+#include "fasttts/alignment/detail/search.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-// Vectors of mantissa * 2^exponent, as forward_sum_problem.hpp describes them.
+// Vectors of mantissa * 2^exponent, as detail/forward_sum.hpp describes them.
 // Included once for each SIMD target.
 #if defined(FASTTTS_ALIGNMENT_WIDE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FASTTTS_ALIGNMENT_WIDE_INL
@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 #include "core/simd-inl.hpp"
-#include "fasttts/alignment/forward_sum_problem.hpp"
+#include "fasttts/alignment/detail/forward_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

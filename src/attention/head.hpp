@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "attention/panels.hpp"
-#include "fasttts/attention/problem.hpp"
+#include "fasttts/attention/detail/problem.hpp"
 
 namespace fasttts::detail {
 

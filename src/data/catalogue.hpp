@@ -1,7 +1,7 @@
 // What a loader knows of its clips before it decodes any.
 #pragma once
 
-#include "fasttts/data/feeder.hpp"
+#include "fasttts/data/detail/loader.hpp"
 
 namespace fasttts::detail {
 

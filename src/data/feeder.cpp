@@ -1,6 +1,6 @@
 // The ring delivers one endless run of steps, so its threads never notice an epoch end. They are
 // restarted only by a jump to somewhere else.
-#include "fasttts/data/feeder.hpp"
+#include "fasttts/data/detail/loader.hpp"
 
 #include <unistd.h>
 

@@ -9,9 +9,9 @@
 #include <mutex>
 #include <thread>
 
-#include "fasttts/gradients/collective.hpp"
+#include "fasttts/gradients/detail/collective.hpp"
+#include "fasttts/gradients/detail/rescale.hpp"
 #include "fasttts/gradients/gloo.hpp"
-#include "fasttts/gradients/rescale.hpp"
 #include "gloo/connect.hpp"
 
 namespace fasttts {

@@ -9,7 +9,7 @@
 #include <array>
 #include <map>
 
-#include "fasttts/gradients/folder_exchange.hpp"
+#include "fasttts/gradients/detail/folder_exchange.hpp"
 
 namespace fasttts::detail {
 namespace {

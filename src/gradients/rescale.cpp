@@ -5,7 +5,7 @@
 
 #include "core/simd-inl.hpp"
 #include "core/thread_pool.hpp"
-#include "fasttts/gradients/rescale.hpp"
+#include "fasttts/gradients/detail/rescale.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

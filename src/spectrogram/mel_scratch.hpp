@@ -5,7 +5,7 @@
 
 #include "core/matrix.hpp"
 #include "core/scratch.hpp"
-#include "fasttts/spectrogram/problem.hpp"
+#include "fasttts/spectrogram/detail/problem.hpp"
 
 namespace fasttts::detail {
 

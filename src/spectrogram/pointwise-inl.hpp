@@ -12,7 +12,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include "core/simd-inl.hpp"
-#include "fasttts/spectrogram/pointwise.hpp"
+#include "fasttts/spectrogram/detail/pointwise.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {

@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 
-#include <fasttts/gradients/folder_exchange.hpp>
+#include <fasttts/gradients/detail/folder_exchange.hpp>
 #include <map>
 
 #include "gradients/model.hpp"

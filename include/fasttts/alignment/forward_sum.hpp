@@ -3,7 +3,12 @@
 #include <cstdint>
 #include <optional>
 
-#include "fasttts/alignment/forward_sum_problem.hpp"
+#include "fasttts/core/any_view.hpp"
+#include "fasttts/core/cpu.hpp"
+#include "fasttts/core/cuda.hpp"
+#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/status.hpp"
+#include "fasttts/core/workspace.hpp"
 
 namespace fasttts {
 
@@ -11,12 +16,17 @@ struct ForwardSumOptions {
   std::optional<float> blank_score = -1.0F;
 };
 
+/// Where `forward_sum_loss` writes. The views may have any strides.
+template <class Space>
+struct ForwardSum {
+  View<float, 1, Space> loss;       ///< [B]
+  RealOutput<3, Space> gradient{};  ///< [B,F,T], optional: of each item's loss, by its scores
+  View<Status, 1, Space> status{};  ///< [B], optional
+};
+
 /// The workspace that `forward_sum_loss` needs for scores of shape [B,F,T], or any smaller shape.
 template <class Where>
-std::int64_t forward_sum_workspace_bytes(Where where, const Shape<3>& scores_shape) {
-  detail::check_alignment_shape(detail::Check("forward_sum_workspace_bytes"), scores_shape);
-  return detail::forward_sum_scratch_bytes(where, scores_shape);
-}
+std::int64_t forward_sum_workspace_bytes(Where where, const Shape<3>& scores_shape);
 
 /// Minus the log of the total probability of all monotonic paths through `scores` [B,F,T].
 ///
@@ -34,22 +44,8 @@ void forward_sum_loss(Where where, RealInput<3, SpaceOf<Where>> scores,
                       const Lengths<SpaceOf<Where>>& frame_lengths,
                       const Lengths<SpaceOf<Where>>& token_lengths,
                       const ForwardSum<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace,
-                      const ForwardSumOptions& options = {}) {
-  const detail::ForwardSumProblem<SpaceOf<Where>> problem{
-      {scores.shape(), frame_lengths, token_lengths},
-      scores,
-      out,
-      options.blank_score.has_value(),
-      options.blank_score.value_or(0)};
-  const detail::Check check("forward_sum_loss");
-  detail::check_ragged(check, problem.ragged);
-  check.input("scores", scores);
-  check.output("loss", out.loss, {scores.extent(0)});
-  check.optional_output("gradient", out.gradient, scores.shape());
-  check.optional_output("status", out.status, {scores.extent(0)});
-  check.range("blank_score", problem.blank_score, -1e20F, 1e20F);
-  check.workspace(workspace, detail::forward_sum_scratch_bytes(where, scores.shape()));
-  if (scores.extent(0) > 0) detail::forward_sum(where, problem, workspace.data());
-}
+                      const ForwardSumOptions& options = {});
 
 }  // namespace fasttts
+
+#include "fasttts/alignment/detail/forward_sum.hpp"

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "fasttts/alignment/shape.hpp"
 #include "fasttts/core/any_view.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"
+#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/status.hpp"
 
 namespace fasttts {
 
@@ -19,25 +20,6 @@ struct PriorOptions {
   bool log = false;  ///< Gives log-probabilities, which stay finite far from the diagonal.
 };
 
-namespace detail {
-
-template <class Space>
-struct PriorProblem {
-  Ragged<Space> ragged;
-  RealOutput<3, Space> prior;
-  View<Status, 1, Space> status;
-  PriorOptions options;
-
-  constexpr int trials(int tokens) const {
-    return options.trials == Trials::tokens ? tokens : tokens - 1;
-  }
-};
-
-void write_prior(Cpu where, const PriorProblem<Host>& problem);
-void write_prior(Cuda where, const PriorProblem<Device>& problem);
-
-}  // namespace detail
-
 /// The diagonal prior of RAD-TTS. For an item of F frames, prior[f,t] is the probability of t under
 /// a beta-binomial with alpha = scale * (f + 1) and beta = scale * (F - f).
 ///
@@ -49,15 +31,8 @@ void beta_binomial_prior(Where where, const Lengths<SpaceOf<Where>>& frame_lengt
                          const Lengths<SpaceOf<Where>>& token_lengths,
                          RealOutput<3, SpaceOf<Where>> prior,
                          View<Status, 1, SpaceOf<Where>> status = {},
-                         const PriorOptions& options = {}) {
-  const detail::PriorProblem<SpaceOf<Where>> problem{
-      {prior.shape(), frame_lengths, token_lengths}, prior, status, options};
-  const detail::Check check("beta_binomial_prior");
-  detail::check_ragged(check, problem.ragged);
-  check.output("prior", prior, prior.shape());
-  check.optional_output("status", status, {prior.extent(0)});
-  check.range("scale", options.scale, 1e-6F, 1e6F);
-  if (prior.extent(0) > 0) detail::write_prior(where, problem);
-}
+                         const PriorOptions& options = {});
 
 }  // namespace fasttts
+
+#include "fasttts/alignment/detail/prior.hpp"

@@ -1,21 +1,20 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
-#include "fasttts/alignment/search_problem.hpp"
 #include "fasttts/alignment/types.hpp"
+#include "fasttts/core/cpu.hpp"
+#include "fasttts/core/cuda.hpp"
 #include "fasttts/core/half.hpp"
+#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/workspace.hpp"
 
 namespace fasttts {
 
 /// The workspace that `align` needs for scores of shape [B,F,T]. It also serves any smaller shape
 /// with the same `where` (and, for `Cuda`, the same model of GPU).
 template <class Where>
-std::int64_t align_workspace_bytes(Where where, const Shape<3>& scores_shape) {
-  detail::check_alignment_shape(detail::Check("align_workspace_bytes"), scores_shape);
-  return detail::search_workspace_bytes(where, scores_shape);
-}
+std::int64_t align_workspace_bytes(Where where, const Shape<3>& scores_shape);
 
 /// Monotonic alignment search: gives every frame a token, in order and skipping none, so that the
 /// sum of the chosen scores is greatest. For an item of F frames and T tokens,
@@ -35,17 +34,8 @@ template <class Where, class Score>
 void align(Where where, View<Score, 3, SpaceOf<Where>> scores,
            const Lengths<SpaceOf<Where>>& frame_lengths,
            const Lengths<SpaceOf<Where>>& token_lengths, const Alignment<SpaceOf<Where>>& out,
-           Workspace<SpaceOf<Where>> workspace, const AlignOptions& options = {}) {
-  static_assert(detail::is_real<Score>, "scores must be float, Float16 or BFloat16");
-  const detail::Ragged<SpaceOf<Where>> ragged{scores.shape(), frame_lengths, token_lengths};
-  const detail::Check check("align");
-  detail::check_ragged(check, ragged);
-  check.input("scores", scores);
-  detail::check_alignment(check, out, scores.shape());
-  check.workspace(workspace, detail::search_workspace_bytes(where, scores.shape()));
-  if (ragged.batch() == 0) return;
-  detail::search<std::remove_const_t<Score>>(where, {scores, ragged, out, options.ties},
-                                             workspace.data());
-}
+           Workspace<SpaceOf<Where>> workspace, const AlignOptions& options = {});
 
 }  // namespace fasttts
+
+#include "fasttts/alignment/detail/search.hpp"

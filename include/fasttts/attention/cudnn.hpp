@@ -1,11 +1,10 @@
 // Plain attention by cuDNN, which may be quicker than `relative_attention` for long sequences. Link
 // `FastTTS::cudnn`. It needs sm_80 or later, and differs in these ways:
 //
-// - There are no tables, proximal bias or band limit. Lengths are contiguous int32, and are
-// trusted.
-// - Every [B,H,T,d] view has one 16-bit type and the same strides. d is contiguous, a multiple of
-// 8,
-//   and at most 128.
+// - There are no tables, proximal bias or band limit.
+// - Lengths are contiguous int32, and their values are not checked.
+// - Every [B,H,T,d] view has one 16-bit type and the same strides.
+// - The last axis is contiguous, and d is a multiple of 8 and at most 128.
 // - T is at least 2, and dropout is below 1.
 // - Only one of libcudart.so.12 and libcudart.so.13 may be on the loader's path.
 // - Padding must be finite, and is not written as zero.

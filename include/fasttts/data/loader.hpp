@@ -2,15 +2,73 @@
 // ends of epochs. Link `FastTTS::audio`, and for a GPU `FastTTS::cuda`.
 #pragma once
 
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <vector>
 
 #include "fasttts/core/array.hpp"
-#include "fasttts/data/feeder.hpp"
+#include "fasttts/data/corpus.hpp"
+#include "fasttts/data/loader_state.hpp"
+#include "fasttts/data/plan.hpp"
 #include "fasttts/data/staging.hpp"
 
 namespace fasttts {
+namespace detail {
+class Feeder;
+}  // namespace detail
+
+struct LoaderOptions {
+  int sample_rate = 0;
+  double batch_seconds = 0;  ///< The most audio in a rank's batch, padding included
+  std::int64_t seed = 0;
+  int rank = 0;
+  int world_size = 1;
+
+  /// These four are as in `PlanOptions`.
+  std::int64_t batch_tokens = 0;
+  double bucket_width = PlanOptions{}.bucket_width;
+  int shapes = 0;
+  bool shuffle = true;
+
+  double min_seconds = 0;  ///< Shorter clips are excluded, and so are longer ones than the next.
+  std::optional<double> max_seconds{};
+
+  /// If above 0, a longer clip gives a window of this size, at a new place in each epoch.
+  std::int64_t crop_samples = 0;
+  std::optional<float> peak{};  ///< As in `AudioOptions`
+  OnError on_error = OnError::stop;
+
+  /// The speakers' names, in the order of their ids. Without it, speakers that are numbers are
+  /// their own ids, with -1 for a clip that has none, and any others are numbered in sorted order.
+  /// So give a validation loader the training loader's `speakers()`.
+  std::vector<std::string> speakers{};
+
+  int threads = 4;
+
+  /// The most host memory for batches in flight. A GPU holds as much again. It must fit two.
+  std::int64_t prefetch_bytes = std::int64_t{1} << 30;
+
+  /// Decoded clips are kept until they fill this.
+  std::int64_t cache_bytes = 0;
+};
+
+/// A clip that a loader does not use.
+struct LeftOut {
+  std::int64_t clip;
+  std::string reason;  ///< It names the file.
+};
+
+struct LoaderStatistics {
+  double consumer_wait_seconds = 0;  ///< If it grows, the trainer is starved.
+  double producer_wait_seconds = 0;
+  std::int64_t prefetch_bytes = 0;
+  std::int64_t cached_bytes = 0;
+};
 
 /// B clips. Padding is zero. The views are the loader's memory, which you may change.
 template <class Space>
@@ -27,10 +85,9 @@ struct Batch {
   std::int64_t repeats;  ///< So many of the last rows are also elsewhere in the epoch.
 };
 
-/// One thread at a time may use it. `steps`, `state`, `restore`, `set_epoch` and its reports are
-/// declared in feeder.hpp.
+/// Delivers the batches of one rank, epoch after epoch. One thread at a time may use it.
 template <class Space>
-class Loader : public detail::Feeder {
+class Loader {
   static constexpr bool on_host = std::is_same_v<Space, Host>;
   using Where = std::conditional_t<on_host, Cpu, Cuda>;
 
@@ -38,83 +95,61 @@ class Loader : public detail::Feeder {
   /// Reads every clip's header, and allocates all the slots, on the current GPU for `Cuda`.
   /// `tokens` is empty, or has the ids for each clip. Throws `Error` for bad options, for a bad
   /// clip unless told to skip, or if no clip is left.
-  Loader(Where /*where*/, const std::vector<Clip>& clips, const LoaderOptions& options,
-         std::vector<std::vector<std::int64_t>> tokens = {})
-      : Feeder(clips, options, std::move(tokens),
-               {[this](int slot) { return writable(slot); },
-                [this](int slot, std::int64_t bytes) { send(slot, bytes); }}) {
-    for (int slot = 0; slot < slot_count(); ++slot) {
-      if constexpr (on_host) {
-        slots_.emplace_back(Shape<1>{slot_bytes()});
-      } else {
-        slots_.emplace_back(slot_bytes());
-      }
-    }
-  }
+  Loader(Where where, const std::vector<Clip>& clips, const LoaderOptions& options,
+         std::vector<std::vector<std::int64_t>> tokens = {});
 
-  ~Loader() { stop(); }
+  /// Stops the threads before it frees the slots that they write.
+  ~Loader();
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
 
   /// Releases the last batch, and returns the next, ready for work queued on `where`. At the end of
   /// an epoch it returns none, once, and moves to the next. It waits only if the batch has not been
   /// decoded. A bad clip's `Error` comes in its batch's turn, and that batch is then passed over.
-  std::optional<Batch<Space>> next(Where where) {
-    release(where);
-    const detail::Delivery* delivery = take();
-    if (delivery == nullptr) return {};
-    held_ = delivery->slot;
-    std::byte* memory = nullptr;
-    if constexpr (on_host) {
-      memory = writable(held_);
-    } else {
-      memory = slots_[held_].acquire(where).data();
-    }
-
-    const detail::SlotLayout layout{delivery->planned.shape};
-    const auto [rows, samples, tokens] = layout.shape;
-    const auto column = [&](detail::SlotLayout::Column name) {
-      return View<std::int64_t, 1, Space>(
-          reinterpret_cast<std::int64_t*>(memory + layout.start_of(name)), {layout.shape.clips});
-    };
-    return Batch<Space>{{reinterpret_cast<float*>(memory + layout.audio_start()), {rows, samples}},
-                        column(layout.lengths),
-                        column(layout.offsets),
-                        column(layout.speaker_ids),
-                        {column(layout.tokens).data(), {rows, tokens}},
-                        column(layout.token_lengths),
-                        delivery->planned.clips,
-                        delivery->lengths,
-                        delivery->planned.repeats};
-  }
+  std::optional<Batch<Space>> next(Where where);
 
   /// Lets the last batch be overwritten, once all that has been queued on `where` is done. Call it
   /// to free the slot early, or if that stream is not the one that `next` will be given.
-  void release([[maybe_unused]] Where where) {
-    if constexpr (!on_host) {
-      if (held_ >= 0) slots_[held_].release(where);
-    }
-    held_ = -1;
-    give_back();
-  }
+  void release(Where where);
 
   /// Releases the last batch, and returns whether `next` would now return at once.
-  bool wait_for(Where where, std::chrono::nanoseconds most) {
-    release(where);
-    return Feeder::wait_for(most);
-  }
+  bool wait_for(Where where, std::chrono::nanoseconds most);
+
+  /// The number of batches in each epoch, which is the same on every rank.
+  std::int64_t steps() const;
+
+  /// The plan that decides which clips each batch has.
+  const BatchPlan& plan() const;
+
+  /// The speakers' names, by id. It is empty if the speakers are numbers.
+  const std::vector<std::string>& speakers() const;
+
+  /// The good clips that the options rule out.
+  const std::vector<LeftOut>& excluded() const;
+
+  /// The bad clips, under `OnError::skip`. The list grows as this rank decodes clips whose faults
+  /// their headers did not show.
+  const std::vector<LeftOut>& skipped() const;
+
+  /// The loader's position, to store in a checkpoint.
+  LoaderState state() const;
+
+  /// Resumes from a state, with its seed, and decodes nothing before it. If the state is from
+  /// within an epoch, the plan must be the same, or this throws `Error`.
+  void restore(const LoaderState& state);
+
+  /// Goes to the start of an epoch. If `restore` has just resumed within that epoch, the loader
+  /// stays where it is.
+  void set_epoch(std::int64_t epoch);
+
+  /// How long each side has waited so far, and how much memory the loader holds.
+  LoaderStatistics statistics() const;
 
  private:
-  std::byte* writable(int slot) {
-    if constexpr (on_host) {
-      return slots_[slot].view().data();
-    } else {
-      return slots_[slot].host().data();
-    }
-  }
+  std::byte* writable(int slot);
+  void send(int slot, std::int64_t bytes);
 
-  void send([[maybe_unused]] int slot, [[maybe_unused]] std::int64_t bytes) {
-    if constexpr (!on_host) slots_[slot].upload(bytes);
-  }
-
+  std::unique_ptr<detail::Feeder> feeder_;
   std::vector<std::conditional_t<on_host, Array<std::byte, 1, Host>, StagingSlot>> slots_;
   int held_ = -1;
 };
@@ -123,3 +158,5 @@ template <class Where, class... Rest>
 Loader(Where, const std::vector<Clip>&, const LoaderOptions&, Rest...) -> Loader<SpaceOf<Where>>;
 
 }  // namespace fasttts
+
+#include "fasttts/data/detail/loader.hpp"

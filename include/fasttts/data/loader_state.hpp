@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <locale>
-#include <sstream>
 #include <string>
 
-#include "fasttts/core/detail/check.hpp"
+#include "fasttts/core/error.hpp"
 
 namespace fasttts {
 
@@ -19,30 +17,12 @@ struct LoaderState {
   std::int64_t fingerprint = 0;  ///< The plan's
 
   /// One line of text, which every later release can parse.
-  std::string to_string() const {
-    std::string text = "fasttts-loader";
-    for (const std::int64_t number : {std::int64_t{version}, seed, epoch, step, fingerprint})
-      text += " " + std::to_string(number);
-    return text + ".";
-  }
+  std::string to_string() const;
 
   /// Throws `Error` unless it is the whole of such a line.
-  static LoaderState parse(const std::string& text) {
-    const detail::Check check("LoaderState");
-    std::istringstream words(text);
-    words.imbue(std::locale::classic());
-    std::string name;
-    std::string end;
-    int stored = 0;
-    words >> name >> stored;
-    check.that(words && name == "fasttts-loader", "the text is not a loader's state");
-    check.that(stored == version, "it has version ", stored, ", but this release reads version ",
-               version);
-    LoaderState state;
-    words >> state.seed >> state.epoch >> state.step >> state.fingerprint >> end;
-    check.that(end == "." && !(words >> end), "the text is cut short or damaged");
-    return state;
-  }
+  static LoaderState parse(const std::string& text);
 };
 
 }  // namespace fasttts
+
+#include "fasttts/data/detail/loader_state.hpp"

@@ -7,18 +7,17 @@
 
 #include <cstdint>
 
-#include "fasttts/spectrogram/passes.hpp"
+#include "fasttts/core/lengths.hpp"
+#include "fasttts/core/workspace.hpp"
+#include "fasttts/spectrogram/plan.hpp"
+#include "fasttts/spectrogram/types.hpp"
 
 namespace fasttts {
 
 /// The workspace for audio of shape [B,N], or any smaller shape, forward or backward.
 template <class Where>
 std::int64_t mel_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
-                                 const Shape<2>& audio_shape) {
-  detail::check_mel_shape(detail::Check("mel_workspace_bytes"), audio_shape[0], audio_shape[1]);
-  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), audio_shape[0],
-                           plan.frames(audio_shape[1]));
-}
+                                 const Shape<2>& audio_shape);
 
 /// Writes whichever features `out` has views for, in one pass. F is `plan.frames(N)`.
 ///
@@ -29,18 +28,12 @@ std::int64_t mel_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& pla
 template <class Where>
 void mel_spectrogram(Where where, const MelPlan<SpaceOf<Where>>& plan, Audio<SpaceOf<Where>> audio,
                      const Lengths<SpaceOf<Where>>& lengths, const MelOutput<SpaceOf<Where>>& out,
-                     Workspace<SpaceOf<Where>> workspace) {
-  detail::run_forward(detail::Check("mel_spectrogram"), where,
-                      {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, out,
-                      workspace);
-}
+                     Workspace<SpaceOf<Where>> workspace);
 
 /// The rows of `MelOutput::levels` that a gradient through these features needs. It is 0 unless the
 /// plan has a dynamic range or MFCCs are wanted.
 template <class Space>
-int mel_level_rows(const MelPlan<Space>& plan, bool with_linear, bool with_mfcc) {
-  return detail::level_rows(detail::MelPlanAccess::tables(plan), with_linear, with_mfcc);
-}
+int mel_level_rows(const MelPlan<Space>& plan, bool with_linear, bool with_mfcc);
 
 /// From the gradients of features to that of the samples, [B,N], with zeros for its padding. It
 /// computes the FFT again, and gives the same bits every time. A bin of exactly zero, as in
@@ -50,34 +43,19 @@ void mel_spectrogram_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
                               Audio<SpaceOf<Where>> audio, const Lengths<SpaceOf<Where>>& lengths,
                               const MelGradients<SpaceOf<Where>>& gradients,
                               View<float, 2, SpaceOf<Where>> audio_gradient,
-                              Workspace<SpaceOf<Where>> workspace) {
-  const detail::Check check("mel_spectrogram_backward");
-  check.output("audio_gradient", audio_gradient, audio.shape());
-  detail::run_backward(check, where,
-                       {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, gradients,
-                       {audio_gradient, {}}, workspace);
-}
+                              Workspace<SpaceOf<Where>> workspace);
 
 /// The workspace for a linear spectrogram of shape [B,bins,F], or any smaller, forward or backward.
 template <class Where>
 std::int64_t mel_from_linear_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
-                                             const Shape<3>& linear_shape) {
-  detail::check_mel_shape(detail::Check("mel_from_linear_workspace_bytes"), linear_shape[0],
-                          linear_shape[2]);
-  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), linear_shape[0],
-                           linear_shape[2]);
-}
+                                             const Shape<3>& linear_shape);
 
 /// The mel and MFCCs of a stored linear spectrogram [B,bins,F], which is not compressed.
 template <class Where>
 void mel_from_linear(Where where, const MelPlan<SpaceOf<Where>>& plan,
                      RealInput<3, SpaceOf<Where>> linear,
                      const Lengths<SpaceOf<Where>>& frame_lengths,
-                     const MelOutput<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace) {
-  detail::run_forward(detail::Check("mel_from_linear"), where,
-                      {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths}, out,
-                      workspace);
-}
+                     const MelOutput<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace);
 
 template <class Where>
 void mel_from_linear_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
@@ -85,12 +63,8 @@ void mel_from_linear_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
                               const Lengths<SpaceOf<Where>>& frame_lengths,
                               const MelGradients<SpaceOf<Where>>& gradients,
                               View<float, 3, SpaceOf<Where>> linear_gradient,
-                              Workspace<SpaceOf<Where>> workspace) {
-  const detail::Check check("mel_from_linear_backward");
-  check.output("linear_gradient", linear_gradient, linear.shape());
-  detail::run_backward(check, where,
-                       {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths},
-                       gradients, {{}, linear_gradient}, workspace);
-}
+                              Workspace<SpaceOf<Where>> workspace);
 
 }  // namespace fasttts
+
+#include "fasttts/spectrogram/detail/mel.hpp"

@@ -3,7 +3,7 @@
 
 #include "core/lengths.cuh"
 #include "core/runs.cuh"
-#include "fasttts/attention/location_problem.hpp"
+#include "fasttts/attention/detail/location.hpp"
 
 namespace fasttts::detail::location {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "attention/panels.hpp"
-#include "fasttts/attention/location_problem.hpp"
+#include "fasttts/attention/detail/location.hpp"
 
 namespace fasttts::detail::location {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "fasttts/core/detail/arithmetic.hpp"
-#include "fasttts/spectrogram/options.hpp"
+#include "fasttts/spectrogram/detail/options.hpp"
 
 namespace fasttts::detail {
 

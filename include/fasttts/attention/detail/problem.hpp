@@ -10,8 +10,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "fasttts/attention/dropout.hpp"
-#include "fasttts/attention/lengths.hpp"
+#include "fasttts/attention/detail/dropout.hpp"
+#include "fasttts/attention/detail/lengths.hpp"
 #include "fasttts/attention/types.hpp"
 #include "fasttts/core/cpu.hpp"
 #include "fasttts/core/cuda.hpp"

@@ -1,17 +1,19 @@
-// Checks a call, and puts its passes together.
+// The definitions for <fasttts/spectrogram/mel.hpp>.
 //
 // Most features need one pass, a frame at a time. A dynamic range or MFCCs add a pass over each
 // whole clip: the first pass then stops at the levels, and the second takes it from there.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "fasttts/core/detail/carver.hpp"
 #include "fasttts/core/detail/check.hpp"
-#include "fasttts/core/workspace.hpp"
-#include "fasttts/spectrogram/problem.hpp"
+#include "fasttts/spectrogram/detail/problem.hpp"
+#include "fasttts/spectrogram/mel.hpp"
 
-namespace fasttts::detail {
+namespace fasttts {
+namespace detail {
 
 inline int level_rows(const MelTables& tables, bool with_linear, bool with_mfcc) {
   if (!tables.has_range() && !with_mfcc) return 0;
@@ -128,4 +130,74 @@ void run_backward(const Check& check, Where where, MelSource<SpaceOf<Where>> sou
   differentiate_frames(where, source, gradients, out, memory.frame_pass);
 }
 
-}  // namespace fasttts::detail
+}  // namespace detail
+
+template <class Where>
+std::int64_t mel_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                                 const Shape<2>& audio_shape) {
+  detail::check_mel_shape(detail::Check("mel_workspace_bytes"), audio_shape[0], audio_shape[1]);
+  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), audio_shape[0],
+                           plan.frames(audio_shape[1]));
+}
+
+template <class Where>
+void mel_spectrogram(Where where, const MelPlan<SpaceOf<Where>>& plan, Audio<SpaceOf<Where>> audio,
+                     const Lengths<SpaceOf<Where>>& lengths, const MelOutput<SpaceOf<Where>>& out,
+                     Workspace<SpaceOf<Where>> workspace) {
+  detail::run_forward(detail::Check("mel_spectrogram"), where,
+                      {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, out,
+                      workspace);
+}
+
+template <class Space>
+int mel_level_rows(const MelPlan<Space>& plan, bool with_linear, bool with_mfcc) {
+  return detail::level_rows(detail::MelPlanAccess::tables(plan), with_linear, with_mfcc);
+}
+
+template <class Where>
+void mel_spectrogram_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                              Audio<SpaceOf<Where>> audio, const Lengths<SpaceOf<Where>>& lengths,
+                              const MelGradients<SpaceOf<Where>>& gradients,
+                              View<float, 2, SpaceOf<Where>> audio_gradient,
+                              Workspace<SpaceOf<Where>> workspace) {
+  const detail::Check check("mel_spectrogram_backward");
+  check.output("audio_gradient", audio_gradient, audio.shape());
+  detail::run_backward(check, where,
+                       {detail::MelPlanAccess::tables(plan), false, audio, {}, lengths}, gradients,
+                       {audio_gradient, {}}, workspace);
+}
+
+template <class Where>
+std::int64_t mel_from_linear_workspace_bytes(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                                             const Shape<3>& linear_shape) {
+  detail::check_mel_shape(detail::Check("mel_from_linear_workspace_bytes"), linear_shape[0],
+                          linear_shape[2]);
+  return detail::mel_bytes(where, detail::MelPlanAccess::tables(plan), linear_shape[0],
+                           linear_shape[2]);
+}
+
+template <class Where>
+void mel_from_linear(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                     RealInput<3, SpaceOf<Where>> linear,
+                     const Lengths<SpaceOf<Where>>& frame_lengths,
+                     const MelOutput<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace) {
+  detail::run_forward(detail::Check("mel_from_linear"), where,
+                      {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths}, out,
+                      workspace);
+}
+
+template <class Where>
+void mel_from_linear_backward(Where where, const MelPlan<SpaceOf<Where>>& plan,
+                              RealInput<3, SpaceOf<Where>> linear,
+                              const Lengths<SpaceOf<Where>>& frame_lengths,
+                              const MelGradients<SpaceOf<Where>>& gradients,
+                              View<float, 3, SpaceOf<Where>> linear_gradient,
+                              Workspace<SpaceOf<Where>> workspace) {
+  const detail::Check check("mel_from_linear_backward");
+  check.output("linear_gradient", linear_gradient, linear.shape());
+  detail::run_backward(check, where,
+                       {detail::MelPlanAccess::tables(plan), true, {}, linear, frame_lengths},
+                       gradients, {{}, linear_gradient}, workspace);
+}
+
+}  // namespace fasttts

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fasttts/gradients/clip.hpp"
-#include "fasttts/gradients/schedule.hpp"
+#include "fasttts/gradients/detail/schedule.hpp"
 
 namespace fasttts::detail {
 
