@@ -17,7 +17,7 @@ set(sources
   data/staging.cpp
   gradients/clip.cu
   gradients/rescale.cu
-  gradients/seal.cu
+  gradients/checksum.cu
   spectrogram/clips.cu
   spectrogram/loss.cu
   spectrogram/mel.cu

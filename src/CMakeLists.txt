@@ -53,7 +53,7 @@ set(fasttts_audio_summary "on" PARENT_SCOPE)
 fasttts_add_component(audio
   data/audio.cpp
   data/audio_file.cpp
-  data/catalogue.cpp
+  data/catalog.cpp
   data/collator.cpp
   data/column_formats.cpp
   data/coqui.cpp

@@ -23,7 +23,7 @@ Eigen::MatrixXd first_matrix(Buffer<Float16, Rank>& buffer) {
 
 /// The tensors of one side of the comparison.
 struct Operands {
-  Buffer<Float16, 4> queries, keys, values, gradient, output, of_queries, of_keys, of_values;
+  Buffer<Float16, 4> queries, keys, values, gradient, output, grad_queries, grad_keys, grad_values;
 
   Operands(const test::Shape<4>& shape, Layout layout)
       : queries(shape, layout),
@@ -31,15 +31,15 @@ struct Operands {
         values(shape, layout),
         gradient(shape, layout),
         output(shape, layout),
-        of_queries(shape, layout),
-        of_keys(shape, layout),
-        of_values(shape, layout) {
+        grad_queries(shape, layout),
+        grad_keys(shape, layout),
+        grad_values(shape, layout) {
     test::Random random(0);
-    for (auto* buffer : {&queries, &keys, &values, &gradient}) randomise(random, *buffer);
+    for (auto* buffer : {&queries, &keys, &values, &gradient}) randomize(random, *buffer);
   }
 
   template <int Rank>
-  static void randomise(test::Random& random, Buffer<Float16, Rank>& buffer) {
+  static void randomize(test::Random& random, Buffer<Float16, Rank>& buffer) {
     const auto memory = buffer.host.memory();
     std::generate_n(memory.data(), memory.size(), [&] { return Float16(random.real(-1, 1)); });
     buffer.upload();
@@ -52,11 +52,11 @@ struct Operands {
         {first_matrix(queries), first_matrix(keys), first_matrix(values), table, table},
         first_matrix(gradient), reference::dropout_factors(tokens, dropout, seed, 0, 0), {},
         [](double x) { return x; });
-    for (auto* buffer : {&output, &of_queries, &of_keys, &of_values}) buffer->download();
+    for (auto* buffer : {&output, &grad_queries, &grad_keys, &grad_values}) buffer->download();
     require(first_matrix(output).isApprox(result, 4e-3) &&
-            first_matrix(of_queries).isApprox(of.queries, 4e-3) &&
-            first_matrix(of_keys).isApprox(of.keys, 4e-3) &&
-            first_matrix(of_values).isApprox(of.values, 4e-3));
+            first_matrix(grad_queries).isApprox(of.queries, 4e-3) &&
+            first_matrix(grad_keys).isApprox(of.keys, 4e-3) &&
+            first_matrix(grad_values).isApprox(of.values, 4e-3));
   }
 };
 
@@ -66,9 +66,9 @@ void attention(benchmark::State& state, const test::Shape<4>& shape, bool relati
   Operands ours(shape, layout);
   Operands theirs(shape, Layout::dense);
   Buffer<Float16, 3> table({1, 9, shape[3]});
-  Buffer<float, 4> of_tables({2, 1, 9, shape[3]});
+  Buffer<float, 4> grad_tables({2, 1, 9, shape[3]});
   test::Random random(1);
-  Operands::randomise(random, table);
+  Operands::randomize(random, table);
   Buffer<std::int64_t, 1> seed({1});
   seed.host(0) = 1;
   seed.upload();
@@ -76,12 +76,12 @@ void attention(benchmark::State& state, const test::Shape<4>& shape, bool relati
   const fasttts::AttentionOptions options{relative ? 0.1 : 0};
   fasttts::AttentionInputs<Space> inputs{
       ours.queries.view(), ours.keys.view(), ours.values.view(), {}, {}, {}, seed.view()};
-  fasttts::AttentionGradients<Space> gradients{ours.of_queries.view(), ours.of_keys.view(),
-                                               ours.of_values.view()};
+  fasttts::AttentionGradients<Space> gradients{ours.grad_queries.view(), ours.grad_keys.view(),
+                                               ours.grad_values.view()};
   if (relative) {
     inputs.rel_keys = inputs.rel_values = table.view();
-    gradients.rel_keys = of_tables.view()[0];
-    gradients.rel_values = of_tables.view()[1];
+    gradients.rel_keys = grad_tables.view()[0];
+    gradients.rel_values = grad_tables.view()[1];
   }
   fasttts::Array<float, 1, Space> saved({fasttts::attention_saved_size(shape)});
   fasttts::Array<std::byte, 1, Space> workspace(
@@ -104,9 +104,10 @@ void attention(benchmark::State& state, const test::Shape<4>& shape, bool relati
       {std::max(engines[0].workspace_bytes(), engines[1].workspace_bytes())});
   const auto peer = [&](const fasttts::CudnnAttention& engine) {
     engine.forward(where, plain, theirs.output.view(), statistics.view(), room.view());
-    engine.backward(where, plain, theirs.output.view(), statistics.view(), theirs.gradient.view(),
-                    {theirs.of_queries.view(), theirs.of_keys.view(), theirs.of_values.view()},
-                    room.view());
+    engine.backward(
+        where, plain, theirs.output.view(), statistics.view(), theirs.gradient.view(),
+        {theirs.grad_queries.view(), theirs.grad_keys.view(), theirs.grad_values.view()},
+        room.view());
   };
   peer(engines[0]);
   theirs.check(first_matrix(table) * 0, 0, 0);

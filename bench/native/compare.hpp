@@ -12,7 +12,8 @@
 
 namespace bench {
 
-/// A host tensor and its twin, with the same strides, in the memory of the processor under test.
+/// A host tensor and a copy of it, with the same strides, in the memory of the processor under
+/// test.
 template <class T, int Rank>
 struct Buffer {
   test::Tensor<T, Rank> host;

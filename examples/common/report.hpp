@@ -43,7 +43,7 @@ class Report {
   }
 
   /// Prints the time of each stage, and the speed.
-  void summarise(const char* verb, std::size_t clips, double audio_seconds) const {
+  void summarize(const char* verb, std::size_t clips, double audio_seconds) const {
     if (log_ != nullptr && on_terminal()) std::fputs("\r\033[K", log_);
     double total = 0;
     for (const auto& [stage, seconds] : stages) {

@@ -41,7 +41,7 @@ int main(int argc, char** argv) try {
     Extractor extractor(where, job, report);
     const std::size_t written = extractor.run(entries);
     if (written == 0) throw std::runtime_error("no clip in the corpus is usable");
-    report.summarise("Extracted", written, extractor.seconds);
+    report.summarize("Extracted", written, extractor.seconds);
   });
   return 0;
 } catch (const std::exception& error) {

@@ -111,7 +111,7 @@ std::vector<Clip> load_features(Where where, const std::vector<fasttts::Clip>& e
     report.charge("cepstra");
   }
   if (usable.empty()) throw std::runtime_error("no clip in the corpus is usable");
-  standardise(usable);
+  standardize(usable);
   report.charge("cepstra");
   return usable;
 }

@@ -47,7 +47,7 @@ void run(Where where, const std::string& processor, Arguments arguments) {
 
   double seconds = 0;
   for (const Clip& clip : clips) seconds += clip.seconds;
-  report.summarise("Aligned", clips.size(), seconds);
+  report.summarize("Aligned", clips.size(), seconds);
   if (!truth.empty()) {
     const double error = boundary_error(clips, truth);
     std::printf("Mean boundary error: %.2f frames (%.1f ms)\n", error,

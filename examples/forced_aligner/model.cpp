@@ -62,7 +62,7 @@ Eigen::MatrixXf features_of(const Eigen::Ref<const Eigen::MatrixXf>& mel) {
   return features;
 }
 
-void standardise(std::vector<Clip>& clips) {
+void standardize(std::vector<Clip>& clips) {
   Moments moments;
   for (const Clip& clip : clips) {
     for (const auto& frame : clip.features.colwise()) moments.add(frame);

@@ -17,7 +17,7 @@ inline constexpr int channels = 2 * cepstra;
 Eigen::MatrixXf features_of(const Eigen::Ref<const Eigen::MatrixXf>& mel);
 
 /// Gives each channel a mean of 0 and a variance of 1 over the corpus.
-void standardise(std::vector<Clip>& clips);
+void standardize(std::vector<Clip>& clips);
 
 struct Gaussian {
   Eigen::Array<float, channels, 1> mean;

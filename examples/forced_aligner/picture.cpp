@@ -12,27 +12,27 @@
 namespace aligner {
 namespace {
 
-using Colour = std::array<std::uint8_t, 3>;
+using Color = std::array<std::uint8_t, 3>;
 
 constexpr int shown_frames = 300;
 constexpr int frame_width = 6;
 constexpr int band_height = 3;
 constexpr int line_height = 22;
 constexpr int margin = 12;
-constexpr Colour paper{255, 255, 255};
-constexpr Colour ink{20, 20, 20};
-constexpr Colour word_boundary{90, 230, 255};
-constexpr Colour letter_boundary{150, 150, 165};
+constexpr Color paper{255, 255, 255};
+constexpr Color ink{20, 20, 20};
+constexpr Color word_boundary{90, 230, 255};
+constexpr Color letter_boundary{150, 150, 165};
 
 struct Canvas {
   int width;
   int height;
-  std::vector<Colour> pixels = std::vector<Colour>(std::size_t{1} * width * height, paper);
+  std::vector<Color> pixels = std::vector<Color>(std::size_t{1} * width * height, paper);
 
-  void fill(int left, int top, int right, int bottom, Colour colour) {
+  void fill(int left, int top, int right, int bottom, Color color) {
     for (int y = std::max(top, 0); y < std::min(bottom, height); ++y) {
       for (int x = std::max(left, 0); x < std::min(right, width); ++x)
-        pixels[y * width + x] = colour;
+        pixels[y * width + x] = color;
     }
   }
 
@@ -53,19 +53,19 @@ struct Canvas {
 };
 
 /// From black through purple and orange to cream, as the log-mel goes from -10 to 1.
-Colour heat(float log_mel) {
-  constexpr Colour stops[] = {
+Color heat(float log_mel) {
+  constexpr Color stops[] = {
       {0, 0, 8}, {80, 18, 120}, {185, 55, 120}, {250, 135, 95}, {252, 250, 190}};
   const float position = std::clamp((log_mel + 10) / 11 * 4, 0.0F, 3.999F);
   const auto stop = static_cast<int>(position);
   const float share = position - static_cast<float>(stop);
-  Colour colour{};
+  Color color{};
   for (int i = 0; i < 3; ++i) {
     const float low = stops[stop][i];
     const float high = stops[stop + 1][i];
-    colour[i] = static_cast<std::uint8_t>(low + share * (high - low));
+    color[i] = static_cast<std::uint8_t>(low + share * (high - low));
   }
-  return colour;
+  return color;
 }
 
 void draw(Canvas& canvas, int top, const Clip& clip) {

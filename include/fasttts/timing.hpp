@@ -41,8 +41,9 @@ struct StepTimes {
 ///     train_on(batch);             timer.lap(Phase::compute);
 ///     timer.end_step(seconds_of(batch));
 ///
-/// It reads the host's clock, and never waits. The host runs ahead of a GPU, so there the total
-/// over many steps is right, but its split is only if you `synchronize` before each lap.
+/// It reads the host's clock, and never waits. The host runs ahead of a GPU, so with a GPU the
+/// total over many steps is right, but its split among the phases is right only if you
+/// `synchronize` before each lap.
 class StepTimer {
  public:
   /// The trace keeps the last `traced_laps`. Throws `Error` unless that is from 1 to 2^24.
@@ -58,8 +59,8 @@ class StepTimer {
 
   const StepTimes& times() const { return times_; }
 
-  /// For Perfetto or chrome://tracing. The ranks of one host share a clock. Throws `Error` if the
-  /// file cannot be written.
+  /// Writes the laps as a file for Perfetto or chrome://tracing. The ranks of one host share a
+  /// clock. Throws `Error` if the file cannot be written.
   void write_chrome_trace(const std::string& path, int rank = 0) const;
 
  private:

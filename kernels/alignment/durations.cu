@@ -3,12 +3,12 @@
 
 namespace fasttts::detail {
 
-void spread(Cuda where, const SpreadProblem<Device>& problem, std::byte* /*workspace*/) {
+void expand_tokens(Cuda where, const ExpandProblem<Device>& problem, std::byte* /*workspace*/) {
   const NvtxRange range("fasttts::expand");
-  const Tiling tiling(problem.spread.extent(1), problem.ragged.frames(),
-                      rows_are_adjacent(problem.spread));
+  const Tiling tiling(problem.expanded.extent(1), problem.ragged.frames(),
+                      rows_are_adjacent(problem.expanded));
   simt::SharedLayout shared;
-  const Spread kernel{
+  const Expand kernel{
       problem, tiling, {shared.take<int>(DurationScan::warps)}, shared.take<int>(tiling.width())};
   simt::launch("expand", where,
                {problem.ragged.batch() * tiling.tiles_per_item(), Tiling::threads, shared.bytes()},

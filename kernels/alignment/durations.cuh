@@ -53,11 +53,11 @@ struct DurationScan {
 };
 
 /// Tiles the output, [B,C,F].
-struct Spread {
+struct Expand {
   static constexpr int max_threads = Tiling::threads;
   static constexpr int min_blocks = 3;
 
-  SpreadProblem<Device> problem;
+  ExpandProblem<Device> problem;
   Tiling tiling;
   DurationScan scan;
   simt::SharedArray<int> tile_tokens;
@@ -87,7 +87,7 @@ struct Spread {
       load_run(problem.divisors, source, divisors);
       divide_or_zero(values, divisors);
     }
-    store_run(problem.spread, run, values);
+    store_run(problem.expanded, run, values);
   }
 
   static FASTTTS_DEVICE void divide_or_zero(float (&values)[Tiling::run_size],
@@ -144,7 +144,7 @@ struct PoolFrames {
         add_directly(run, own, totals);
       }
     }
-    if (problem.pooling != Pooling::sum) Spread::divide_or_zero(totals.sums, totals.counts);
+    if (problem.pooling != Pooling::sum) Expand::divide_or_zero(totals.sums, totals.counts);
     store_run(problem.pooled, run, totals.sums);
     store_run(problem.counts, run, totals.counts);
   }

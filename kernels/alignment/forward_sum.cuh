@@ -7,7 +7,8 @@
 
 namespace fasttts::detail {
 
-/// The log of the sum of each frame's softmax. With no blank it is only an offset, over the band.
+/// The log-sum-exp of each frame's scores. With no blank it covers only the band, and serves only
+/// as an offset.
 struct SoftmaxSums {
   static constexpr int max_threads = ColumnTiling::threads;
   static constexpr int min_blocks = 4;
@@ -17,7 +18,7 @@ struct SoftmaxSums {
   bool has_blank;
   float blank_score;
   ColumnTiling tiling;
-  DeviceView<float, 2> normalisers;
+  DeviceView<float, 2> normalizers;
 
   FASTTTS_DEVICE void operator()() const {
     const Run first = tiling.run(simt::block_index());
@@ -44,7 +45,7 @@ struct SoftmaxSums {
         ColumnTiling::combine(first, top, [](float a, float b) { return fmaxf(a, b); });
     sum = ColumnTiling::sum(first, sum * exp(top - highest));
     if (first.row == 0 && inside)
-      simt::store(normalisers.address(first.item, first.column), highest + logf(sum));
+      simt::store(normalizers.address(first.item, first.column), highest + logf(sum));
   }
 
   static FASTTTS_DEVICE float exp(float x) { return simt::approximate_exp2(x * log2_e); }
@@ -57,11 +58,11 @@ struct ForwardSumSweeps {
 
   ForwardSumProblem<Device> problem;
   DeviceView<const Score, 3> scores;
-  DeviceView<float, 2> normalisers;
+  DeviceView<float, 2> normalizers;
   DeviceView<Shares, 3> shares;
-  DeviceView<Wide, 2> boundaries;
-  simt::SharedArray<Wide> exchange;
-  simt::SharedArray<Wide> total;
+  DeviceView<ExtendedFloat, 2> boundaries;
+  simt::SharedArray<ExtendedFloat> exchange;
+  simt::SharedArray<ExtendedFloat> total;
   simt::SharedArray<double> partial_sums;
 
   FASTTTS_DEVICE void operator()() const {
@@ -84,7 +85,7 @@ struct ForwardSumSweeps {
   FASTTTS_DEVICE ForwardSumStrip<Score> strip(int item, Band band, int first_token) const {
     return {problem,
             scores[item],
-            normalisers.address(item, 0),
+            normalizers.address(item, 0),
             shares[item],
             boundaries.address(item, 0),
             exchange.get(),
@@ -98,13 +99,13 @@ struct ForwardSumSweeps {
       double sum = 0;
       for (int frame = simt::thread_index(); !problem.has_blank && frame < band.frames;
            frame += simt::warp_size) {
-        sum += simt::load(normalisers.address(item, frame));
+        sum += simt::load(normalizers.address(item, frame));
       }
       simt::store(partial_sums.get() + simt::thread_index(), sum);
     }
     bool valid = true;
     for (int first = 0; first <= band.tokens; first += simt::block_size()) {
-      const Wide last = strip(item, band, first).forward(valid);
+      const ExtendedFloat last = strip(item, band, first).forward(valid);
       if (first + simt::thread_index() == band.tokens) simt::store(total.get(), last);
     }
     if (simt::sync_block_any(!valid)) return Status::bad_score;
@@ -115,7 +116,7 @@ struct ForwardSumSweeps {
     double log_total = 0;
     double offsets = 0;
     if (status == Status::ok) {
-      const Wide sum = simt::load(total.get());
+      const ExtendedFloat sum = simt::load(total.get());
       log_total = sum.exponent * ln_2 + logf(sum.mantissa);
       for (int lane = 0; lane < simt::warp_size; ++lane)
         offsets += simt::load(partial_sums.get() + lane);

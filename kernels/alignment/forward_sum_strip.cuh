@@ -5,13 +5,13 @@
 // comes from global memory is loaded a batch of frames ahead.
 #pragma once
 
-#include "alignment/wide.cuh"
+#include "alignment/extended_float.cuh"
 #include "core/runs.cuh"
 
 namespace fasttts::detail {
 
-/// Of a token's probability, the share that was already on it; and of what arrives at its column,
-/// the share that left the token before.
+/// `stay` is the fraction of a token's probability that was on the same token in the previous
+/// frame. `move` is the fraction of what arrives at its column that came from the previous token.
 struct alignas(8) Shares {
   float stay;
   float move;
@@ -23,10 +23,10 @@ struct ForwardSumStrip {
 
   const ForwardSumProblem<Device>& problem;
   DeviceView<const Score, 2> scores;
-  const float* normalisers;      ///< [F]: the offsets, which are the logs of the softmaxes' sums
+  const float* normalizers;      ///< [F]: the offsets, which are the logs of the softmaxes' sums
   DeviceView<Shares, 2> shares;  ///< [F + 1, T + 1]
-  Wide* boundary;                ///< [F + 1]: what one strip leaves for the next
-  Wide* exchange;                ///< [2, threads + 1], in shared memory
+  ExtendedFloat* boundary;       ///< [F + 1]: what one strip leaves for the next
+  ExtendedFloat* exchange;       ///< [2, threads + 1], in shared memory
   Band band;
   int token;
 
@@ -34,12 +34,12 @@ struct ForwardSumStrip {
   FASTTTS_DEVICE bool is_last() const {
     return token - simt::thread_index() + simt::block_size() > band.tokens;
   }
-  FASTTTS_DEVICE Wide* slots(int frame) const {
+  FASTTTS_DEVICE ExtendedFloat* slots(int frame) const {
     return exchange + (frame & 1) * (simt::block_size() + 1);
   }
 
   FASTTTS_DEVICE Score fetch_score(int frame) const {
-    // A softmax takes in the cells that no path reaches.
+    // The softmax includes the cells that no path reaches.
     const bool matters = frame >= 0 && frame < band.frames && token < band.tokens &&
                          (problem.has_blank || band.contains(frame, token));
     if (matters) return simt::load(scores.address(frame, token));
@@ -47,42 +47,42 @@ struct ForwardSumStrip {
                                                                                 : minus_infinity);
   }
 
-  /// Thread i of a batch brings in the strip's edge for the batch's frame i.
-  FASTTTS_DEVICE bool brings_edge(int first) const {
+  /// Thread i loads the strip's edge for the batch's frame i.
+  FASTTTS_DEVICE bool loads_edge(int first) const {
     return simt::thread_index() < batch && first >= 0 &&
            first + simt::thread_index() <= band.frames;
   }
 
-  /// Lane i gets that of the batch's frame i.
-  FASTTTS_DEVICE float fetch_normaliser(int first) const {
+  /// Lane i loads the normalizer of the batch's frame i.
+  FASTTTS_DEVICE float fetch_normalizer(int first) const {
     const int frame = first + simt::lane_index() % batch;
-    return frame >= 0 && frame < band.frames ? simt::load(normalisers + frame) : 0;
+    return frame >= 0 && frame < band.frames ? simt::load(normalizers + frame) : 0;
   }
 
   struct ForwardLoads {
     Score scores[batch];
-    float normaliser;
-    Wide edge;
+    float normalizer;
+    ExtendedFloat edge;
   };
 
   FASTTTS_DEVICE ForwardLoads fetch_forward(int first) const {
     ForwardLoads loads;
     FASTTTS_UNROLL
     for (int i = 0; i < batch; ++i) loads.scores[i] = fetch_score(first + i);
-    loads.normaliser = fetch_normaliser(first);
+    loads.normalizer = fetch_normalizer(first);
     if (is_first() && first + simt::thread_index() == 0) loads.edge = {1, 0};
-    if (!is_first() && brings_edge(first))
+    if (!is_first() && loads_edge(first))
       loads.edge = simt::load(boundary + first + simt::thread_index());
     return loads;
   }
 
-  /// Returns this column's last probability, and clears `valid` if one of its scores is not.
-  FASTTTS_DEVICE Wide forward(bool& valid) const {
+  /// Returns this column's last probability, and clears `valid` if one of its scores is invalid.
+  FASTTTS_DEVICE ExtendedFloat forward(bool& valid) const {
     const int thread = simt::thread_index();
     const float blank_score = problem.has_blank ? problem.blank_score : minus_infinity;
     const bool records = problem.out.gradient.data() != nullptr && token <= band.tokens;
-    Wide own;
-    Wide blank;
+    ExtendedFloat own;
+    ExtendedFloat blank;
     ForwardLoads next = fetch_forward(0);
     for (int first = 0; first <= band.frames; first += batch) {
       const ForwardLoads now = next;
@@ -91,9 +91,9 @@ struct ForwardSumStrip {
       for (int i = 0; i < batch; ++i) {
         if (first + i > band.frames) break;
         const float score = simt::to_float(now.scores[i]);
-        const float offset = simt::shuffle(now.normaliser, i);
-        const Wide factor = Wide::exp(score, offset);
-        const Wide blank_factor = Wide::exp(blank_score, offset);
+        const float offset = simt::shuffle(now.normalizer, i);
+        const ExtendedFloat factor = ExtendedFloat::exp(score, offset);
+        const ExtendedFloat blank_factor = ExtendedFloat::exp(blank_score, offset);
         valid &= score < score_limit;
         simt::store(slots(i) + thread + 1, own);
         if (thread == i) simt::store(slots(i), now.edge);
@@ -101,13 +101,13 @@ struct ForwardSumStrip {
 
         if (!is_last() && thread == simt::block_size() - 1) simt::store(boundary + first + i, own);
         Shares split{};
-        const Wide arriving = simt::load(slots(i) + thread).plus(blank, split.move);
+        const ExtendedFloat arriving = simt::load(slots(i) + thread).plus(blank, split.move);
         own = own.plus(arriving, split.stay) * factor;
         blank = arriving * blank_factor;
         if (records) simt::store(shares.address(first + i, token), split);
       }
-      own.normalise();
-      blank.normalise();
+      own.normalize();
+      blank.normalize();
     }
     simt::sync_block();
     return own;
@@ -116,8 +116,8 @@ struct ForwardSumStrip {
   struct BackwardLoads {
     Score scores[batch];
     Shares shares[batch];
-    float normaliser;
-    Wide edge;
+    float normalizer;
+    ExtendedFloat edge;
   };
 
   FASTTTS_DEVICE BackwardLoads fetch_backward(int first) const {
@@ -128,15 +128,15 @@ struct ForwardSumStrip {
       if (first >= 0 && first + i <= band.frames && token <= band.tokens)
         loads.shares[i] = simt::load(shares.address(first + i, token));
     }
-    loads.normaliser = fetch_normaliser(first);
+    loads.normalizer = fetch_normalizer(first);
     loads.edge.mantissa = 0;
-    if (!is_last() && brings_edge(first))
+    if (!is_last() && loads_edge(first))
       loads.edge = simt::load(boundary + first + simt::thread_index());
     return loads;
   }
 
-  /// Splits the posterior back through the frames, and writes this column of the gradient. Its
-  /// masses are plain floats, which travel as mantissas.
+  /// Splits the posterior back through the frames, and writes this column of the gradient.
+  /// Posteriors are plain floats, which threads exchange in the mantissa of an `ExtendedFloat`.
   FASTTTS_DEVICE void backward(std::int64_t item) const {
     const int thread = simt::thread_index();
     const float weight = problem.has_blank ? 1 / static_cast<float>(band.tokens) : 1;
@@ -151,7 +151,7 @@ struct ForwardSumStrip {
       FASTTTS_UNROLL
       for (int i = batch - 1; i >= 0; --i) {
         if (first + i > band.frames) continue;
-        const float log_softmax = simt::to_float(now.scores[i]) - simt::shuffle(now.normaliser, i);
+        const float log_softmax = simt::to_float(now.scores[i]) - simt::shuffle(now.normalizer, i);
         const float softmax = problem.has_blank ? simt::approximate_exp2(log_softmax * log2_e) : 0;
         simt::store(slots(i) + thread, {moved, 0});
         if (thread == i) simt::store(slots(i) + simt::block_size(), now.edge);

@@ -15,8 +15,8 @@ struct GaussianMemory {
   Matrices token_columns;
   Matrices cells;  ///< The scores for the search, or their gradient
   std::byte* search = nullptr;
-  Matrices of_frame_columns;
-  Matrices of_token_columns;
+  Matrices grad_frame_columns;
+  Matrices grad_token_columns;
 
   GaussianMemory(Carver& carver, Cuda where, const GaussianProblem<Device>& problem,
                  GaussianUse use) {
@@ -35,8 +35,8 @@ struct GaussianMemory {
     if (use == GaussianUse::align)
       search = carver.take<std::byte>(search_workspace_bytes(where, ragged.shape));
     if (use == GaussianUse::backward) {
-      of_frame_columns = take(problem.depth(), ragged.frames());
-      of_token_columns = take(problem.depth(), ragged.tokens());
+      grad_frame_columns = take(problem.depth(), ragged.frames());
+      grad_token_columns = take(problem.depth(), ragged.tokens());
     }
   }
 };
@@ -73,7 +73,7 @@ void score(const char* operation, Cuda where, const Blas<Device>& blas,
 std::int64_t gaussian_scratch_bytes(Cuda where, const GaussianProblem<Device>& problem,
                                     GaussianUse use) {
   Carver measure;
-  [[maybe_unused]] const GaussianMemory unplaced(measure, where, problem, use);
+  [[maybe_unused]] const GaussianMemory dry_run(measure, where, problem, use);
   return measure.bytes();
 }
 
@@ -94,15 +94,16 @@ void search_gaussians(Cuda where, const Blas<Device>& blas, const GaussianProble
   search<float>(where, {memory.cells, problem.ragged, out, ties}, memory.search);
 }
 
-void differentiate_gaussians(Cuda where, const Blas<Device>& blas,
-                             const GaussianProblem<Device>& problem, RealInput<3, Device> gradient,
-                             const GaussianGradients<Device>& out, std::byte* workspace) {
+void gaussians_backward(Cuda where, const Blas<Device>& blas,
+                        const GaussianProblem<Device>& problem, RealInput<3, Device> gradient,
+                        const GaussianGradients<Device>& out, std::byte* workspace) {
   constexpr const char* operation = "gaussian_scores_backward";
   const NvtxRange range("fasttts::gaussian_scores_backward");
   Carver carver(workspace);
   const GaussianMemory memory(carver, where, problem, GaussianUse::backward);
 
-  // The gradient needs just what a prior does: to be made float, with zeros for its padding.
+  // The gradient is passed as the prior, because both need converting to float with zeros for their
+  // padding.
   GaussianProblem<Device> masking = problem;
   masking.terms.prior = gradient;
   prepare(operation, where, masking, memory, memory.cells, {});
@@ -115,20 +116,21 @@ void differentiate_gaussians(Cuda where, const Blas<Device>& blas,
   if (out.frames.data() != nullptr) {
     Cublas::of(blas).multiply(
         operation, where,
-        {memory.token_columns, memory.cells.transposed(1, 2), memory.of_frame_columns},
+        {memory.token_columns, memory.cells.transposed(1, 2), memory.grad_frame_columns},
         memory.cublas);
     frame_blocks = batch * frames.tiles_per_item();
   }
   if (out.mean.data() != nullptr || out.log_std.data() != nullptr) {
     Cublas::of(blas).multiply(operation, where,
-                              {memory.frame_columns, memory.cells, memory.of_token_columns},
+                              {memory.frame_columns, memory.cells, memory.grad_token_columns},
                               memory.cublas);
     token_blocks = batch * tokens.tiles_per_item();
   }
   if (frame_blocks + token_blocks == 0) return;
-  simt::launch(operation, where, {frame_blocks + token_blocks, Tiling::threads},
-               FinishGaussianGradients{problem, memory.of_frame_columns, memory.of_token_columns,
-                                       out, frames, tokens, static_cast<int>(frame_blocks)});
+  simt::launch(
+      operation, where, {frame_blocks + token_blocks, Tiling::threads},
+      FinishGaussianGradients{problem, memory.grad_frame_columns, memory.grad_token_columns, out,
+                              frames, tokens, static_cast<int>(frame_blocks)});
 }
 
 }  // namespace fasttts::detail

@@ -76,20 +76,20 @@ struct PrepareGaussians {
          pass = pass.below(ColumnTiling::rows_per_pass)) {
       const Run run = pass.before(problem.channels());
       float means[run_size];
-      float spreads[run_size];
+      float log_stds[run_size];
       load_run(problem.mean, run.only_if(valid), means);
-      load_run(problem.log_std, run.only_if(valid && !problem.unit_variance()), spreads);
+      load_run(problem.log_std, run.only_if(valid && !problem.unit_variance()), log_stds);
       FASTTTS_UNROLL
       for (int i = 0; i < run_size; ++i) {
-        const float precision = valid ? expf(-2 * spreads[i]) : 0;
+        const float precision = valid ? expf(-2 * log_stds[i]) : 0;
         if (valid && i < run.count)
-          bias -= spreads[i] + half_ln_two_pi + means[i] * means[i] * precision / 2;
+          bias -= log_stds[i] + half_ln_two_pi + means[i] * means[i] * precision / 2;
         means[i] *= precision;
-        spreads[i] = -precision / 2;
+        log_stds[i] = -precision / 2;
       }
       store_run(token_columns, run, means);
       if (!problem.unit_variance())
-        store_run(token_columns, run.below(problem.square_row(0)), spreads);
+        store_run(token_columns, run.below(problem.square_row(0)), log_stds);
     }
     finish_column(token_columns, first, ColumnTiling::sum(first, bias), valid ? -0.5F : 0);
   }

@@ -28,7 +28,8 @@ struct SearchLayout {
     const auto [batch, frames, tokens] = shape;
     const int shared_limit = device_limits(operation).shared_bytes_per_block;
 
-    // Groups come first: they shorten the serial path, and decisions are 1/32 of the traffic.
+    // Shared memory goes to groups before decisions: groups shorten the serial path, and decisions
+    // are 1/32 of the traffic.
     const auto fits = [shared_limit](int count) {
       simt::SharedLayout trial;
       Stages::place(trial, count);
@@ -69,7 +70,7 @@ void launch_search(Cuda where, const SearchProblem<Score, Device>& problem,
 
 std::int64_t search_workspace_bytes(Cuda /*where*/, const Shape<3>& shape) {
   Carver measure;
-  [[maybe_unused]] const SearchLayout unplaced(measure, shape);
+  [[maybe_unused]] const SearchLayout dry_run(measure, shape);
   return measure.bytes();
 }
 

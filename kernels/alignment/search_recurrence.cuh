@@ -31,11 +31,11 @@ FASTTTS_DEVICE Words search_tile(const float* tile, const float* left_edge, Tota
     const Totals scores = simt::load(simt::as_pack<lane_tokens>(tile + frame * tile_pitch) + lane);
     if (frame % 4 == 0) edge = simt::load(simt::as_pack<4>(left_edge + frame));
     right_edge.fours[frame / 4][frame % 4] = q[lane_tokens - 1];
-    const float neighbour = simt::shuffle_up(q[lane_tokens - 1]);
+    const float neighbor = simt::shuffle_up(q[lane_tokens - 1]);
     // Right to left: Q updates in place, and the shuffle's result is the last thing needed.
     FASTTTS_UNROLL
     for (int k = lane_tokens - 1; k >= 0; --k) {
-      const float move = k > 0 ? q[k - 1] : lane > 0 ? neighbour : edge[frame % 4];
+      const float move = k > 0 ? q[k - 1] : lane > 0 ? neighbor : edge[frame % 4];
       if (ties == Ties::stay ? move > q[k] : move >= q[k]) moved[k] |= 0x80000000U >> frame;
       q[k] = scores[k] + fmaxf(q[k], move);
     }

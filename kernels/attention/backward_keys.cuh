@@ -1,10 +1,10 @@
 // The second backward kernel. A block takes 64 keys, and steps through their queries:
 //
-//     of_keys[j] = sum over i of dS[i,j] * queries[i] / sqrt(d)
-//     of_values[j] = sum over i of P[i,j] * Z[i,j] * g[i]
+//     grad_keys[j] = sum over i of dS[i,j] * queries[i] / sqrt(d)
+//     grad_values[j] = sum over i of P[i,j] * Z[i,j] * g[i]
 //
-// Finding P and dS again costs two products, and spares the atomics that would make the result
-// vary. In the band it takes both from the first kernel, so it never reads a table.
+// Recomputing P and dS costs two products, and spares the atomics that would make the result vary.
+// In the band it takes both from the first kernel, so it never reads a table.
 #pragma once
 
 #include "attention/backward_queries.cuh"
@@ -12,7 +12,7 @@
 namespace fasttts::detail::attention {
 
 template <class Tile>
-class DifferentiateKeys {
+class BackwardKeys {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
   static constexpr int step = Tile::queries_per_step;
@@ -21,8 +21,9 @@ class DifferentiateKeys {
   static constexpr int max_threads = block_threads;
   static constexpr int min_blocks = 2;
 
-  DifferentiateKeys(const Job<Tile>& job, const Relay& relay, const AttentionGradients<Device>& out)
-      : job_(job), relay_(relay), of_keys_(out.keys), of_values_(out.values) {
+  BackwardKeys(const Job<Tile>& job, const BackwardBuffers& buffers,
+               const AttentionGradients<Device>& out)
+      : job_(job), buffers_(buffers), grad_keys_(out.keys), grad_values_(out.values) {
     keys_ = take_tile<Tile>(shared_, block_rows);
     values_ = take_tile<Tile>(shared_, block_rows);
     queries_ = take_tile<Tile>(shared_, step);
@@ -31,24 +32,24 @@ class DifferentiateKeys {
     for (auto& band : bands_) band = Band::take(shared_, job.problem);
   }
 
-  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), of_keys_.shared_bytes); }
+  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), grad_keys_.shared_bytes); }
 
   FASTTTS_DEVICE void operator()() const {
-    Sums<width> of_keys{};
-    Sums<width> of_values{};
+    Sums<width> grad_keys{};
+    Sums<width> grad_values{};
     if (const Place place = job_.place(); !place.is_padding())
-      differentiate(place, of_keys, of_values);
+      backward(place, grad_keys, grad_values);
 
     const Place place = job_.place();
-    of_keys.scale(job_.problem.scale);
-    of_keys_.write(of_keys, place);
-    of_values.scale(job_.problem.dropout.gain);
-    of_values_.write(of_values, place);
+    grad_keys.scale(job_.problem.scale);
+    grad_keys_.write(grad_keys, place);
+    grad_values.scale(job_.problem.dropout.gain);
+    grad_values_.write(grad_values, place);
   }
 
  private:
-  FASTTTS_DEVICE void differentiate(const Place& place, Sums<width>& of_keys,
-                                    Sums<width>& of_values) const {
+  FASTTTS_DEVICE void backward(const Place& place, Sums<width>& grad_keys,
+                               Sums<width>& grad_values) const {
     const Problem& problem = job_.problem;
     const Operands<T>& operands = job_.operands;
     const Rows<T> all_gradient = job_.tokens(operands.gradient, place);
@@ -64,54 +65,54 @@ class DifferentiateKeys {
     Tile queries = fetch_queries(place, steps.begin);
     const Band score_band(bands_[0], problem, place);
     const Band weight_band(bands_[1], problem, place);
-    score_band.fetch_mirrored(relay_.bands[place.matrix][0], place);
-    weight_band.fetch_mirrored(relay_.bands[place.matrix][1], place);
+    score_band.fetch_mirrored(buffers_.bands[place.matrix][0], place);
+    weight_band.fetch_mirrored(buffers_.bands[place.matrix][1], place);
     const Dropout dropout(problem, place);
 
     for (int first = steps.begin; first < steps.end; first += step) {
-      land();
+      wait_for_tiles();
       const Tile gradient = Tile::fetch(gradient_.get(), all_gradient.from(first), step);
-      Kept kept{};
+      KeepMask kept{};
       Sums<step> weights{};
       if (place.warp_has_tokens()) {
-        kept = dropout.of_keys<step>(first);
+        kept = dropout.mask_for_keys<step>(first);
         weights = queries.template dots<step>(keys);
-        bias_and_hide(weights, problem, place, reach, first);
+        bias_and_mask(weights, problem, place, reach, first);
         each_with_query([&](Cell cell, const QueryStatistics& query) {
           weights[cell] = query.weight(weights[cell], problem.to_exponent);
         });
       }
-      land();
+      wait_for_tiles();
 
       if (place.warp_has_tokens()) {
-        Sums<step> slopes = gradient.template dots<step>(values);
-        dropout.apply(kept, slopes, problem.dropout.gain);
+        Sums<step> grads = gradient.template dots<step>(values);
+        dropout.apply(kept, grads, problem.dropout.gain);
         each_with_query([&](Cell cell, const QueryStatistics& query) {
-          slopes[cell] = weights[cell] * (slopes[cell] - query.mean);
+          grads[cell] = weights[cell] * (grads[cell] - query.mean);
         });
         dropout.apply(kept, weights);
         if (score_band.meets({first, first + step})) {
           const Band::Crossing near[] = {score_band.crossing(first), weight_band.crossing(first)};
-          slopes.each([&](Cell cell) {
-            slopes[cell] = near[0].load(cell, slopes[cell]);
+          grads.each([&](Cell cell) {
+            grads[cell] = near[0].load(cell, grads[cell]);
             weights[cell] = near[1].load(cell, weights[cell]);
           });
         }
-        queries.weigh(slopes, of_keys);
+        queries.add_weighted(grads, grad_keys);
       }
       simt::sync_block();
 
       if (first + step < steps.end) queries = fetch_queries(place, first + step);
-      if (place.warp_has_tokens()) gradient.weigh(weights, of_values);
+      if (place.warp_has_tokens()) gradient.add_weighted(weights, grad_values);
     }
   }
 
-  /// With their statistics.
+  /// Starts to copy a step's queries and their statistics.
   FASTTTS_DEVICE Tile fetch_queries(const Place& place, int first) const {
     const int i = 4 * simt::thread_index();
     if (i < 3 * step) {
       simt::copy_16_async(statistics_.get() + i,
-                          relay_.statistics.address(place.matrix, i / step, first + i % step),
+                          buffers_.statistics.address(place.matrix, i / step, first + i % step),
                           true);
     }
     return Tile::fetch(queries_.get(), job_.tokens(job_.operands.queries, place).from(first), step);
@@ -123,19 +124,19 @@ class DifferentiateKeys {
     FASTTTS_UNROLL
     for (int octet = 0; octet < step / 8; ++octet) {
       const float* column = statistics_.get() + Cell{4 * octet}.column();
-      const auto peaks = simt::load(simt::as_pack<2>(column));
+      const auto maxima = simt::load(simt::as_pack<2>(column));
       const auto log_sums = simt::load(simt::as_pack<2>(column + step));
       const auto means = simt::load(simt::as_pack<2>(column + 2 * step));
       FASTTTS_UNROLL
       for (int i = 0; i < 4; ++i)
-        use(Cell{4 * octet + i}, QueryStatistics{peaks[i % 2], log_sums[i % 2], means[i % 2]});
+        use(Cell{4 * octet + i}, QueryStatistics{maxima[i % 2], log_sums[i % 2], means[i % 2]});
     }
   }
 
   Job<Tile> job_;
-  Relay relay_;
-  Output<width> of_keys_;
-  Output<width> of_values_;
+  BackwardBuffers buffers_;
+  Output<width> grad_keys_;
+  Output<width> grad_values_;
   simt::SharedLayout shared_;
   simt::SharedArray<T> keys_{};
   simt::SharedArray<T> values_{};

@@ -2,10 +2,11 @@
 // kernel did. With g the output's gradient and Z the dropout factor:
 //
 //     dS[i,j] = P[i,j] * (Z[i,j] * g[i] . (values[j] + rel_values[r]) - g[i] . output[i])
-//     of_queries[i] = sum over j of dS[i,j] * (keys[j] + rel_keys[r]) / sqrt(d)
+//     grad_queries[i] = sum over j of dS[i,j] * (keys[j] + rel_keys[r]) / sqrt(d)
 //
 // It alone multiplies by the tables. The two bands start with those products, and end with dS and
-// the weights, from which come this block's share of the tables' gradients, and the keys' bands.
+// the weights, which give this block's partial sums of the tables' gradients, and the bands that
+// the second kernel reads.
 #pragma once
 
 #include "attention/backward_tables.cuh"
@@ -16,19 +17,19 @@ namespace fasttts::detail::attention {
 
 /// What turns a query's scores into weights, and then into their gradients.
 struct QueryStatistics {
-  float peak;
+  float maximum;
   float log_sum;  ///< Infinite for padding, whose weights are then zero
   float mean;     ///< gradient . output
 
-  /// The score is found again, perhaps from a transposed product. PTX does not promise the same
-  /// last bit, and at 1e9 one bit above the peak would be an infinite weight.
+  /// The score is recomputed, perhaps from a transposed product. PTX does not promise the same last
+  /// bit, and at 1e9 one bit above the maximum would give an infinite weight.
   FASTTTS_DEVICE float weight(float score, float to_exponent) const {
-    return simt::approximate_exp2(fmaf(fminf(score - peak, 0), to_exponent, -log_sum));
+    return simt::approximate_exp2(fmaf(fminf(score - maximum, 0), to_exponent, -log_sum));
   }
 };
 
 template <class Tile>
-class DifferentiateQueries {
+class BackwardQueries {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
   static constexpr int step = Tile::keys_per_backward_step;
@@ -37,9 +38,9 @@ class DifferentiateQueries {
   static constexpr int max_threads = block_threads;
   static constexpr int min_blocks = 2;
 
-  DifferentiateQueries(const Job<Tile>& job, const float* saved, const Relay& relay,
-                       const AttentionGradients<Device>& out)
-      : job_(job), saved_(job.problem, saved), relay_(relay), of_queries_(out.queries) {
+  BackwardQueries(const Job<Tile>& job, const float* saved, const BackwardBuffers& buffers,
+                  const AttentionGradients<Device>& out)
+      : job_(job), saved_(job.problem, saved), buffers_(buffers), grad_queries_(out.queries) {
     const int rows = std::max(step, table_rows(job.problem));
     queries_ = take_tile<Tile>(shared_, block_rows);
     gradient_ = take_tile<Tile>(shared_, block_rows);
@@ -48,17 +49,19 @@ class DifferentiateQueries {
     for (auto& band : bands_) band = Band::take(shared_, job.problem);
   }
 
-  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), of_queries_.shared_bytes); }
+  std::int64_t shared_bytes() const {
+    return simt::max(shared_.bytes(), grad_queries_.shared_bytes);
+  }
 
   FASTTTS_DEVICE void operator()() const {
     Sums<width> sums{};
-    if (const Place place = job_.place(); !place.is_padding()) differentiate(place, sums);
+    if (const Place place = job_.place(); !place.is_padding()) backward(place, sums);
     sums.scale(job_.problem.scale);
-    of_queries_.write(sums, job_.place());
+    grad_queries_.write(sums, job_.place());
   }
 
  private:
-  FASTTTS_DEVICE void differentiate(const Place& place, Sums<width>& sums) const {
+  FASTTTS_DEVICE void backward(const Place& place, Sums<width>& sums) const {
     const Problem& problem = job_.problem;
     const Operands<T>& operands = job_.operands;
     const Rows<T> all_keys = job_.tokens(operands.keys, place);
@@ -79,7 +82,7 @@ class DifferentiateQueries {
     const Dropout dropout(problem, place);
     const QueryStatistics rows[] = {statistics(place, 0), statistics(place, 1)};
     if (job_.has_tables()) {
-      land();
+      wait_for_tiles();
       score_band.set_to_dots(queries, rel_keys, problem.reach, place.length, 0);
       weight_band.set_to_dots(gradient, rel_values, problem.reach, place.length, 0);
       simt::sync_block();
@@ -87,67 +90,67 @@ class DifferentiateQueries {
 
     Tile values = Tile::fetch(values_.get(), all_values.from(steps.begin), step);
     for (int first = steps.begin; first < steps.end; first += step) {
-      land();
+      wait_for_tiles();
       const Tile keys = Tile::fetch(keys_.get(), all_keys.from(first), step);
-      Kept kept{};
-      Sums<step> slopes{};
+      KeepMask kept{};
+      Sums<step> grads{};
       if (place.warp_has_tokens()) {
-        kept = dropout.of_queries<step>(first);
-        slopes = values.template dots<step>(gradient);
+        kept = dropout.mask_for_queries<step>(first);
+        grads = values.template dots<step>(gradient);
       }
-      land();
+      wait_for_tiles();
 
       values = first + step < steps.end
                    ? Tile::fetch(values_.get(), all_values.from(first + step), step)
                    : job_.fetch_table(values_.get(), operands.rel_keys, place);
       if (!place.warp_has_tokens()) continue;
       Sums<step> cells = keys.template dots<step>(queries);
-      bias_and_hide(cells, problem, place, problem.reach, first);
+      bias_and_mask(cells, problem, place, problem.reach, first);
       const bool in_band = score_band.meets({first, first + step});
       const Band::Crossing near[] = {score_band.crossing(first), weight_band.crossing(first)};
       if (in_band) {
         cells.each([&](Cell cell) {
           cells[cell] += near[0].load(cell, 0);
-          slopes[cell] += near[1].load(cell, 0);
+          grads[cell] += near[1].load(cell, 0);
         });
       }
-      dropout.apply(kept, slopes, problem.dropout.gain);
+      dropout.apply(kept, grads, problem.dropout.gain);
       cells.each([&](Cell cell) {
         const QueryStatistics& row = rows[cell.half()];
         cells[cell] = row.weight(cells[cell], problem.to_exponent);
-        slopes[cell] = cells[cell] * (slopes[cell] - row.mean);
+        grads[cell] = cells[cell] * (grads[cell] - row.mean);
       });
       if (in_band) {
         cells.each([&](Cell cell) {
-          near[0].store(cell, slopes[cell]);
+          near[0].store(cell, grads[cell]);
           near[1].store(cell, kept[cell] ? cells[cell] : 0);
         });
       }
-      keys.weigh(slopes, sums);
+      keys.add_weighted(grads, sums);
     }
     if (!job_.has_tables()) return;
 
-    land();
+    wait_for_tiles();
     const Tile& rel_keys_again = values;
-    score_band.weigh(rel_keys_again, sums, [](float slope, Cell) { return slope; });
-    if (place.leads()) {
-      score_band.send(relay_.bands[place.matrix][0], place);
-      weight_band.send(relay_.bands[place.matrix][1], place);
+    score_band.add_weighted(rel_keys_again, sums, [](float grad, Cell) { return grad; });
+    if (place.is_first_slice()) {
+      score_band.send(buffers_.bands[place.matrix][0], place);
+      weight_band.send(buffers_.bands[place.matrix][1], place);
     }
     // The warps take turns at 16 rows of a table.
     FASTTTS_ROLLED
     for (int turn = place.warp_row / warp_rows; turn / 2 * 16 < problem.slots;
          turn += block_warps) {
       const int table = turn % 2;
-      share_table(Band(bands_[table], problem, place), turn / 2 * 16,
-                  table == 0 ? block_queries : block_gradient,
-                  relay_.tables.address(place.matrix, place.first / block_rows, table, 0,
-                                        place.first_channel),
-                  job_.depth);
+      table_partial(Band(bands_[table], problem, place), turn / 2 * 16,
+                    table == 0 ? block_queries : block_gradient,
+                    buffers_.tables.address(place.matrix, place.first / block_rows, table, 0,
+                                            place.first_channel),
+                    job_.depth);
     }
   }
 
-  /// For one of the lane's two rows. It also passes them on.
+  /// Returns the statistics of one of the lane's two rows, and stores them for the second kernel.
   FASTTTS_DEVICE QueryStatistics statistics(const Place& place, int half) const {
     const int token = place.of_warp().begin + quad_index() + 8 * half;
     const bool exists = token < place.length;
@@ -171,9 +174,9 @@ class DifferentiateQueries {
     }
     found.mean = quad_sum(found.mean);
     const int plane = quad_lane();
-    simt::store_if(plane < 3 && place.leads(),
-                   relay_.statistics.address(place.matrix, plane, token),
-                   plane == 0   ? found.peak
+    simt::store_if(plane < 3 && place.is_first_slice(),
+                   buffers_.statistics.address(place.matrix, plane, token),
+                   plane == 0   ? found.maximum
                    : plane == 1 ? found.log_sum
                                 : found.mean);
     return found;
@@ -181,8 +184,8 @@ class DifferentiateQueries {
 
   Job<Tile> job_;
   Saved<const float> saved_;
-  Relay relay_;
-  Output<width> of_queries_;
+  BackwardBuffers buffers_;
+  Output<width> grad_queries_;
   simt::SharedLayout shared_;
   simt::SharedArray<T> queries_{};
   simt::SharedArray<T> gradient_{};

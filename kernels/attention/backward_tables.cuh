@@ -1,17 +1,19 @@
-// The tables' gradients. Each block of queries finds its share, and a last launch adds them up:
+// The tables' gradients. Each block of queries computes a partial sum, and a last launch adds them
+// up:
 //
-//     of_rel_keys[r] = sum over i of dS[i,i+r] * queries[i] / sqrt(d)
-//     of_rel_values[r] = sum over i of P[i,i+r] * Z[i,i+r] * g[i]
+//     grad_rel_keys[r] = sum over i of dS[i,i+r] * queries[i] / sqrt(d)
+//     grad_rel_values[r] = sum over i of P[i,i+r] * Z[i,i+r] * g[i]
 #pragma once
 
 #include "attention/band.cuh"
 
 namespace fasttts::detail::attention {
 
-/// A warp weighs all the block's `tokens` by 16 slots of its band, from `top`. It takes 32 channels
-/// at a time, since the queries' gradient is still in its registers.
+/// A warp multiplies 16 slots of the band, from `top`, by all the block's `tokens`. It takes 32
+/// channels at a time, since the queries' gradient is still in its registers.
 template <class Tile>
-FASTTTS_DEVICE void share_table(const Band& band, int top, Tile tokens, float* share, int pitch) {
+FASTTTS_DEVICE void table_partial(const Band& band, int top, Tile tokens, float* partial,
+                                  int pitch) {
   FASTTTS_ROLLED
   for (int from = 0; from < Tile::width; from += 32) {
     Sums<32> sums{};
@@ -22,17 +24,19 @@ FASTTTS_DEVICE void share_table(const Band& band, int top, Tile tokens, float* s
         const int slot = top + cell.row();
         weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
       });
-      tokens.below(row).weigh(weights, sums, from);
+      tokens.below(row).add_weighted(weights, sums, from);
     }
     sums.each_pair([&](Cell cell) {
       const int slot = top + cell.row();
-      simt::store_if(band.has(slot), simt::as_pack<2>(share + slot * pitch + from + cell.column()),
+      simt::store_if(band.has(slot),
+                     simt::as_pack<2>(partial + slot * pitch + from + cell.column()),
                      sums.pair(cell));
     });
   }
 }
 
-/// In a fixed order. A block takes 32 channels of one row, and its warps take turns at the items.
+/// Adds up the partial sums in a fixed order. A block takes 32 channels of one row, and its warps
+/// take turns at the items.
 struct SumTables {
   static constexpr int warps = 32;
   static constexpr int max_threads = warps * simt::warp_size;
@@ -40,7 +44,7 @@ struct SumTables {
   static constexpr int shared_bytes = max_threads * sizeof(float);
 
   Problem problem;
-  DeviceView<float, 5> shares;
+  DeviceView<float, 5> partials;
   RealOutput<3, Device> tables[2];
 
   constexpr int runs() const { return ceil_div(problem.channels, simt::warp_size); }
@@ -59,11 +63,11 @@ struct SumTables {
 
     float sum = 0;
     const int stride = static_cast<int>(tables[table].extent(0));
-    for (std::int64_t matrix = head + warp * stride; matrix < shares.extent(0);
+    for (std::int64_t matrix = head + warp * stride; matrix < partials.extent(0);
          matrix += warps * stride) {
       const int tiles = tiles_of(length_of(problem, static_cast<int>(matrix) / problem.heads));
       for (int tile = 0; tile < tiles; ++tile)
-        sum += simt::load(shares.address(matrix, tile, table, slot, channel));
+        sum += simt::load(partials.address(matrix, tile, table, slot, channel));
     }
     auto* sums = reinterpret_cast<float*>(simt::shared_memory());
     simt::store(sums + simt::thread_index(), sum);

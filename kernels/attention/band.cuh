@@ -5,8 +5,8 @@
 
 namespace fasttts::detail::attention {
 
-/// In shared memory, as [slots,64]. A cell's slot is the window plus the distance from its own
-/// token to the other. In a main loop, a warp uses only its own rows.
+/// The band is held in shared memory, as [slots,64]. A cell's slot is the window plus the distance
+/// from its own token to the other. In a main loop, a warp uses only its own rows.
 class Band {
  public:
   /// 4 times an odd number, so that a warp's cells lie in different banks even along a diagonal.
@@ -67,7 +67,7 @@ class Band {
 
   /// Adds the table's rows to `sums`, each with the weight `weight_of(value, cell)`.
   template <class Tile, class Weight>
-  FASTTTS_DEVICE void weigh(Tile table, Sums<Tile::width>& sums, Weight weight_of) const {
+  FASTTTS_DEVICE void add_weighted(Tile table, Sums<Tile::width>& sums, Weight weight_of) const {
     for (int top = 0; top < slots_; top += 16) {
       Sums<16> weights;
       weights.each([&](Cell cell) {
@@ -75,7 +75,7 @@ class Band {
         const float value = simt::load_if(has(slot), at(slot, row_ + cell.row()), 0);
         weights[cell] = has(slot) ? weight_of(value, cell) : 0;
       });
-      table.below(top).weigh(weights, sums);
+      table.below(top).add_weighted(weights, sums);
     }
   }
 

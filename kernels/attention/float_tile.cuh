@@ -30,8 +30,8 @@ FASTTTS_DEVICE Sums<rows> float_dots(const float* own, const float* others, int 
 
 /// A row's weights are spread over a quad, so its lanes take turns to share theirs.
 template <int rows, int width>
-FASTTTS_DEVICE void float_weigh(const Sums<rows>& weights, const float* tile, int pitch,
-                                Sums<width>& sums) {
+FASTTTS_DEVICE void float_add_weighted(const Sums<rows>& weights, const float* tile, int pitch,
+                                       Sums<width>& sums) {
   tile += 2 * quad_lane();
   FASTTTS_ROLLED
   for (int turn = 0; turn < 4; ++turn, tile += 2 * pitch) {
@@ -52,7 +52,7 @@ FASTTTS_DEVICE void float_weigh(const Sums<rows>& weights, const float* tile, in
   }
 }
 
-/// In shared memory.
+/// A tile in shared memory.
 template <int depth>
 struct FloatTile {
   using Element = float;
@@ -87,14 +87,15 @@ struct FloatTile {
   }
 
   template <int rows, int columns>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
-    float_weigh(weights, data + from, pitch, sums);
+  FASTTTS_DEVICE void add_weighted(const Sums<rows>& weights, Sums<columns>& sums,
+                                   int from = 0) const {
+    float_add_weighted(weights, data + from, pitch, sums);
   }
 };
 
-/// Read where it lies, through the L1 cache, for heads too large for shared memory. Its rows must
-/// be packed, with real zeros for padding. A block sums `width` channels, and finds all the
-/// weights.
+/// A tile that is read from global memory, through the L1 cache, for heads too large for shared
+/// memory. Its rows must be packed, with real zeros for padding. A block sums `width` channels, and
+/// finds all the weights.
 struct GlobalTile {
   using Element = float;
   static constexpr int width = 96;
@@ -121,8 +122,9 @@ struct GlobalTile {
   }
 
   template <int rows, int columns>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
-    float_weigh(weights, data + first_channel + from, depth, sums);
+  FASTTTS_DEVICE void add_weighted(const Sums<rows>& weights, Sums<columns>& sums,
+                                   int from = 0) const {
+    float_add_weighted(weights, data + first_channel + from, depth, sums);
   }
 };
 

@@ -1,5 +1,6 @@
-// A block takes 64 queries, and steps through their keys with a running softmax. Keys arrive while
-// the values before them are weighed, and values while their keys are scored.
+// A block takes 64 queries, and steps through their keys with a running softmax. A step's keys are
+// copied during the previous step's product with the values, and its values are copied during its
+// product with the keys.
 //
 // The tables cost a product at each end. The first leaves queries . rel_keys in the band. Steps
 // that cross the band add it to their scores, and leave the totals there. Once the softmax is
@@ -12,28 +13,28 @@
 
 namespace fasttts::detail::attention {
 
-/// For a lane's two rows.
+/// The online softmax of a lane's two rows.
 struct RunningSoftmax {
   float to_exponent;
-  float peaks[2] = {lowest_peak, lowest_peak};
+  float maxima[2] = {lowest_maximum, lowest_maximum};
   float totals[2] = {0, 0};  ///< Of this lane's cells alone
 
   FASTTTS_DEVICE float weight(float score, Cell cell) const {
-    return simt::approximate_exp2((score - peaks[cell.half()]) * to_exponent);
+    return simt::approximate_exp2((score - maxima[cell.half()]) * to_exponent);
   }
 
   /// Turns scores into weights, and brings what has been summed so far to the same scale.
   template <int columns, int width>
   FASTTTS_DEVICE void take(Sums<columns>& scores, Sums<width>& sums) {
-    float highest[] = {peaks[0], peaks[1]};
+    float highest[] = {maxima[0], maxima[1]};
     scores.each(
         [&](Cell cell) { highest[cell.half()] = fmaxf(highest[cell.half()], scores[cell]); });
     float factors[2];
     FASTTTS_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const float peak = quad_max(highest[half]);
-      factors[half] = simt::approximate_exp2((peaks[half] - peak) * to_exponent);
-      peaks[half] = peak;
+      const float maximum = quad_max(highest[half]);
+      factors[half] = simt::approximate_exp2((maxima[half] - maximum) * to_exponent);
+      maxima[half] = maximum;
       totals[half] *= factors[half];
     }
     sums.each([&](Cell cell) { sums[cell] *= factors[cell.half()]; });
@@ -45,7 +46,7 @@ struct RunningSoftmax {
 };
 
 template <class Tile>
-class Attend {
+class AttentionForward {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
   static constexpr int step = Tile::keys_per_step;
@@ -54,7 +55,7 @@ class Attend {
   static constexpr int max_threads = block_threads;
   static constexpr int min_blocks = Tile::forward_blocks;
 
-  Attend(const Job<Tile>& job, const AttentionOutputs<Device>& out)
+  AttentionForward(const Job<Tile>& job, const AttentionOutputs<Device>& out)
       : job_(job), output_(out.output), saved_(job.problem, out.saved.data()), status_(out.status) {
     const int rows = std::max(step, table_rows(job.problem));
     queries_ = take_tile<Tile>(shared_, block_rows);
@@ -98,7 +99,7 @@ class Attend {
     const Tile rel_keys = job_.fetch_table(values_.get(), operands.rel_keys, place);
     const Band band(band_, problem, place);
     const Dropout dropout(problem, place);
-    land();
+    wait_for_tiles();
     const auto queries = own.below(place.warp_row).held();
     if (job_.has_tables()) {
       band.set_to_dots(queries, rel_keys, problem.reach, place.length, minus_infinity);
@@ -107,12 +108,12 @@ class Attend {
 
     for (int first = steps.begin; first < steps.end; first += step) {
       const Tile values = Tile::fetch(values_.get(), all_values.from(first), step);
-      Kept kept{};
+      KeepMask kept{};
       Sums<step> cells{};
       if (place.warp_has_tokens()) {
-        kept = dropout.of_queries<step>(first);
+        kept = dropout.mask_for_queries<step>(first);
         cells = keys.template dots<step>(queries);
-        bias_and_hide(cells, problem, place, problem.reach, first);
+        bias_and_mask(cells, problem, place, problem.reach, first);
         if (band.meets({first, first + step})) {
           const Band::Crossing near = band.crossing(first);
           cells.each([&](Cell cell) { cells[cell] += near.load(cell, 0); });
@@ -120,21 +121,21 @@ class Attend {
               [&](Cell cell) { near.store(cell, kept[cell] ? cells[cell] : minus_infinity); });
         }
       }
-      land();
+      wait_for_tiles();
 
       keys = first + step < steps.end ? Tile::fetch(keys_.get(), all_keys.from(first + step), step)
                                       : job_.fetch_table(keys_.get(), operands.rel_values, place);
       if (place.warp_has_tokens()) {
         softmax.take(cells, sums);
         dropout.apply(kept, cells);
-        values.weigh(cells, sums);
+        values.add_weighted(cells, sums);
       }
-      land();
+      wait_for_tiles();
     }
 
     const Tile& rel_values = keys;
-    band.weigh(rel_values, sums,
-               [&](float score, Cell cell) { return softmax.weight(score, cell); });
+    band.add_weighted(rel_values, sums,
+                      [&](float score, Cell cell) { return softmax.weight(score, cell); });
   }
 
   FASTTTS_DEVICE void save(const Place& place, const RunningSoftmax& softmax,
@@ -151,8 +152,8 @@ class Attend {
     FASTTTS_UNROLL
     for (int half = 0; half < 2; ++half) {
       const int token = place.of_warp().begin + quad_index() + 8 * half;
-      const Pair found{{softmax.peaks[half], simt::approximate_log2(softmax.totals[half])}};
-      simt::store_if(token < job_.problem.tokens && quad_lane() == 0 && place.leads(),
+      const Pair found{{softmax.maxima[half], simt::approximate_log2(softmax.totals[half])}};
+      simt::store_if(token < job_.problem.tokens && quad_lane() == 0 && place.is_first_slice(),
                      simt::as_pack<2>(saved_.softmax.address(place.matrix, token, 0)),
                      token < place.length ? found : Pair{});
     }
@@ -161,7 +162,7 @@ class Attend {
   FASTTTS_DEVICE void report(const Place& place) const {
     const Problem& problem = job_.problem;
     if (status_.data() == nullptr || simt::thread_index() != 0) return;
-    if (place.head != 0 || place.first != 0 || !place.leads()) return;
+    if (place.head != 0 || place.first != 0 || !place.is_first_slice()) return;
     simt::store(status_.address(place.item),
                 problem.status_of(detail::length_of(problem.lengths, place.item, problem.tokens)));
   }

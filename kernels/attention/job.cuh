@@ -33,8 +33,9 @@ struct Place {
   constexpr Span of_block() const { return {first, first + block_rows}; }
   constexpr Span of_warp() const { return {first + warp_row, first + warp_row + warp_rows}; }
 
-  /// Whether this is the one block that writes what its tokens' slices share.
-  constexpr bool leads() const { return first_channel == 0; }
+  /// A large head's channels are sliced among blocks. Only the first slice's block writes the
+  /// results that do not depend on the channel.
+  constexpr bool is_first_slice() const { return first_channel == 0; }
 };
 
 /// Each is [B,H,rows,depth], as `Rows` needs it. The tables have a stride of 0 for the items.
@@ -52,7 +53,7 @@ struct Operands {
 template <class Float>
 struct Saved {
   DeviceView<Float, 3> output;   ///< [B*H,T,saved_pitch]
-  DeviceView<Float, 3> softmax;  ///< [B*H,T,2]: the peak, and the logarithm of the sum
+  DeviceView<Float, 3> softmax;  ///< [B*H,T,2]: the maximum, and the logarithm of the sum
 
   Saved(const Problem& problem, Float* data) {
     if (data == nullptr) return;
@@ -62,10 +63,10 @@ struct Saved {
 };
 
 /// What passes from one backward kernel to the next. T is padded to whole tiles.
-struct Relay {
-  DeviceView<float, 3> statistics;  ///< [B*H,3,T]: the peak, the logarithm, and gradient . output
+struct BackwardBuffers {
+  DeviceView<float, 3> statistics;  ///< [B*H,3,T]: the maximum, log_sum, and gradient . output
   DeviceView<float, 4> bands;       ///< [B*H,2,slots,T]: the scores' gradients, and the weights
-  DeviceView<float, 5> tables;      ///< [B*H,tiles,2,slots,depth]: each tile's share of a gradient
+  DeviceView<float, 5> tables;      ///< [B*H,tiles,2,slots,depth]: each tile's partial gradient
 };
 
 template <class Tile>
@@ -81,8 +82,9 @@ struct Job {
     return problem.batch * problem.heads * tiles_of(problem.tokens) * slices();
   }
 
-  /// Blocks that read the same keys are neighbours, so that they share them in the L2 cache.
-  /// A kernel that is short of registers asks again after its main loop, and keeps nothing.
+  /// Blocks that read the same keys are neighbours, so that they share them in the L2 cache. A
+  /// kernel that is short of registers calls this again after its main loop, in place of keeping
+  /// the result.
   FASTTTS_DEVICE Place place() const {
     const int block = simt::opaque(simt::block_index());
     const int tile = block / slices();

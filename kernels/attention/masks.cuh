@@ -6,9 +6,10 @@
 
 namespace fasttts::detail::attention {
 
-/// For the warp's tokens against those from `first`. Most tiles need neither branch.
+/// Adds the proximal bias and masks the hidden keys, for the warp's tokens against those from
+/// `first`. Most tiles need neither branch.
 template <int columns>
-FASTTTS_DEVICE void bias_and_hide(Sums<columns>& scores, const Problem& problem, const Place& place,
+FASTTTS_DEVICE void bias_and_mask(Sums<columns>& scores, const Problem& problem, const Place& place,
                                   Reach reach, int first) {
   const Span own = place.of_warp();
   const int distance = first_distance(own.begin, first);
@@ -31,8 +32,8 @@ FASTTTS_DEVICE void bias_and_hide(Sums<columns>& scores, const Problem& problem,
   }
 }
 
-/// A bit for each of a lane's cells.
-struct Kept {
+/// A bit for each of a lane's cells, which is set if dropout keeps it.
+struct KeepMask {
   std::uint32_t bits;
 
   constexpr bool operator[](Cell cell) const { return (bits & 1U << cell.index) != 0; }
@@ -50,13 +51,13 @@ class Dropout {
 
   /// Multiplies the cells that are kept by `gain`, and zeroes the others.
   template <int columns>
-  FASTTTS_DEVICE void apply(Kept kept, Sums<columns>& cells, float gain = 1) const {
+  FASTTTS_DEVICE void apply(KeepMask kept, Sums<columns>& cells, float gain = 1) const {
     if (is_on()) cells.each([&](Cell cell) { cells[cell] = kept[cell] ? gain * cells[cell] : 0; });
   }
 
   /// For the warp's queries, and the keys from `first`.
   template <int columns>
-  FASTTTS_DEVICE Kept of_queries(int first) const {
+  FASTTTS_DEVICE KeepMask mask_for_queries(int first) const {
     return {is_on() ? draw<columns>(own_, first, 0, 16) : ~0U};
   }
 
@@ -64,7 +65,7 @@ class Dropout {
   /// would draw it, and then transposed: a lane's bits are in two others, with rows and columns
   /// exchanged.
   template <int columns>
-  FASTTTS_DEVICE Kept of_keys(int first) const {
+  FASTTTS_DEVICE KeepMask mask_for_keys(int first) const {
     if (!is_on()) return {~0U};
     std::uint32_t bits = draw<columns>(first, own_, 16, 0);
     const int source = 8 * quad_lane() + quad_index() / 2;

@@ -19,7 +19,8 @@ class PackOperands {
 
   explicit PackOperands(const Problem& problem) : problem_(problem) {}
 
-  /// `to` is dense, and what `from` lacks of it becomes zero. Tiles that are all padding are left.
+  /// `to` is dense, and what `from` lacks of it becomes zero. Tiles that are all padding are not
+  /// written.
   void add(const RealInput<4, Device>& from, DeviceView<T, 4> to, bool is_ragged) {
     parts_[count_++] = {from, to, is_ragged, blocks_};
     blocks_ += static_cast<int>(to.extent(0) * to.extent(1) * ceil_div(to.extent(2), block_rows) *

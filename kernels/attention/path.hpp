@@ -33,7 +33,7 @@ const Path& float16_path(int channels);
 const Path& bfloat16_path(int channels);
 const Path& float32_path(int channels);
 
-/// It takes any problem.
+/// The path that reads tiles from global memory. It fits any problem.
 const Path& unstaged_path();
 
 }  // namespace fasttts::detail::attention

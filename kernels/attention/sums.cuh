@@ -25,15 +25,15 @@ struct Cell {
   FASTTTS_DEVICE int row() const { return quad_index() + down(); }
   FASTTTS_DEVICE int column() const { return 2 * quad_lane() + across(); }
 
-  /// From the lane's first cell. A main loop adds these constants to one value that it finds for
-  /// that cell. Given `row` and `column`, the compiler would keep a register for each of the
-  /// others.
+  /// Offsets from the lane's first cell. A main loop adds these constants to one value that it
+  /// computes for that cell. Given `row` and `column`, the compiler would keep a register for each
+  /// of the others.
   constexpr int down() const { return 8 * half(); }
   constexpr int across() const { return index / 4 * 8 + index % 2; }
   constexpr int skew() const { return across() - down(); }
 };
 
-/// The distance from a lane's first cell's own token to its other one.
+/// For a lane's first cell, the index of its column's token minus that of its row's token.
 FASTTTS_DEVICE int first_distance(int first_own, int first_other) {
   return first_other + Cell{0}.column() - (first_own + Cell{0}.row());
 }

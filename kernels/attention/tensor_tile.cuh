@@ -68,7 +68,7 @@ struct TensorTile {
 
   FASTTTS_DEVICE auto held() const {
     if constexpr (depth == 96) {
-      return *this;  // Those registers are just what lets a third block run.
+      return *this;  // Sparing these registers lets a third block run.
     } else {
       const Cursor down = down_first();
       Held result;
@@ -100,7 +100,8 @@ struct TensorTile {
 
   /// The sums of one product are already laid out as the left factor of the next.
   template <int rows, int columns>
-  FASTTTS_DEVICE void weigh(const Sums<rows>& weights, Sums<columns>& sums, int from = 0) const {
+  FASTTTS_DEVICE void add_weighted(const Sums<rows>& weights, Sums<columns>& sums,
+                                   int from = 0) const {
     const Cursor down = down_first();
     FASTTTS_UNROLL
     for (int row = 0; row < rows; row += 16) {

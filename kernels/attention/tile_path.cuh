@@ -16,7 +16,7 @@ template <class T>
 struct Memory {
   DeviceView<T, 4> tokens[4];  ///< For the queries, keys, values and gradient
   DeviceView<T, 4> tables[2];
-  Relay relay;
+  BackwardBuffers buffers;
 
   Memory(Carver& carver, const Problem& problem, int depth, bool backward) {
     const std::int64_t tiles = tiles_of(problem.tokens);
@@ -27,9 +27,10 @@ struct Memory {
     for (auto& table : tables)
       table = take_array<T, 4, Device>(carver, {1, problem.heads, table_rows(problem), depth});
     if (!backward) return;
-    relay = {take_array<float, 3, Device>(carver, {matrices, 3, tiles * block_rows}),
-             take_array<float, 4, Device>(carver, {matrices, 2, problem.slots, tiles * block_rows}),
-             take_array<float, 5, Device>(carver, {matrices, tiles, 2, problem.slots, depth})};
+    buffers = {
+        take_array<float, 3, Device>(carver, {matrices, 3, tiles * block_rows}),
+        take_array<float, 4, Device>(carver, {matrices, 2, problem.slots, tiles * block_rows}),
+        take_array<float, 5, Device>(carver, {matrices, tiles, 2, problem.slots, depth})};
   }
 };
 
@@ -41,17 +42,16 @@ class TilePath final : public Path {
   bool fits(const char* operation, const Problem& problem) const override {
     constexpr int oldest = std::is_same_v<T, BFloat16> ? 80 : std::is_same_v<T, Float16> ? 75 : 0;
     const Job<Tile> job{problem, {}, depth(problem)};
-    const std::int64_t bytes =
-        std::max({Attend<Tile>(job, {}).shared_bytes(),
-                  DifferentiateQueries<Tile>(job, nullptr, {}, {}).shared_bytes(),
-                  DifferentiateKeys<Tile>(job, {}, {}).shared_bytes()});
+    const std::int64_t bytes = std::max({AttentionForward<Tile>(job, {}).shared_bytes(),
+                                         BackwardQueries<Tile>(job, nullptr, {}, {}).shared_bytes(),
+                                         BackwardKeys<Tile>(job, {}, {}).shared_bytes()});
     return bytes <= device_limits(operation).shared_bytes_per_block &&
-           simt::compiled_architecture<Attend<Tile>>(operation) >= oldest;
+           simt::compiled_architecture<AttentionForward<Tile>>(operation) >= oldest;
   }
 
   std::int64_t workspace_bytes(const Problem& problem, bool backward) const override {
     Carver measure;
-    [[maybe_unused]] const Memory<T> unplaced(measure, problem, depth(problem), backward);
+    [[maybe_unused]] const Memory<T> dry_run(measure, problem, depth(problem), backward);
     return measure.bytes();
   }
 
@@ -61,7 +61,7 @@ class TilePath final : public Path {
     Carver carver(workspace);
     const Memory<T> memory(carver, problem, depth(problem), false);
     const Job<Tile> job = prepare(operation, where, problem, {}, memory);
-    launch(operation, where, job, Attend<Tile>(job, out));
+    launch(operation, where, job, AttentionForward<Tile>(job, out));
   }
 
   void backward(Cuda where, const Problem& problem, const float* saved,
@@ -71,10 +71,10 @@ class TilePath final : public Path {
     Carver carver(workspace);
     const Memory<T> memory(carver, problem, depth(problem), true);
     const Job<Tile> job = prepare(operation, where, problem, gradient, memory);
-    launch(operation, where, job, DifferentiateQueries<Tile>(job, saved, memory.relay, out));
+    launch(operation, where, job, BackwardQueries<Tile>(job, saved, memory.buffers, out));
     if (out.keys.data() != nullptr || out.values.data() != nullptr)
-      launch(operation, where, job, DifferentiateKeys<Tile>(job, memory.relay, out));
-    const SumTables sum{problem, memory.relay.tables, {out.rel_keys, out.rel_values}};
+      launch(operation, where, job, BackwardKeys<Tile>(job, memory.buffers, out));
+    const SumTables sum{problem, memory.buffers.tables, {out.rel_keys, out.rel_values}};
     if (const int blocks = sum.blocks_for(0) + sum.blocks_for(1); blocks > 0)
       simt::launch(operation, where, {blocks, SumTables::max_threads, SumTables::shared_bytes},
                    sum);
@@ -99,7 +99,7 @@ class TilePath final : public Path {
   }
 
   /// A table, as one item with all H heads. One that is absent has no rows.
-  static RealInput<4, Device> spread(const RealInput<3, Device>& table, int heads) {
+  static RealInput<4, Device> expand_heads(const RealInput<3, Device>& table, int heads) {
     return table.visit([&](auto view) -> RealInput<4, Device> {
       return DeviceView<std::remove_pointer_t<decltype(view.data())>, 4>(
           view.data(), {1, heads, view.extent(1), view.extent(2)},
@@ -124,7 +124,7 @@ class TilePath final : public Path {
     const auto table = [&](const RealInput<3, Device>& view,
                            DeviceView<T, 4> room) -> DeviceView<const T, 4> {
       if (problem.slots == 0) return {};
-      pack.add(spread(view, problem.heads), room, false);
+      pack.add(expand_heads(view, problem.heads), room, false);
       return {room.data(), room.shape(), {0, room.stride(1), room.stride(2), 1}};
     };
     const Operands<T> operands{

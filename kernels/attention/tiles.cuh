@@ -1,12 +1,12 @@
 // A tile is some rows of queries, keys, values or a table, where a warp can multiply by them. The
 // kernels are written once, over any kind of tile that has these operations:
 //
-//     Tile::fetch(buffer, rows, count)   The block starts to bring `count` rows. See `land`.
+//     Tile::fetch(buffer, rows, count)   Starts to copy `count` rows. See `wait_for_tiles`.
 //     tile.below(rows)                   The same tile, from a later row
 //     tile.held()                        Its first 16 rows, in registers if that is quicker
 //     tile.dots<n>(own)                  own[16,d] * tile[n,d]^T
-//     tile.weigh(weights, sums)          sums[16,width] += weights[16,n] * tile[n,width]
-//     tile.weigh(weights, sums, from)    The same for fewer channels, from a multiple of 32
+//     tile.add_weighted(w, sums)         sums[16,width] += w[16,n] * tile[n,width]
+//     tile.add_weighted(w, sums, from)   The same for fewer channels, from a multiple of 32
 #pragma once
 
 #include "attention/sums.cuh"
@@ -50,8 +50,8 @@ FASTTTS_DEVICE void copy_rows(Rows<T> rows, int count, Tile tile) {
   }
 }
 
-/// After it, every fetch has arrived, and no warp is still reading what it read before.
-FASTTTS_DEVICE void land() {
+/// Waits until every fetch has arrived, and every warp has finished reading the earlier tiles.
+FASTTTS_DEVICE void wait_for_tiles() {
   simt::wait_for_copies();
   simt::sync_block();
 }

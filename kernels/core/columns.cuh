@@ -30,16 +30,16 @@ struct ColumnTiling {
     return {tile / tiles_per_item, slice, tile % tiles_per_item * width + column, slices, run_size};
   }
 
-  /// Folds the values of a column's threads, in a fixed order. The whole block calls it.
-  template <class Fold>
-  static FASTTTS_DEVICE float combine(Run first, float value, Fold fold) {
+  /// Combines the values of a column's threads, in a fixed order. The whole block calls it.
+  template <class Combine>
+  static FASTTTS_DEVICE float combine(Run first, float value, Combine op) {
     float* column = reinterpret_cast<float*>(simt::shared_memory()) + first.column % width;
     simt::store(column + first.row * pitch, value);
     simt::sync_block();
     value = simt::load(column);
     FASTTTS_UNROLL
     for (int slice = 1; slice < slices; ++slice)
-      value = fold(value, simt::load(column + slice * pitch));
+      value = op(value, simt::load(column + slice * pitch));
     simt::sync_block();
     return value;
   }

@@ -11,7 +11,7 @@
 
 namespace fasttts::detail {
 
-/// It is never closed.
+/// A shared library that is opened at run time, and never closed.
 class Library {
  public:
   /// Opens one of `files`, which are versions of the library `name`. The first is the one we were

@@ -11,8 +11,9 @@ std::string version_text(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
-/// Empty unless the result blames the driver's age. The runtime also does so where there is no
-/// driver at all, whose version is then 0.
+/// Returns a message if the error says that the driver is too old, and otherwise an empty string.
+/// The runtime gives the same errors when there is no driver at all, and the driver's version is
+/// then 0.
 std::string old_driver(cudaError_t result) {
   const bool blames_driver = result == cudaErrorInsufficientDriver ||
                              result == cudaErrorCallRequiresNewerDriver ||

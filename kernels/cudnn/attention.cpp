@@ -39,15 +39,15 @@ void check_cudnn(cudnnStatus_t status) {
 /// The frontend both returns errors and throws them.
 template <class Call>
 void check_frontend(Call call) {
-  std::string complaint;
+  std::string message;
   try {
     fe::error_t result = call();
     if (result.is_good()) return;
-    complaint = result.get_message();
+    message = result.get_message();
   } catch (const std::exception& thrown) {
-    complaint = thrown.what();
+    message = thrown.what();
   }
-  fail<DeviceError>(operation, "cuDNN refused: ", complaint);
+  fail<DeviceError>(operation, "cuDNN refused: ", message);
 }
 
 class AttentionGraph {
@@ -60,13 +60,13 @@ class AttentionGraph {
     const auto tokens = [&](CudnnTensor id) { return graph_.tensor(as_tokens(input, id)); };
     if (backward) {
       Tensor saved;
-      const auto [of_queries, of_keys, of_values] = graph_.sdpa_backward(
+      const auto [grad_queries, grad_keys, grad_values] = graph_.sdpa_backward(
           tokens(queries_id), tokens(keys_id), tokens(values_id), tokens(output_id),
           tokens(gradient_id), graph_.tensor(as_saved(saved)),
           attributes<fe::graph::SDPA_backward_attributes>());
-      as_tokens(*of_queries, of_queries_id).set_output(true);
-      as_tokens(*of_keys, of_keys_id).set_output(true);
-      as_tokens(*of_values, of_values_id).set_output(true);
+      as_tokens(*grad_queries, grad_queries_id).set_output(true);
+      as_tokens(*grad_keys, grad_keys_id).set_output(true);
+      as_tokens(*grad_values, grad_values_id).set_output(true);
     } else {
       const auto [output, saved] =
           graph_.sdpa(tokens(queries_id), tokens(keys_id), tokens(values_id),
@@ -213,9 +213,9 @@ void CudnnAttention::backward(Cuda where, const AttentionInputs<Device>& inputs,
   pointers[output_id] = layout.pointer(check, "output", output);
   pointers[saved_id] = layout.saved(check, saved);
   pointers[gradient_id] = layout.pointer(check, "gradient", gradient);
-  pointers[of_queries_id] = layout.pointer(check, "the gradient of queries", out.queries);
-  pointers[of_keys_id] = layout.pointer(check, "the gradient of keys", out.keys);
-  pointers[of_values_id] = layout.pointer(check, "the gradient of values", out.values);
+  pointers[grad_queries_id] = layout.pointer(check, "the gradient of queries", out.queries);
+  pointers[grad_keys_id] = layout.pointer(check, "the gradient of keys", out.keys);
+  pointers[grad_values_id] = layout.pointer(check, "the gradient of values", out.values);
   plans_->run(where, plans_->backward, pointers, workspace);
 }
 

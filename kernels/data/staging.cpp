@@ -15,7 +15,7 @@ void check(cudaError_t result) { detail::check_cuda(operation, result); }
 
 /// Puts this thread on a device, and for a while exempts it from another thread's graph capture,
 /// under which waiting for an event would be an error. The device is not put back: a new thread
-/// claims to be on device 0, and going there would cost a context.
+/// reports device 0, and setting that device would create a context on it.
 class ProducerScope {
  public:
   explicit ProducerScope(int device) {
@@ -34,9 +34,9 @@ class ProducerScope {
 
 /// The stream comes after the memory, so that it is drained before that is freed.
 struct StagingSlot::Resources {
-  Array<std::byte, 1, Device> twin;
+  Array<std::byte, 1, Device> device_buffer;
   int device = detail::current_device(operation);
-  detail::Pinned pinned = detail::make_pinned(operation, twin.view().size());
+  detail::Pinned pinned = detail::make_pinned(operation, device_buffer.view().size());
   detail::Stream stream = detail::make_stream(operation);
   // The producer's wait may last several steps, so it sleeps.
   detail::Event uploaded =
@@ -54,23 +54,23 @@ StagingSlot::StagingSlot(std::int64_t bytes) {
 HostView<std::byte, 1> StagingSlot::host() {
   const ProducerScope scope(resources_->device);
   check(cudaEventSynchronize(resources_->uploaded.get()));
-  return {resources_->pinned.get(), resources_->twin.view().shape()};
+  return {resources_->pinned.get(), resources_->device_buffer.view().shape()};
 }
 
 void StagingSlot::upload(std::int64_t bytes) {
   Resources& own = *resources_;
-  detail::Check("StagingSlot::upload").range("bytes", bytes, 0, own.twin.view().size());
+  detail::Check("StagingSlot::upload").range("bytes", bytes, 0, own.device_buffer.view().size());
   const detail::NvtxRange range("fasttts::StagingSlot::upload");
   const ProducerScope scope(own.device);
   check(cudaStreamWaitEvent(own.stream.get(), own.released.get()));
-  check(cudaMemcpyAsync(own.twin.view().data(), own.pinned.get(), static_cast<std::size_t>(bytes),
-                        cudaMemcpyDefault, own.stream.get()));
+  check(cudaMemcpyAsync(own.device_buffer.view().data(), own.pinned.get(),
+                        static_cast<std::size_t>(bytes), cudaMemcpyDefault, own.stream.get()));
   check(cudaEventRecord(own.uploaded.get(), own.stream.get()));
 }
 
 DeviceView<std::byte, 1> StagingSlot::acquire(Cuda where) {
   check(cudaStreamWaitEvent(where.stream, resources_->uploaded.get()));
-  return resources_->twin.view();
+  return resources_->device_buffer.view();
 }
 
 void StagingSlot::release(Cuda where) {

@@ -17,7 +17,7 @@ struct SumSquares {
   FASTTTS_DEVICE void operator()() const {
     float sum = 0;
     list.visit_piece([&](auto* values, int count) {
-      each_quartet(values, count, [&](auto /*quartet*/, auto pack) {
+      for_each_vec4(values, count, [&](auto /*vec4*/, auto pack) {
         FASTTTS_UNROLL
         for (int i = 0; i < 4; ++i)
           sum = fmaf(simt::to_float(pack[i]), simt::to_float(pack[i]), sum);
@@ -28,7 +28,7 @@ struct SumSquares {
   }
 };
 
-struct JudgeNorm {
+struct FinishNorm {
   static constexpr int max_threads = 1024;
   static constexpr int min_blocks = 1;
 
@@ -43,12 +43,12 @@ struct JudgeNorm {
     total = block_sum(total);
     if (simt::thread_index() != 0) return;
     const float* loss_scale = problem.loss_scale.data();
-    const ClipVerdict verdict(sqrtf(total), loss_scale != nullptr ? simt::load(loss_scale) : 1,
+    const ClipFactors factors(sqrtf(total), loss_scale != nullptr ? simt::load(loss_scale) : 1,
                               problem.max_norm);
-    simt::store(multiplier, verdict.multiplier);
-    report(problem.out.norm, verdict.norm);
-    report(problem.out.non_finite, verdict.non_finite());
-    report(problem.out.factor, verdict.factor);
+    simt::store(multiplier, factors.multiplier);
+    report(problem.out.norm, factors.norm);
+    report(problem.out.non_finite, factors.non_finite());
+    report(problem.out.factor, factors.factor);
   }
 
   static FASTTTS_DEVICE void report(DeviceView<float, 1> to, float value) {
@@ -62,20 +62,21 @@ struct ClipValues {
 
   TensorList list;
   const float* multiplier;
-  float most;
+  float max_value;
 
   FASTTTS_DEVICE void operator()() const {
     const float factor = simt::load(multiplier);
-    if (factor == 1 && most == HUGE_VALF) return;  // Most steps clip nothing.
+    if (factor == 1 && max_value == HUGE_VALF) return;  // Most steps clip nothing.
     list.visit_piece([&](auto* values, int count) {
       using T = std::remove_pointer_t<decltype(values)>;
-      each_quartet(values, count, [&](Quartet<T> quartet, simt::Pack<T, 4> pack) {
+      for_each_vec4(values, count, [&](Vec4Ref<T> vec4, simt::Pack<T, 4> pack) {
         FASTTTS_UNROLL
         for (int i = 0; i < 4; ++i) {
           const float value = simt::to_float(pack[i]) * factor;
-          pack[i] = simt::from_float<T>(fabsf(value) > most ? copysignf(most, value) : value);
+          pack[i] =
+              simt::from_float<T>(fabsf(value) > max_value ? copysignf(max_value, value) : value);
         }
-        quartet.store(pack);
+        vec4.store(pack);
       });
     });
   }
@@ -96,7 +97,7 @@ struct ClipMemory {
 
 std::int64_t clip_bytes(Cuda /*where*/, const Gradients<Device>& gradients) {
   Carver measure;
-  [[maybe_unused]] const ClipMemory unplaced(measure, gradients);
+  [[maybe_unused]] const ClipMemory dry_run(measure, gradients);
   return measure.bytes();
 }
 
@@ -110,8 +111,8 @@ void clip(Cuda where, const Gradients<Device>& gradients, const ClipProblem<Devi
     simt::launch(operation, where, {list.blocks(), TensorList::threads, block_reduce_bytes},
                  SumSquares{list, memory.sums.address(first_block)});
   });
-  simt::launch(operation, where, {1, JudgeNorm::max_threads, block_reduce_bytes},
-               JudgeNorm{problem, memory.sums, memory.multiplier});
+  simt::launch(operation, where, {1, FinishNorm::max_threads, block_reduce_bytes},
+               FinishNorm{problem, memory.sums, memory.multiplier});
   if (!problem.writes()) return;
   each_list(gradients, [&](const TensorList& list, std::int64_t /*first_block*/) {
     simt::launch(operation, where, {list.blocks(), TensorList::threads},

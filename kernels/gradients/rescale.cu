@@ -31,14 +31,14 @@ struct Rescale {
 
   template <class From, class To>
   static FASTTTS_DEVICE void scale(const From* from, To* to, int count, float factor) {
-    each_quartet(const_cast<From*>(from), count,
-                 [&](Quartet<From> quartet, simt::Pack<From, 4> pack) {
-                   simt::Pack<To, 4> scaled;
-                   FASTTTS_UNROLL
-                   for (int i = 0; i < 4; ++i)
-                     scaled[i] = simt::from_float<To>(simt::to_float(pack[i]) * factor);
-                   Quartet<To>{to + (quartet.values - from), quartet.count}.store(scaled);
-                 });
+    for_each_vec4(const_cast<From*>(from), count,
+                  [&](Vec4Ref<From> vec4, simt::Pack<From, 4> pack) {
+                    simt::Pack<To, 4> scaled;
+                    FASTTTS_UNROLL
+                    for (int i = 0; i < 4; ++i)
+                      scaled[i] = simt::from_float<To>(simt::to_float(pack[i]) * factor);
+                    Vec4Ref<To>{to + (vec4.values - from), vec4.count}.store(scaled);
+                  });
   }
 };
 

@@ -75,10 +75,10 @@ void each_list(const Gradients<Device>& gradients, Use use) {
   flush();
 }
 
-/// A thread's four neighbours in a piece. They move as one if they can. Which thread has which does
-/// not depend on that, so neither does a sum.
+/// Four consecutive elements that belong to one thread. They move as one vector access if they are
+/// aligned. The elements that a thread takes do not depend on the alignment, so neither does a sum.
 template <class T>
-struct Quartet {
+struct Vec4Ref {
   T* values;
   int count;
 
@@ -102,19 +102,20 @@ struct Quartet {
   }
 };
 
-/// Calls `use(quartet, pack)` for each of this thread's, with four loads in flight at a time.
+/// Calls `use(vec4, pack)` for each of this thread's groups of four, with four loads in flight at a
+/// time.
 template <class T, class Use>
-FASTTTS_DEVICE void each_quartet(T* values, int count, Use use) {
+FASTTTS_DEVICE void for_each_vec4(T* values, int count, Use use) {
   constexpr int stride = 4 * TensorList::threads;
   for (int first = 4 * simt::thread_index(); first < count; first += 4 * stride) {
-    const auto quartet = [&](int i) {
-      return Quartet<T>{values + first + i * stride, count - first - i * stride};
+    const auto vec4 = [&](int i) {
+      return Vec4Ref<T>{values + first + i * stride, count - first - i * stride};
     };
     simt::Pack<T, 4> packs[4];
     FASTTTS_UNROLL
-    for (int i = 0; i < 4; ++i) packs[i] = quartet(i).load();
+    for (int i = 0; i < 4; ++i) packs[i] = vec4(i).load();
     FASTTTS_UNROLL
-    for (int i = 0; i < 4; ++i) use(quartet(i), packs[i]);
+    for (int i = 0; i < 4; ++i) use(vec4(i), packs[i]);
   }
 }
 

@@ -1,5 +1,6 @@
-// Collectives run on a stream of their own, each followed by its seal. NCCL has no time-out, so a
-// watchdog thread aborts it when one is overdue, and the seal then turns the remains into NaN.
+// Collectives run on a stream of their own, each followed by its checksum. NCCL has no time-out, so
+// a watchdog thread aborts it when one is overdue, and the failed checksum then turns the partly
+// reduced values into NaN.
 #include <condition_variable>
 #include <deque>
 
@@ -7,7 +8,7 @@
 #include "fasttts/core/array.hpp"
 #include "fasttts/gradients/detail/rescale.hpp"
 #include "fasttts/gradients/nccl.hpp"
-#include "gradients/seal.hpp"
+#include "gradients/checksum.hpp"
 #include "nccl/connection.hpp"
 
 namespace fasttts {
@@ -31,11 +32,11 @@ class NcclCommunicator final : public Communicator<Device> {
   explicit NcclCommunicator(const Rendezvous& rendezvous)
       : ranks_(rendezvous.ranks), timeout_(rendezvous.timeout), connection_(rendezvous) {
     // A kernel's first launch may wait for the GPU, so it must not come behind a collective.
-    write_seal(side(), seal_.view().data(), 0);
-    fill_with(side(), seal_.view(), 0);
-    std::memset(seen_.get(), 0, sizeof(SealRecord));
-    copy_bytes(side(), seen_.get(), record_.view().data(), sizeof(SealRecord));
-    check_seal(side(), seal_.view().data(), 0, 0, {}, record_.view().data());
+    write_checksum(own_stream(), checksum_.view().data(), 0);
+    fill_with(own_stream(), checksum_.view(), 0);
+    std::memset(host_record_.get(), 0, sizeof(ChecksumRecord));
+    copy_bytes(own_stream(), host_record_.get(), record_.view().data(), sizeof(ChecksumRecord));
+    verify_checksum(own_stream(), checksum_.view().data(), 0, 0, {}, record_.view().data());
     watchdog_ = std::thread([this] { watch(); });
   }
 
@@ -84,7 +85,7 @@ class NcclCommunicator final : public Communicator<Device> {
   }
 
  private:
-  Cuda side() const { return {stream_.get()}; }
+  Cuda own_stream() const { return {stream_.get()}; }
 
   void run(Collective kind, Cuda where, const RealOutput<1, Device>& values, std::uint32_t tag) {
     const NvtxRange range("fasttts::Communicator");
@@ -93,7 +94,7 @@ class NcclCommunicator final : public Communicator<Device> {
     Check(operation).that(device == device_, "it was made on GPU ", device_,
                           ", but the current one is ", device);
     throw_if_failed();
-    // An aborted NCCL may hand over an earlier call's data, so no two seals are alike.
+    // An aborted NCCL may hand over an earlier call's data, so no two checksums are alike.
     const std::uint32_t signature = tag_of({signature_of(kind, values, tag), ++calls_});
     {
       const std::lock_guard lock(mutex_);
@@ -102,26 +103,27 @@ class NcclCommunicator final : public Communicator<Device> {
     check(cudaStreamWaitEvent(stream_.get(), recorded(where.stream).get()));
     try {
       connection_.queue(kind, values, stream_.get());
-      write_seal(side(), seal_.view().data(), signature);
-      connection_.queue(Collective::sum, seal_.view(), stream_.get());
+      write_checksum(own_stream(), checksum_.view().data(), signature);
+      connection_.queue(Collective::sum, checksum_.view(), stream_.get());
     } catch (const Error& error) {
       give_up(error.what());
-      fill_with(side(), values, NAN);
+      fill_with(own_stream(), values, NAN);
       throw_if_failed();
     }
-    check_seal(side(), seal_.view().data(), signature, size(), values, record_.view().data());
-    copy_bytes(side(), record_.view().data(), seen_.get(), sizeof(SealRecord));
+    verify_checksum(own_stream(), checksum_.view().data(), signature, size(), values,
+                    record_.view().data());
+    copy_bytes(own_stream(), record_.view().data(), host_record_.get(), sizeof(ChecksumRecord));
   }
 
-  const volatile SealRecord& seen() const {
-    return *reinterpret_cast<const SealRecord*>(seen_.get());
+  const volatile ChecksumRecord& host_record() const {
+    return *reinterpret_cast<const ChecksumRecord*>(host_record_.get());
   }
-  bool seal_is_broken() const { return seen().is_broken != 0; }
+  bool checksum_has_failed() const { return host_record().has_failed != 0; }
   bool has_ended(std::uint32_t call) const {
-    return static_cast<std::int32_t>(seen().calls - call) >= 0;
+    return static_cast<std::int32_t>(host_record().calls - call) >= 0;
   }
 
-  /// The first reason stands.
+  /// Aborts NCCL. Only the first reason is kept.
   void give_up(const std::string& reason) {
     {
       const std::lock_guard lock(mutex_);
@@ -130,9 +132,9 @@ class NcclCommunicator final : public Communicator<Device> {
     connection_.abort();
   }
 
-  /// It first lets the stream drain, so that the caller has its memory back.
+  /// Before it throws, it waits for the stream, so that no work still uses the caller's memory.
   void throw_if_failed() {
-    if (seal_is_broken()) give_up(std::string("fasttts::Communicator: ") + ranks_disagree);
+    if (checksum_has_failed()) give_up(std::string("fasttts::Communicator: ") + ranks_disagree);
     std::unique_lock lock(mutex_);
     if (failure_.empty()) return;
     lock.unlock();
@@ -140,7 +142,8 @@ class NcclCommunicator final : public Communicator<Device> {
     throw DeviceError(failure_);
   }
 
-  /// It asks CUDA nothing, since a caller that is stuck behind a collective may hold CUDA's locks.
+  /// The watchdog queries no CUDA state, since a caller that is stuck behind a collective may hold
+  /// CUDA's locks.
   void watch() {
     cudaSetDevice(device_);
     std::unique_lock lock(mutex_);
@@ -152,8 +155,8 @@ class NcclCommunicator final : public Communicator<Device> {
       lock.unlock();
       // Ranks whose sizes differ may hang, and then cannot be told from ones that have stalled.
       const char* cause = is_overdue ? "a collective did not end. Or do the ranks' models differ?"
-                                     : connection_.complaint();
-      if (seal_is_broken()) give_up(std::string("fasttts::Communicator: ") + ranks_disagree);
+                                     : connection_.async_error();
+      if (checksum_has_failed()) give_up(std::string("fasttts::Communicator: ") + ranks_disagree);
       if (cause != nullptr) give_up(std::string("fasttts::Communicator: ") + peer_is_lost + cause);
       lock.lock();
     }
@@ -162,12 +165,13 @@ class NcclCommunicator final : public Communicator<Device> {
   Ranks ranks_;
   std::chrono::milliseconds timeout_;
   int device_ = current_device(operation);
-  Array<float, 1, Device> seal_{{seal_size}};
-  Array<SealRecord, 1, Device> record_{{1}};
-  Pinned seen_ = make_pinned(operation, sizeof(SealRecord));  ///< The host's copy of `record_`
+  Array<float, 1, Device> checksum_{{checksum_size}};
+  Array<ChecksumRecord, 1, Device> record_{{1}};
+  Pinned host_record_ =
+      make_pinned(operation, sizeof(ChecksumRecord));  ///< The host's copy of `record_`
   Stream stream_ = make_stream(operation);
   NcclConnection connection_;
-  std::uint32_t calls_ = 1;  ///< The constructor's seal is the first.
+  std::uint32_t calls_ = 1;  ///< The constructor's checksum is the first.
   mutable std::deque<std::pair<Event, Event>> waits_;
   mutable double waited_ = 0;
 

@@ -26,14 +26,15 @@ class NcclConnection {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     try {
-      settle(nccl_.join(&handle_, rendezvous.ranks.size, id, rendezvous.ranks.rank, &config));
+      wait_until_done(
+          nccl_.join(&handle_, rendezvous.ranks.size, id, rendezvous.ranks.rank, &config));
     } catch (const Error&) {
       abort();
       throw;
     }
   }
 
-  /// Nothing may be in flight.
+  /// No collective may be running when the connection is destroyed.
   ~NcclConnection() {
     try {
       call([&](ncclComm_t handle) { return nccl_.finalize(handle); });
@@ -61,7 +62,7 @@ class NcclConnection {
   }
 
   /// What NCCL itself has noticed, or null.
-  const char* complaint() {
+  const char* async_error() {
     const ncclResult_t now = state();
     return now == ncclSuccess || now == ncclInProgress ? nullptr : nccl_.describe(now);
   }
@@ -79,7 +80,7 @@ class NcclConnection {
     std::unique_lock lock(mutex_);
     const ncclResult_t result = handle_ != nullptr ? make(handle_) : ncclRemoteError;
     lock.unlock();
-    settle(result);
+    wait_until_done(result);
   }
 
   ncclResult_t state() {
@@ -89,7 +90,7 @@ class NcclConnection {
     return asked != ncclSuccess ? asked : now;
   }
 
-  void settle(ncclResult_t result) {
+  void wait_until_done(ncclResult_t result) {
     const auto deadline = std::chrono::steady_clock::now() + timeout_;
     for (; result == ncclInProgress; result = state()) {
       if (std::chrono::steady_clock::now() > deadline)

@@ -94,7 +94,8 @@ FASTTTS_DEVICE T* advanced(T* address, std::int64_t stride) {
   return address;
 }
 
-/// Where they are not, they pass through registers. It is for launch bounds, and not for host code.
+/// Whether `copy_async` is asynchronous. Where it is not, copies pass through registers. Use this
+/// constant for launch bounds, and not in host code.
 #if __CUDA_ARCH__ >= 800
 inline constexpr bool copies_are_asynchronous = true;
 #else

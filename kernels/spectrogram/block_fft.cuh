@@ -38,7 +38,7 @@ struct BlockFft {
     Complex* spare;
   };
 
-  FASTTTS_DEVICE void analyse(const Frames& frames, Bins& bins) const {
+  FASTTTS_DEVICE void analyze(const Frames& frames, Bins& bins) const {
     bins = {buffer(0), buffer(1)};
     transform(frames, bins, [&](int frame, int n) {
       const float sample = simt::load(frames.samples + frame * frames.hop_length + n);
@@ -55,7 +55,7 @@ struct BlockFft {
     });
   }
 
-  FASTTTS_DEVICE void synthesise(const Frames& frames, Bins& bins) const {
+  FASTTTS_DEVICE void synthesize(const Frames& frames, Bins& bins) const {
     simt::sync_block();
     transform(frames, bins, [&](int frame, int k) {
       return k <= n_fft / 2 ? simt::load(at(bins.points, frame, k)).conjugate() : Complex{0, 0};
@@ -143,8 +143,8 @@ struct BlockFft {
       const int first = n - n % stride;
       FASTTTS_UNROLL
       for (int k = 0; k < radix; ++k) {
-        const Complex turned = k == 0 ? y[0] : y[k] * simt::load(tables.roots + first * k);
-        simt::store(at(bins.spare, frame, first * (radix - 1) + n + k * stride), turned);
+        const Complex rotated = k == 0 ? y[0] : y[k] * simt::load(tables.roots + first * k);
+        simt::store(at(bins.spare, frame, first * (radix - 1) + n + k * stride), rotated);
       }
     });
   }

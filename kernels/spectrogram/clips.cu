@@ -42,7 +42,7 @@ struct PassOverClips {
       group.floor = group.peak - tables.compression.range;
     }
     if constexpr (backward) {
-      differentiate(group);
+      compute_gradient(group);
     } else {
       finish(group);
     }
@@ -72,26 +72,27 @@ struct PassOverClips {
     });
   }
 
-  /// What was raised to the floor follows the peak, so its gradient is shared among the peaks.
-  FASTTTS_DEVICE void differentiate(const Group& group) const {
+  /// A level that was clamped to the floor equals the clip's maximum minus the range, so its
+  /// gradient is divided among the cells that hold the maximum.
+  FASTTTS_DEVICE void compute_gradient(const Group& group) const {
     const MelTables& tables = pass.source.tables;
-    const auto& of_output = group.is_mel ? pass.gradients.mel : pass.gradients.linear;
+    const auto& grad_output = group.is_mel ? pass.gradients.mel : pass.gradients.linear;
     const int cepstra = group.is_mel && pass.gradients.mfcc.data() != nullptr ? tables.n_mfcc : 0;
     const auto cell = [&](int row, int frame) {
-      return pass.of_levels.address(group.item, group.first_row + row, frame);
+      return pass.grad_levels.address(group.item, group.first_row + row, frame);
     };
     float raised = 0;
     float peaks = 0;
     for_each_cell(group.rows, group.frames, [&](int row, int frame) {
       const float own = level(group, row, frame);
       float gradient = 0;
-      if (of_output.data() != nullptr) {
-        gradient = simt::load(of_output.address(group.item, row, frame)) *
-                   tables.compression.finish_slope(simt::max(own, group.floor));
+      if (grad_output.data() != nullptr) {
+        gradient = simt::load(grad_output.address(group.item, row, frame)) *
+                   tables.compression.finish_derivative(simt::max(own, group.floor));
       }
       for (int k = 0; k < cepstra; ++k) {
-        const float of_cepstrum = simt::load(pass.gradients.mfcc.address(group.item, k, frame));
-        gradient = fmaf(of_cepstrum, simt::load(tables.dct + k * group.rows + row), gradient);
+        const float grad_cepstrum = simt::load(pass.gradients.mfcc.address(group.item, k, frame));
+        gradient = fmaf(grad_cepstrum, simt::load(tables.dct + k * group.rows + row), gradient);
       }
       if (own < group.floor) raised += gradient;
       if (own == group.peak) peaks += 1;
@@ -129,7 +130,7 @@ struct PassOverClips {
 void finish_clips(Cuda where, const ClipPass<Device>& pass) {
   PassOverClips<false>{pass}.launch("mel_spectrogram", where);
 }
-void differentiate_clips(Cuda where, const ClipPass<Device>& pass) {
+void clips_backward(Cuda where, const ClipPass<Device>& pass) {
   PassOverClips<true>{pass}.launch("mel_spectrogram_backward", where);
 }
 

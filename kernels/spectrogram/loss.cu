@@ -83,7 +83,7 @@ struct FinishLoss {
   }
 };
 
-struct DifferentiateLoss {
+struct LossBackward {
   static constexpr int max_threads = Tiling::threads;
   static constexpr int min_blocks = 3;
 
@@ -124,7 +124,7 @@ std::int64_t spectral_loss_bytes(Cuda /*where*/, const Shape<3>& shape) {
   return measure.bytes();
 }
 
-void measure_loss(Cuda where, const SpectrogramPair<Device>& pair, DeviceView<float, 1> terms,
+void compute_loss(Cuda where, const SpectrogramPair<Device>& pair, DeviceView<float, 1> terms,
                   std::byte* workspace) {
   const NvtxRange range("fasttts::spectral_loss");
   const Tiling tiling = Tiling::of(pair.prediction);
@@ -137,14 +137,14 @@ void measure_loss(Cuda where, const SpectrogramPair<Device>& pair, DeviceView<fl
                FinishLoss{pair.kind, sums, tiles, terms});
 }
 
-void differentiate_loss(Cuda where, const SpectrogramPair<Device>& pair,
-                        DeviceView<const float, 1> terms, DeviceView<const float, 1> weights,
-                        RealOutput<3, Device> gradient) {
+void loss_backward(Cuda where, const SpectrogramPair<Device>& pair,
+                   DeviceView<const float, 1> terms, DeviceView<const float, 1> weights,
+                   RealOutput<3, Device> gradient) {
   const NvtxRange range("fasttts::spectral_loss_backward");
   const Tiling tiling = Tiling::of(gradient);
   simt::launch("spectral_loss_backward", where,
                {gradient.extent(0) * tiling.tiles_per_item(), Tiling::threads},
-               DifferentiateLoss{pair, tiling, terms, weights, gradient});
+               LossBackward{pair, tiling, terms, weights, gradient});
 }
 
 }  // namespace fasttts::detail

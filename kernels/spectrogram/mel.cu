@@ -14,7 +14,7 @@ void launch_analysis(Cuda where, const TileLayout<Fft>& layout, const MelOutput<
       std::max(1, ceil_div(layout.work.source.frames(), layout.work.tile_frames));
   const std::int64_t tiles = layout.work.source.batch() * tiles_per_clip;
   simt::launch(operation, where, {layout.blocks_for(tiles), layout.threads, layout.shared_bytes},
-               Analyse<Fft>{layout.work, out, tiles_per_clip, tiles});
+               MelForward<Fft>{layout.work, out, tiles_per_clip, tiles});
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ std::int64_t frame_pass_bytes(Cuda /*where*/, const MelTables& tables) {
              : 0;
 }
 
-void analyse_frames(Cuda where, const MelSource<Device>& source, const MelOutput<Device>& out,
+void analyze_frames(Cuda where, const MelSource<Device>& source, const MelOutput<Device>& out,
                     std::byte* workspace) {
   const NvtxRange range("fasttts::mel_spectrogram");
   with_layout<false>(source, device_limits(operation), workspace,

@@ -10,7 +10,7 @@
 namespace fasttts::detail {
 
 template <class Fft>
-struct Analyse {
+struct MelForward {
   static constexpr int max_threads = TileWork<Fft>::max_threads;
   static constexpr int min_blocks = Fft::min_blocks;
 
@@ -57,7 +57,7 @@ struct Analyse {
   FASTTTS_DEVICE Tile begin_tile(std::int64_t index) const {
     const std::int64_t item = index / tiles_per_clip;
     const int first = static_cast<int>(index - item * tiles_per_clip) * work.tile_frames;
-    const Clip clip = clip_of(work.source, item);
+    const ClipSize clip = clip_of(work.source, item);
     const Tile tile{item, first, simt::min(clip.frames - first, work.tile_frames)};
     if (tile.valid > 0 && !work.source.is_stored) work.stage(tile, clip);
     if (first == 0 && simt::thread_index() == 0) {
@@ -75,7 +75,7 @@ struct Analyse {
     const bool with_stft = out.stft.data() != nullptr;
     if (work.fft.takes_part(tile.valid)) {
       typename Fft::Bins bins;
-      work.fft.analyse(work.frames(tile), bins);
+      work.fft.analyze(work.frames(tile), bins);
       if (with_stft) {
         work.fft.for_each_bin(work.frames(tile), bins, [&](int frame, int k, Complex bin) {
           if (frame < tile.valid) store_bin(tile, frame, k, bin);

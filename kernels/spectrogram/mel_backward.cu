@@ -19,14 +19,14 @@ void launch_regions(Cuda where, const TileLayout<Fft>& layout,
   const int regions_per_clip = ceil_div(static_cast<int>(out.extent(1)), samples);
   const std::int64_t regions = out.extent(0) * regions_per_clip;
   simt::launch(operation, where, {layout.blocks_for(regions), layout.threads, layout.shared_bytes},
-               Differentiate<Fft>{layout.work, gradients, out, samples, regions_per_clip, regions});
+               MelBackward<Fft>{layout.work, gradients, out, samples, regions_per_clip, regions});
 }
 
 }  // namespace
 
-void differentiate_frames(Cuda where, const MelSource<Device>& source,
-                          const MelGradients<Device>& gradients, const SourceGradient<Device>& out,
-                          std::byte* workspace) {
+void frames_backward(Cuda where, const MelSource<Device>& source,
+                     const MelGradients<Device>& gradients, const SourceGradient<Device>& out,
+                     std::byte* workspace) {
   const NvtxRange range("fasttts::mel_spectrogram_backward");
   if (source.capacity() == 0) return;
   const DeviceLimits device = device_limits(operation);
@@ -39,7 +39,7 @@ void differentiate_frames(Cuda where, const MelSource<Device>& source,
   const int tiles_per_clip = ceil_div(source.frames(), layout.work.tile_frames);
   simt::launch(operation, where,
                {source.batch() * tiles_per_clip, layout.threads, layout.shared_bytes},
-               DifferentiateStored<BlockFft>{layout.work, gradients, out.stored, tiles_per_clip});
+               MelFromLinearBackward<BlockFft>{layout.work, gradients, out.stored, tiles_per_clip});
 }
 
 }  // namespace fasttts::detail

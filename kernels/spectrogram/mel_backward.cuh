@@ -12,21 +12,21 @@ namespace fasttts::detail {
 /// Replaces a tile's spectra by their gradient. The whole block calls it, and it has a barrier at
 /// each end.
 template <class Fft>
-FASTTTS_DEVICE void differentiate_spectra(const TileWork<Fft>& work, const Tile& tile,
-                                          const MelGradients<Device>& gradients) {
+FASTTTS_DEVICE void spectra_backward(const TileWork<Fft>& work, const Tile& tile,
+                                     const MelGradients<Device>& gradients) {
   const MelTables& tables = work.source.tables;
-  const auto slope = [&](float sum) {
-    return tables.compression.finish_slope(level_of(tables.compression, sum)) *
-           tables.compression.level_slope(sum);
+  const auto derivative = [&](float sum) {
+    return tables.compression.finish_derivative(level_of(tables.compression, sum)) *
+           tables.compression.level_derivative(sum);
   };
   const auto given = [&](const DeviceView<const float, 3>& view, int frame, int row) {
     return simt::load(view.address(tile.item, row, tile.first_frame + frame));
   };
-  const bool of_mel = gradients.mel.data() != nullptr;
+  const bool has_mel = gradients.mel.data() != nullptr;
   simt::sync_block();
-  if (of_mel) {
+  if (has_mel) {
     work.apply_bank(tile, [&](int frame, int band, float sum) {
-      simt::store(work.mel_of(frame) + band, given(gradients.mel, frame, band) * slope(sum));
+      simt::store(work.mel_of(frame) + band, given(gradients.mel, frame, band) * derivative(sum));
     });
     work.for_each_cell(
         false, tile.valid, work.mel_pitch() - tables.n_mels,
@@ -39,15 +39,15 @@ FASTTTS_DEVICE void differentiate_spectra(const TileWork<Fft>& work, const Tile&
         float* cell = work.fft.spectrum_of(frame) + k;
         float gradient = gradients.linear.data() != nullptr ? given(gradients.linear, frame, k) : 0;
         if (gradients.linear.data() != nullptr && tables.compress_linear)
-          gradient *= slope(simt::load(cell));
-        simt::store(cell, of_mel ? gradient + dot(tables.transposed_bank, k, work.mel_of(frame))
-                                 : gradient);
+          gradient *= derivative(simt::load(cell));
+        simt::store(cell, has_mel ? gradient + dot(tables.transposed_bank, k, work.mel_of(frame))
+                                  : gradient);
       });
   simt::sync_block();
 }
 
 template <class Fft>
-struct Differentiate {
+struct MelBackward {
   static constexpr int max_threads = TileWork<Fft>::max_threads;
   static constexpr int min_blocks = Fft::min_blocks;
 
@@ -66,12 +66,12 @@ struct Differentiate {
       const int end = static_cast<int>(simt::min(out.extent(1), begin + region_samples));
       for (int n = begin + simt::thread_index(); n < end; n += simt::block_size())
         simt::store(out.address(item, n), 0);
-      const Clip clip = clip_of(work.source, item);
+      const ClipSize clip = clip_of(work.source, item);
       if (begin < clip.samples) sweep(item, clip, begin, simt::min(end, clip.samples));
     }
   }
 
-  FASTTTS_DEVICE void sweep(std::int64_t item, Clip clip, int begin, int end) const {
+  FASTTTS_DEVICE void sweep(std::int64_t item, ClipSize clip, int begin, int end) const {
     // Samples within a padding of the clip's end are also reflected into its last frames. Sample
     // `end` counts, since pre-emphasis passes its gradient to the one before.
     const Framing& framing = work.source.tables.framing;
@@ -87,7 +87,7 @@ struct Differentiate {
       work.stage(tile, clip);
       simt::wait_for_copies();
       simt::sync_block();
-      differentiate_frames(tile);
+      frames_backward(tile);
       simt::sync_block();
       for (int n = begin + simt::thread_index(); n < end; n += simt::block_size()) {
         float sum = gather(tile, clip, n);
@@ -100,25 +100,25 @@ struct Differentiate {
     }
   }
 
-  FASTTTS_DEVICE void differentiate_frames(const Tile& tile) const {
+  FASTTTS_DEVICE void frames_backward(const Tile& tile) const {
     const Frames frames = work.frames(tile);
     const bool takes_part = work.fft.takes_part(tile.valid);
     typename Fft::Bins bins{};
     if (takes_part) {
-      work.fft.analyse(frames, bins);
+      work.fft.analyze(frames, bins);
       work.store_spectra(tile, bins);
     }
-    differentiate_spectra(work, tile, gradients);
+    spectra_backward(work, tile, gradients);
     if (!takes_part) return;
 
     const Magnitude& magnitude = work.source.tables.magnitude;
     work.fft.for_each_bin(frames, bins, [&](int frame, int k, Complex& bin) {
       const float power = power_of(bin);
       const float linear = linear_of(magnitude, power);
-      const float slope = power < magnitude.floor || linear == 0 ? 0
-                          : magnitude.takes_root ? simt::approximate_reciprocal(linear)
-                                                 : 2;
-      const float factor = slope * simt::load(work.fft.spectrum_of(frame) + k);
+      const float derivative = power < magnitude.floor || linear == 0 ? 0
+                               : magnitude.takes_root ? simt::approximate_reciprocal(linear)
+                                                      : 2;
+      const float factor = derivative * simt::load(work.fft.spectrum_of(frame) + k);
       bin = {bin.re * factor, bin.im * factor};
     });
     if (gradients.stft.data() != nullptr) {
@@ -129,11 +129,11 @@ struct Differentiate {
         bin = bin + Complex{re, simt::load(cell + gradients.stft.stride(3))};
       });
     }
-    work.fft.synthesise(frames, bins);
+    work.fft.synthesize(frames, bins);
   }
 
   /// What the tile gives to sample n, at its own position and at each reflection of it.
-  FASTTTS_DEVICE float gather(const Tile& tile, Clip clip, int n) const {
+  FASTTTS_DEVICE float gather(const Tile& tile, ClipSize clip, int n) const {
     const Framing& framing = work.source.tables.framing;
     const int start = framing.start(tile.first_frame);
     const int span = framing.span(tile.valid);
@@ -149,7 +149,7 @@ struct Differentiate {
     };
     if (!framing.reflects || (start >= 0 && start + span <= clip.samples)) return at(n);
 
-    // Only a clip shorter than its padding folds more than once.
+    // Only a clip shorter than its padding is reflected more than once.
     const std::int64_t period = simt::max(2 * std::int64_t{clip.samples - 1}, 1);
     const int folds = clip.samples > framing.pad ? 0 : framing.pad / static_cast<int>(period) + 1;
     const bool has_image = n > 0 && n < clip.samples - 1;
@@ -164,7 +164,7 @@ struct Differentiate {
 
 /// The same for a stored linear spectrogram, where frames do not overlap.
 template <class Fft>
-struct DifferentiateStored {
+struct MelFromLinearBackward {
   static constexpr int max_threads = TileWork<Fft>::max_threads;
   static constexpr int min_blocks = 2;
 
@@ -181,7 +181,7 @@ struct DifferentiateStored {
     work.fill_tables();
     simt::sync_block();
     work.load_stored_spectra(tile);
-    differentiate_spectra(work, tile, gradients);
+    spectra_backward(work, tile, gradients);
     work.write(out, tile,
                [&](int frame, int k) { return simt::load(work.fft.spectrum_of(frame) + k); });
   }

@@ -76,7 +76,7 @@ FASTTTS_DEVICE void copy_samples(const Sample* from, int count, float* to) {
 
 /// Starts to copy positions [start, start + count) of a padded clip. The whole block calls it, and
 /// has the samples after `wait_for_copies` and a barrier.
-FASTTTS_DEVICE void stage_samples(const MelSource<Device>& source, std::int64_t item, Clip clip,
+FASTTTS_DEVICE void stage_samples(const MelSource<Device>& source, std::int64_t item, ClipSize clip,
                                   int start, int count, float* to) {
   source.audio.visit([&](auto audio) {
     // The part inside the clip is usually a straight copy.

@@ -27,9 +27,9 @@ constexpr Complex constant_root(int k, int n) {
 template <int k, int n>
 FASTTTS_DEVICE void butterfly(Complex& even, Complex& odd) {
   if constexpr (k == 0 || 4 * k == n) {
-    const Complex turned = k == 0 ? odd : Complex{odd.im, -odd.re};
-    odd = even - turned;
-    even = even + turned;
+    const Complex rotated = k == 0 ? odd : Complex{odd.im, -odd.re};
+    odd = even - rotated;
+    even = even + rotated;
   } else {
     // Six fused multiply-adds, since even - w odd = 2 even - (even + w odd).
     constexpr Complex w = constant_root(k, n);
@@ -57,13 +57,13 @@ FASTTTS_DEVICE void thread_fft(const Complex* points, Complex* bins) {
   }
 }
 
-/// Adds points i and n - i to bins k and n - k. They meet conjugate roots, so their sum and their
-/// difference meet real numbers.
+/// Adds points i and n - i to bins k and n - k. Their twiddle factors are conjugates, so their sum
+/// and their difference need multiplying only by real numbers.
 template <int n, int k, int i>
 FASTTTS_DEVICE void add_pair(const Complex* points, Complex& even, Complex& odd) {
-  constexpr int turn = i * k % n;
+  constexpr int phase = i * k % n;
   constexpr Complex w =
-      2 * turn < n ? constant_root(turn, n) : constant_root(n - turn, n).conjugate();
+      2 * phase < n ? constant_root(phase, n) : constant_root(n - phase, n).conjugate();
   const Complex sum = points[i] + points[n - i];
   const Complex difference = points[i] - points[n - i];
   even = {fmaf(sum.re, w.re, even.re), fmaf(sum.im, w.re, even.im)};

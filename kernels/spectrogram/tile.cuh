@@ -14,7 +14,7 @@ struct Tile {
   int valid;
 };
 
-FASTTTS_DEVICE Clip clip_of(const MelSource<Device>& source, std::int64_t item) {
+FASTTTS_DEVICE ClipSize clip_of(const MelSource<Device>& source, std::int64_t item) {
   return source.clip(length_of(source.lengths, item, source.capacity()));
 }
 
@@ -78,7 +78,7 @@ struct TileWork {
     }
   }
 
-  FASTTTS_DEVICE void stage(const Tile& tile, Clip clip) const {
+  FASTTTS_DEVICE void stage(const Tile& tile, ClipSize clip) const {
     const Framing& framing = source.tables.framing;
     stage_samples(source, tile.item, clip, framing.start(tile.first_frame),
                   framing.span(tile.valid), samples.get());

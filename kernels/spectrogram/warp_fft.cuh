@@ -11,7 +11,7 @@
 
 namespace fasttts::detail {
 
-/// With `inverts`, the scratch also has room for the frames that `synthesise` makes.
+/// With `inverts`, the scratch also has room for the frames that `synthesize` makes.
 template <int n_fft, bool inverts>
 struct WarpFft {
   static constexpr int half = n_fft / 2;
@@ -71,7 +71,7 @@ struct WarpFft {
     Complex middle;
   };
 
-  FASTTTS_DEVICE void analyse(const Frames& frames, Bins& bins) const {
+  FASTTTS_DEVICE void analyze(const Frames& frames, Bins& bins) const {
     Complex z[points];
     frames.load_points<lanes>(team_index(), team_lane(), z);
     transform(z);
@@ -105,8 +105,8 @@ struct WarpFft {
     if (team_lane() == 0) use(team_index(), half / 2, bins.middle);
   }
 
-  /// The adjoint of `analyse`. Its result replaces the spectra.
-  FASTTTS_DEVICE void synthesise(const Frames& frames, Bins& bins) const {
+  /// The adjoint of `analyze`. Its result replaces the spectra.
+  FASTTTS_DEVICE void synthesize(const Frames& frames, Bins& bins) const {
     // An inverse FFT is a forward one between two conjugations.
     const int lane = team_lane();
     Complex z[points];
@@ -136,7 +136,7 @@ struct WarpFft {
     }
   }
 
-  /// A sample that `synthesise` made, after a barrier.
+  /// A sample that `synthesize` made, after a barrier.
   FASTTTS_DEVICE float sample(int frame, int n) const { return simt::load(frame_of(frame) + n); }
 
   FASTTTS_DEVICE float* frame_of(int team) const {

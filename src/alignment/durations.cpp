@@ -34,9 +34,9 @@ void repeat_row(const float* values, const int* starts, int tokens, float* to) {
   }
 }
 
-void spread_item(const SpreadProblem<Host>& problem, std::int64_t item, ItemSize size,
+void expand_item(const ExpandProblem<Host>& problem, std::int64_t item, ItemSize size,
                  const DurationsScratch& scratch) {
-  const std::int64_t channels = problem.spread.extent(1);
+  const std::int64_t channels = problem.expanded.extent(1);
   for (std::int64_t first = 0; first < channels; first += channel_block) {
     const std::int64_t rows = std::min<std::int64_t>(channel_block, channels - first);
     const auto block = [&](const auto& view) { return view[item].sliced(0, first, first + rows); };
@@ -51,8 +51,8 @@ void spread_item(const SpreadProblem<Host>& problem, std::int64_t item, ItemSize
       }
       repeat_row(values, scratch.starts, size.tokens, scratch.by_frame.address(row, 0));
     }
-    convert(corner(scratch.by_frame, rows, size.frames), block(problem.spread));
-    pad(block(problem.spread), rows, size.frames);
+    convert(corner(scratch.by_frame, rows, size.frames), block(problem.expanded));
+    pad(block(problem.expanded), rows, size.frames);
   }
 }
 
@@ -115,7 +115,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fasttts::detail {
 
-HWY_EXPORT(spread_item);
+HWY_EXPORT(expand_item);
 HWY_EXPORT(pool_item);
 HWY_EXPORT(count_item);
 
@@ -123,13 +123,13 @@ std::int64_t durations_scratch_bytes(Cpu where, const Shape<3>& shape) {
   return worker_count(where, shape[0]) * scratch_bytes<DurationsScratch>(shape);
 }
 
-void spread(Cpu where, const SpreadProblem<Host>& problem, std::byte* workspace) {
+void expand_tokens(Cpu where, const ExpandProblem<Host>& problem, std::byte* workspace) {
   const Ragged<Host>& ragged = problem.ragged;
   for_each_item<DurationsScratch>(
       where, ragged.batch(), workspace, ragged.shape, [&](std::int64_t item, const auto& scratch) {
         const ItemSize size = find_starts(ragged, problem.durations, item, scratch.starts);
         if (problem.status.data() != nullptr) problem.status(item) = size.status;
-        HWY_DYNAMIC_DISPATCH(spread_item)(problem, item, size, scratch);
+        HWY_DYNAMIC_DISPATCH(expand_item)(problem, item, size, scratch);
         for (int frame = 0, token = 0; frame < problem.frame_tokens.extent(1); ++frame) {
           while (frame < size.frames && frame >= scratch.starts[token + 1]) ++token;
           problem.frame_tokens(item, frame) = frame < size.frames ? token : -1;

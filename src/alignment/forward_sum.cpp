@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alignment/extended_float-inl.hpp"
 #include "alignment/forward_sum_scratch.hpp"
-#include "alignment/wide-inl.hpp"
 #include "core/thread_pool.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,7 +29,7 @@ class ForwardSumItem {
     auto valid = hn::FirstN(floats, lanes);
     for (int frame = 0; frame < band_.frames; ++frame) {
       float* row = scratch_.cells.address(frame, 0);
-      // A softmax takes in the cells that no path reaches.
+      // The softmax includes the cells that no path reaches.
       const int first = problem_.has_blank ? 0 : band_.first_token(frame);
       const int end = problem_.has_blank ? band_.tokens : band_.last_token(frame) + 1;
       std::fill(row, row + first, minus_infinity);
@@ -98,9 +98,9 @@ class ForwardSumItem {
     float* const states[] = {scratch_.state(0), scratch_.state(1), scratch_.state(2),
                              scratch_.state(3)};
     const auto get = [&](int row, int t) HWY_ATTR {
-      return Wide{load_floats(states[row] + t), load_floats(states[row + 1] + t)};
+      return ExtendedFloat{load_floats(states[row] + t), load_floats(states[row + 1] + t)};
     };
-    const auto set = [&](int row, int t, Wide value) HWY_ATTR {
+    const auto set = [&](int row, int t, ExtendedFloat value) HWY_ATTR {
       store_floats(value.mantissa, states[row] + t);
       store_floats(value.exponent, states[row + 1] + t);
     };
@@ -111,21 +111,21 @@ class ForwardSumItem {
     Vector highest = hn::Max(blank_score, splat(-score_limit));
     for (int t = 0; t < width_; t += lanes) highest = hn::Max(highest, load_floats(cells + t));
     const Vector offset = hn::MaxOfLanes(floats, highest);
-    const Wide blank_factor = wide_exp(blank_score, offset);
-    const auto narrow = [](Wide value) HWY_ATTR {
+    const ExtendedFloat blank_factor = extended_exp(blank_score, offset);
+    const auto as_float = [](ExtendedFloat value) HWY_ATTR {
       return hn::Mul(value.mantissa, power_of_two(value.exponent));
     };
 
     // Right to left, so that the states update in place.
     Vector sum = splat(0);
     for (int t = width_ - lanes; t >= 0; t -= lanes) {
-      const Wide factor = wide_exp(load_floats(cells + t), offset);
-      const Vector softmax = narrow(factor);
+      const ExtendedFloat factor = extended_exp(load_floats(cells + t), offset);
+      const Vector softmax = as_float(factor);
       store_floats(softmax, cells + t);
       sum = hn::Add(sum, softmax);
 
       Vector share;
-      const Wide arriving = add(get(token, t - 1), get(blank, t), share);
+      const ExtendedFloat arriving = add(get(token, t - 1), get(blank, t), share);
       store_floats(share, move_shares + t);
       set(blank, t, multiply(arriving, blank_factor));
       set(token, t, multiply(add(get(token, t), arriving, share), factor));
@@ -133,7 +133,7 @@ class ForwardSumItem {
     }
 
     const bool has_softmax = problem_.has_blank && frame < band_.frames;
-    const float total = hn::GetLane(hn::Add(hn::SumOfLanes(floats, sum), narrow(blank_factor)));
+    const float total = hn::GetLane(hn::Add(hn::SumOfLanes(floats, sum), as_float(blank_factor)));
     scratch_.softmax_scales[frame] = has_softmax ? 1 / total : 0;
     correction += has_softmax ? -std::log(double{total}) : hn::GetLane(offset);
   }

@@ -1,5 +1,5 @@
-// Gaussian scores on the CPU. The tokens' columns stay in the L2 cache while blocks of frames pass
-// them, and each block of scores goes to the output, or straight into the search.
+// Gaussian scores on the CPU. The tokens' columns stay in the L2 cache while each block of frames
+// is multiplied by them, and each block of scores goes to the output, or straight into the search.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "alignment/gaussian.cpp"
 #include <hwy/foreach_target.h>

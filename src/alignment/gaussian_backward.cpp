@@ -15,10 +15,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-class Differentiator {
+class GaussianBackward {
  public:
-  Differentiator(const GaussianProblem<Host>& problem, std::int64_t item, Band size,
-                 const GradientScratch& scratch)
+  GaussianBackward(const GaussianProblem<Host>& problem, std::int64_t item, Band size,
+                   const GradientScratch& scratch)
       : problem_(problem),
         item_(item),
         size_(size),
@@ -61,10 +61,10 @@ class Differentiator {
           // Sums over frames of the gradient times 1, x - mean and (x - mean)^2.
           const Vector weight = sum(problem_.bias_row(), i);
           const Vector distance = hn::NegMulAdd(mean, weight, sum(c, i));
-          const Vector spread =
+          const Vector squared_distance =
               hn::NegMulAdd(mean, hn::Add(sum(c, i), distance), sum(problem_.square_row(c), i));
           store_floats(hn::Mul(precision, distance), inputs_.address(0, c, i));
-          store_floats(hn::MulSub(precision, spread, weight), inputs_.address(1, c, i));
+          store_floats(hn::MulSub(precision, squared_distance, weight), inputs_.address(1, c, i));
         }
       }
       write(inputs_[0], first, size_.tokens, out.mean);
@@ -101,14 +101,13 @@ class Differentiator {
   HostView<float, 3> inputs_;
 };
 
-void differentiate_item(const GaussianProblem<Host>& problem, std::int64_t item, Band size,
-                        const RealInput<2, Host>& gradient, const GaussianGradients<Host>& out,
-                        const GradientScratch& scratch) {
+void backward_item(const GaussianProblem<Host>& problem, std::int64_t item, Band size,
+                   const RealInput<2, Host>& gradient, const GaussianGradients<Host>& out,
+                   const GradientScratch& scratch) {
   fill(scratch.others.sliced(0, problem.depth(), scratch.others.extent(0)), 0);
-  const Differentiator differentiator(problem, item, size, scratch);
-  if (out.frames.data() != nullptr) differentiator.frames(gradient.transposed(0, 1), out.frames);
-  if (out.mean.data() != nullptr || out.log_std.data() != nullptr)
-    differentiator.tokens(gradient, out);
+  const GaussianBackward backward(problem, item, size, scratch);
+  if (out.frames.data() != nullptr) backward.frames(gradient.transposed(0, 1), out.frames);
+  if (out.mean.data() != nullptr || out.log_std.data() != nullptr) backward.tokens(gradient, out);
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE
@@ -117,15 +116,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fasttts::detail {
 
-HWY_EXPORT(differentiate_item);
+HWY_EXPORT(backward_item);
 
-void differentiate_gaussians(Cpu where, const Blas<Host>& /*blas*/,
-                             const GaussianProblem<Host>& problem, RealInput<3, Host> gradient,
-                             const GaussianGradients<Host>& out, std::byte* workspace) {
+void gaussians_backward(Cpu where, const Blas<Host>& /*blas*/, const GaussianProblem<Host>& problem,
+                        RealInput<3, Host> gradient, const GaussianGradients<Host>& out,
+                        std::byte* workspace) {
   for_each_item<GradientScratch>(where, problem.ragged.batch(), workspace, problem,
                                  [&](std::int64_t item, const auto& scratch) {
                                    const ItemSize size = size_of(problem.ragged, item);
-                                   HWY_DYNAMIC_DISPATCH(differentiate_item)
+                                   HWY_DYNAMIC_DISPATCH(backward_item)
                                    (problem, item, size.band(),
                                     corner(gradient[item], size.frames, size.tokens), out, scratch);
                                    const auto pad_item = [&](const RealOutput<3, Host>& view,

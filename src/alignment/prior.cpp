@@ -29,7 +29,7 @@ void prior_item(const PriorProblem<Host>& problem, const RealOutput<2, Host>& pr
                 ItemSize size) {
   constexpr int tile_tokens = 64;
   HWY_ALIGN float tile[tile_tokens][lanes];
-  const Matrix turned(&tile[0][0], {lanes, tile_tokens}, {1, lanes});
+  const Matrix transposed(&tile[0][0], {lanes, tile_tokens}, {1, lanes});
   const int trials = problem.trials(size.tokens);
   const auto number = [](int value) HWY_ATTR { return splat(static_cast<float>(value)); };
 
@@ -53,7 +53,7 @@ void prior_item(const PriorProblem<Host>& problem, const RealOutput<2, Host>& pr
       const int column = k % tile_tokens;
       store_floats(problem.options.log ? sum : hn::Exp(floats, sum), tile[column]);
       if (column == tile_tokens - 1 || k == size.tokens - 1) {
-        convert(corner(turned, rows, column + 1),
+        convert(corner(transposed, rows, column + 1),
                 prior.sliced(0, first, first + rows).sliced(1, k - column, k + 1));
       }
     }

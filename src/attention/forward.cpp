@@ -1,5 +1,5 @@
-// Attention on the CPU. A task takes a block of queries past each block of keys, with a running
-// softmax.
+// Attention on the CPU. A task takes one block of queries, and loops over the blocks of keys with
+// an online softmax.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "attention/forward.cpp"
 #include <hwy/foreach_target.h>
@@ -19,32 +19,32 @@ void take_scores(const AttentionProblem<Host>& problem, const ScoreBlock& block,
   const Vector to_exponent = splat(problem.to_exponent);
   const auto keys = static_cast<int>(scores.extent(0));
   for (int query = 0; query < block.columns(); query += lanes) {
-    float* peaks = state.address(problem.channels, query);
+    float* maxima = state.address(problem.channels, query);
     float* totals = state.address(problem.channels + 1, query);
-    Vector peak = load_floats(peaks);
+    Vector maximum = load_floats(maxima);
     for (int key = 0; key < keys; ++key)
-      peak = hn::Max(load_floats(scores.address(key, query)), peak);
+      maximum = hn::Max(load_floats(scores.address(key, query)), maximum);
 
     Vector total = splat(0);
     for (int key = 0; key < keys; ++key) {
       float* cell = scores.address(key, query);
-      const Vector weight = weight_of(hn::Mul(hn::Sub(load_floats(cell), peak), to_exponent));
+      const Vector weight = weight_of(hn::Mul(hn::Sub(load_floats(cell), maximum), to_exponent));
       total = hn::Add(total, weight);
       store_floats(drops ? hn::IfThenElseZero(block.kept(key, query), weight) : weight, cell);
     }
 
-    const Vector factor = weight_of(hn::Mul(hn::Sub(load_floats(peaks), peak), to_exponent));
+    const Vector factor = weight_of(hn::Mul(hn::Sub(load_floats(maxima), maximum), to_exponent));
     for (int channel = 0; channel < problem.channels; ++channel) {
       float* sums = state.address(channel, query);
       store_floats(hn::Mul(load_floats(sums), factor), sums);
     }
     store_floats(hn::MulAdd(load_floats(totals), factor, total), totals);
-    store_floats(peak, peaks);
+    store_floats(maximum, maxima);
   }
 }
 
 /// Leaves the output in the state, and the totals as logarithms.
-void normalise(const AttentionProblem<Host>& problem, Matrix state) {
+void normalize(const AttentionProblem<Host>& problem, Matrix state) {
   for (int query = 0; query < state.extent(1); query += lanes) {
     const Vector total = load_floats(state.address(problem.channels + 1, query));
     const Vector factor = hn::Div(splat(problem.dropout.gain), total);
@@ -64,15 +64,15 @@ void attend_block(const AttentionHead& head, Span own, const AttendScratch& scra
   const Matrix rel_keys = head.table(problem.rel_keys, scratch.rel_keys);
   const Matrix rel_values = head.table(problem.rel_values, scratch.rel_values);
   const Matrix queries =
-      brought_as_panels(head.rows(problem.queries, own).transposed(0, 1), scratch.queries);
+      pack_panels(head.rows(problem.queries, own).transposed(0, 1), scratch.queries);
   const Matrix state = scratch.state.sliced(1, 0, padded_columns(own.size()));
   fill(state, 0);
-  fill(state.sliced(0, channels, channels + 1), lowest_peak);
+  fill(state.sliced(0, channels, channels + 1), lowest_maximum);
 
   each_part(problem.reach.of(own, head.length), block_tokens, [&](Span others) {
-    const Matrix keys = brought(head.rows(problem.keys, others), scratch.keys);
+    const Matrix keys = pack_matrix(head.rows(problem.keys, others), scratch.keys);
     const Matrix values =
-        brought(head.rows(problem.values, others).transposed(0, 1), scratch.values);
+        pack_matrix(head.rows(problem.values, others).transposed(0, 1), scratch.values);
     each_part(own, group_queries, [&](Span group) {
       if (!problem.reach.has_any(group, others)) return;
       const auto of_group = [&](Matrix matrix) {
@@ -81,7 +81,7 @@ void attend_block(const AttentionHead& head, Span own, const AttendScratch& scra
       const ScoreBlock block(head, scratch, others, group);
       const Matrix cells = block.cells_in(scratch.scores);
       block.dots(keys, rel_keys, of_group(queries), cells);
-      block.bias_and_hide(cells);
+      block.bias_and_mask(cells);
       (problem.dropout.is_on() ? take_scores<true> : take_scores<false>)(problem, block, cells,
                                                                          of_group(state));
       multiply(values, cells, of_group(state), Product::adds);
@@ -89,7 +89,7 @@ void attend_block(const AttentionHead& head, Span own, const AttendScratch& scra
         multiply(rel_values.transposed(0, 1), block.band_of(cells), of_group(state), Product::adds);
     });
   });
-  normalise(problem, state.sliced(1, 0, own.size()));
+  normalize(problem, state.sliced(1, 0, own.size()));
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE

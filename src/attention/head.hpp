@@ -11,8 +11,8 @@
 
 namespace fasttts::detail {
 
-/// A block of tokens stays in the L2 cache while those on the other side pass it. Scores are found
-/// for a block of keys and a group of queries. Each is a whole number of dropout squares.
+/// A block of keys or queries stays in the L2 cache while the loop runs over the others. Scores are
+/// computed for a block of keys and a group of queries. Each is a whole number of dropout squares.
 inline constexpr int block_tokens = 256;
 inline constexpr int group_queries = 64;
 
@@ -56,7 +56,7 @@ struct AttentionHead {
     return tensor[item][head].sliced(0, tokens.begin, tokens.end);
   }
 
-  /// [d + 2,T]: the output, the peaks, and the logarithms of the sums. Unused rows may follow.
+  /// [d + 2,T]: the output, the maxima, and the logarithms of the sums. Unused rows may follow.
   template <class Float>
   HostView<Float, 2> saved(Float* all) const {
     const Shape<2> shape{saved_per_token(problem.channels), problem.tokens};

@@ -9,19 +9,19 @@ namespace fasttts::detail {
 /// Rows that products use are padded with zeros to whole panels.
 constexpr int padded_columns(int columns) { return round_up(columns, 2 * max_lanes); }
 
-/// Returns the part of `room` that has the copy.
-inline Matrix brought(const RealInput<2, Host>& from, Matrix room) {
+/// Copies `from` into `room` as floats, and returns the part of `room` that has the copy.
+inline Matrix pack_matrix(const RealInput<2, Host>& from, Matrix room) {
   convert(from, room);
   return corner(room, from.extent(0), from.extent(1));
 }
 
 /// The same, with zeros after each row, up to whole panels.
-inline Matrix brought_as_panels(const RealInput<2, Host>& from, Matrix room) {
+inline Matrix pack_panels(const RealInput<2, Host>& from, Matrix room) {
   const auto columns = static_cast<int>(from.extent(1));
   fill(corner(room, from.extent(0), padded_columns(columns))
            .sliced(1, columns, padded_columns(columns)),
        0);
-  return brought(from, room);
+  return pack_matrix(from, room);
 }
 
 }  // namespace fasttts::detail

@@ -55,7 +55,7 @@ class ScoreBlock {
 
   /// Adds the proximal bias, and minus infinity for keys out of reach. Both depend on distance
   /// alone.
-  void bias_and_hide(Matrix scores) const {
+  void bias_and_mask(Matrix scores) const {
     const AttentionProblem<Host>& problem = head_.problem;
     if (!problem.proximal_bias && problem.reach.has_all(queries_, keys_)) return;
     for (int i = 0; i < keys_.size() + columns(); ++i) {
@@ -72,7 +72,7 @@ class ScoreBlock {
     }
   }
 
-  /// For a vector of queries.
+  /// The dropout mask of one key, for a vector of queries.
   HWY_INLINE auto kept(int key, int query) const {
     const std::uint32_t* words =
         scratch_.kept + (key / 16 * 4 + key % 8 / 2) * group_queries + query;

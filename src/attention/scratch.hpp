@@ -8,7 +8,7 @@ namespace fasttts::detail {
 struct AttendScratch : ScoringScratch {
   Matrix queries;  ///< [d,block_tokens]
   Matrix values;   ///< [d,block_tokens]
-  Matrix state;    ///< [d + 2,block_tokens]: the sums, the peaks, and the totals of the weights
+  Matrix state;    ///< [d + 2,block_tokens]: the sums, the maxima, and the totals of the weights
 
   AttendScratch(Carver& carver, const AttentionProblem<Host>& problem)
       : ScoringScratch(carver, problem),
@@ -31,27 +31,28 @@ struct AttendBackwardScratch : ScoringScratch {
   GroupScratch queries;
   GroupScratch gradient;
   Matrix saved;   ///< [d + 2,group_queries]
-  Matrix slopes;  ///< [block_tokens,group_queries]
+  Matrix grads;   ///< [block_tokens,group_queries]
   Matrix values;  ///< [block_tokens,d], as are the next two
-  Matrix of_keys;
-  Matrix of_values;
-  HostView<float, 3> of_queries;  ///< [groups,d,group_queries]
+  Matrix grad_keys;
+  Matrix grad_values;
+  HostView<float, 3> grad_queries;  ///< [groups,d,group_queries]
 
   AttendBackwardScratch(Carver& carver, const AttentionProblem<Host>& problem)
       : ScoringScratch(carver, problem),
         queries(carver, problem.channels),
         gradient(carver, problem.channels),
         saved(take_matrix(carver, problem.channels + 2, group_queries)),
-        slopes(take_matrix(carver, block_tokens, group_queries)),
+        grads(take_matrix(carver, block_tokens, group_queries)),
         values(take_matrix(carver, block_tokens, problem.channels)),
-        of_keys(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
-        of_values(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
-        of_queries(take_array<float, 3, Host>(
+        grad_keys(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
+        grad_values(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
+        grad_queries(take_array<float, 3, Host>(
             carver, {ceil_div(problem.tokens, group_queries), problem.channels, group_queries})) {}
 };
 
-/// Each head's share of the tables' gradients: [B*H,2,slots,d]. All workers use it.
-inline HostView<float, 4> take_table_shares(Carver& carver, const AttentionProblem<Host>& problem) {
+/// Each head's partial sums of the tables' gradients: [B*H,2,slots,d]. All workers use it.
+inline HostView<float, 4> take_table_partials(Carver& carver,
+                                              const AttentionProblem<Host>& problem) {
   return take_array<float, 4, Host>(
       carver, {problem.batch * problem.heads, 2, problem.slots, padded_columns(problem.channels)});
 }

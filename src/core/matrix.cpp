@@ -54,8 +54,8 @@ void convert_squares(HostView<const From, 2> from, HostView<To, 2> to) {
 
 template <class From, class To>
 void convert_typed(HostView<const From, 2> from, HostView<To, 2> to) {
-  const bool turned = from.stride(0) == 1 && from.stride(1) != 1 && to.stride(1) == 1;
-  if (turned && from.extent(0) >= lanes && from.extent(1) >= lanes)
+  const bool is_transposed = from.stride(0) == 1 && from.stride(1) != 1 && to.stride(1) == 1;
+  if (is_transposed && from.extent(0) >= lanes && from.extent(1) >= lanes)
     return convert_squares(from, to);
   convert_rows(from, to);
 }

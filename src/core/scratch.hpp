@@ -23,7 +23,7 @@ inline HostView<float, 2> take_matrix(Carver& carver, std::int64_t rows, std::in
 template <class Scratch, class Sizes>
 std::int64_t scratch_bytes(const Sizes& sizes) {
   Carver measure;
-  [[maybe_unused]] const Scratch unplaced(measure, sizes);
+  [[maybe_unused]] const Scratch dry_run(measure, sizes);
   return measure.bytes();
 }
 

@@ -46,14 +46,14 @@ class Pool {
     if (job_ != nullptr) return false;
     grow(helpers);
     job_ = &job;
-    seats_ = helpers;
+    helpers_wanted_ = helpers;
     lock.unlock();
-    for (int helper = 0; helper < helpers; ++helper) seat_free_.notify_one();
+    for (int helper = 0; helper < helpers; ++helper) job_posted_.notify_one();
 
     job.work(0);
 
     lock.lock();
-    seats_ = 0;  // A helper that has not woken yet is not waited for.
+    helpers_wanted_ = 0;  // A helper that has not woken yet is not waited for.
     helpers_left_.wait(lock, [this] { return working_ == 0; });
     job_ = nullptr;
     return true;
@@ -71,8 +71,8 @@ class Pool {
   [[noreturn]] void help() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      seat_free_.wait(lock, [this] { return seats_ > 0; });
-      const int worker = seats_--;
+      job_posted_.wait(lock, [this] { return helpers_wanted_ > 0; });
+      const int worker = helpers_wanted_--;
       Job* job = job_;
       ++working_;
       lock.unlock();
@@ -83,11 +83,11 @@ class Pool {
   }
 
   std::mutex mutex_;
-  std::condition_variable seat_free_;
+  std::condition_variable job_posted_;
   std::condition_variable helpers_left_;
   Job* job_ = nullptr;
   int threads_ = 0;
-  int seats_ = 0;
+  int helpers_wanted_ = 0;
   int working_ = 0;
 };
 

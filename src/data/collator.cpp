@@ -7,7 +7,7 @@
 namespace fasttts::detail {
 
 void Collator::fill(std::int64_t step, Delivery& delivery) const {
-  const PlannedBatch wanted = catalogue_.plan.batch(epoch_, step, catalogue_.options.rank);
+  const PlannedBatch wanted = catalog_.plan.batch(epoch_, step, catalog_.options.rank);
   PlannedBatch& made = delivery.planned = {{}, wanted.shape, 0};
   delivery.skipped.clear();
   for (std::int64_t row = 0; row < wanted.shape.clips; ++row) {
@@ -18,24 +18,24 @@ void Collator::fill(std::int64_t step, Delivery& delivery) const {
     made.repeats += row >= wanted.shape.clips - wanted.repeats ? 1 : 0;
   }
 
-  if (made.clips.empty()) find_stand_in(step, delivery);
+  if (made.clips.empty()) find_substitute(step, delivery);
   const auto good = static_cast<std::int64_t>(made.clips.size());
-  if (catalogue_.options.shapes == 0 && good < made.shape.clips) tighten(made);
+  if (catalog_.options.shapes == 0 && good < made.shape.clips) shrink_shape(made);
   for (std::int64_t row = good; row < made.shape.clips; ++row, ++made.repeats) {
     made.clips.push_back(made.clips[row - good]);
-    std::copy_n(row_of(made.shape, row - good), catalogue_.length_of(made.clips[row]),
+    std::copy_n(row_of(made.shape, row - good), catalog_.length_of(made.clips[row]),
                 row_of(made.shape, row));
   }
   finish(delivery);
 }
 
-/// It depends only on the seed, the epoch and the clip. A stored state depends on these very
-/// values.
+/// A crop's offset depends only on the seed, the epoch and the clip. Stored loader states rely on
+/// these exact values.
 std::int64_t Collator::offset_of(std::int64_t clip) const {
   const WordQuad words =
       philox(item_key(epoch_.seed, 0),
              {static_cast<std::uint32_t>(clip), ~0U, static_cast<std::uint32_t>(epoch_.number), 0});
-  const std::int64_t choices = catalogue_.samples[clip] - catalogue_.length_of(clip) + 1;
+  const std::int64_t choices = catalog_.samples[clip] - catalog_.length_of(clip) + 1;
   return (std::int64_t{words.x >> 1} << 32 | words.y) % choices;
 }
 
@@ -44,19 +44,19 @@ float* Collator::row_of(const BatchShape& shape, std::int64_t row) const {
 }
 
 void Collator::decode(std::int64_t clip, float* to) const {
-  const AudioSource& source = catalogue_.sources[clip];
-  const std::int64_t samples = catalogue_.samples[clip];
+  const AudioSource& source = catalog_.sources[clip];
+  const std::int64_t samples = catalog_.samples[clip];
   const auto read = [&](std::int64_t first, std::int64_t count, float* into) {
-    const AudioOptions options{catalogue_.options.sample_rate, catalogue_.options.peak};
+    const AudioOptions options{catalog_.options.sample_rate, catalog_.options.peak};
     if (read_audio(source, options, first, {into, {count}}) != samples)
       fail<AudioError>("read_audio", source.path,
                        " has changed its length since the loader was made");
   };
   if (const float* whole =
           cache_.get(clip, samples, [&](float* into) { read(0, samples, into); })) {
-    std::copy_n(whole + offset_of(clip), catalogue_.length_of(clip), to);
+    std::copy_n(whole + offset_of(clip), catalog_.length_of(clip), to);
   } else {
-    read(offset_of(clip), catalogue_.length_of(clip), to);
+    read(offset_of(clip), catalog_.length_of(clip), to);
   }
 }
 
@@ -65,35 +65,35 @@ bool Collator::try_decode(std::int64_t clip, float* to, Delivery& delivery) cons
     decode(clip, to);
     return true;
   } catch (const AudioError& error) {
-    if (catalogue_.options.on_error == OnError::stop) fail("Loader", error.reason());
+    if (catalog_.options.on_error == OnError::stop) fail("Loader", error.reason());
     delivery.skipped.push_back({clip, error.reason()});
     return false;
   }
 }
 
-/// Of a batch that has only this clip.
+/// The shape of a batch that has only this clip.
 BatchShape Collator::shape_for(std::int64_t clip) const {
-  const BatchShape own{1, catalogue_.length_of(clip), catalogue_.tokens_of(clip)};
-  if (catalogue_.options.shapes == 0) return own;
-  const std::vector<BatchShape> shapes = catalogue_.plan.shapes();
+  const BatchShape own{1, catalog_.length_of(clip), catalog_.tokens_of(clip)};
+  if (catalog_.options.shapes == 0) return own;
+  const std::vector<BatchShape> shapes = catalog_.plan.shapes();
   return *std::find_if(shapes.rbegin(), shapes.rend(), [&](const BatchShape& shape) {
     return shape.samples >= own.samples && shape.tokens >= own.tokens;
   });
 }
 
-void Collator::find_stand_in(std::int64_t step, Delivery& delivery) const {
-  constexpr std::size_t patience = 1000;
+void Collator::find_substitute(std::int64_t step, Delivery& delivery) const {
+  constexpr std::size_t max_failures = 1000;
   PlannedBatch& made = delivery.planned;
   const std::size_t failed = delivery.skipped.size();
-  const std::size_t clips = catalogue_.samples.size();
+  const std::size_t clips = catalog_.samples.size();
   // Each step starts somewhere else, so that no one clip is used far more than the others.
   const std::size_t start = Permutation(
       static_cast<std::int64_t>(clips), item_key(epoch_.seed, 0),
       {static_cast<std::uint32_t>(epoch_.number), ~0U})(step % static_cast<std::int64_t>(clips));
   for (std::size_t i = 0;
-       i < clips && delivery.skipped.size() < failed + patience && !task_.is_cancelled(); ++i) {
+       i < clips && delivery.skipped.size() < failed + max_failures && !task_.is_cancelled(); ++i) {
     const auto clip = static_cast<std::int64_t>((start + i) % clips);
-    if (catalogue_.samples[clip] == 0) continue;
+    if (catalog_.samples[clip] == 0) continue;
     made.shape = shape_for(clip);
     if (!try_decode(clip, row_of(made.shape, 0), delivery)) continue;
     made.clips = {clip};
@@ -105,20 +105,20 @@ void Collator::find_stand_in(std::int64_t step, Delivery& delivery) const {
 }
 
 /// Shrinks the shape to the clips that are left. Every row moves down in memory, or stays.
-void Collator::tighten(PlannedBatch& planned) const {
+void Collator::shrink_shape(PlannedBatch& planned) const {
   BatchShape shape{static_cast<std::int64_t>(planned.clips.size())};
   for (const std::int64_t clip : planned.clips) {
-    shape.samples = std::max(shape.samples, catalogue_.length_of(clip));
-    shape.tokens = std::max(shape.tokens, catalogue_.tokens_of(clip));
+    shape.samples = std::max(shape.samples, catalog_.length_of(clip));
+    shape.tokens = std::max(shape.tokens, catalog_.tokens_of(clip));
   }
   for (std::int64_t row = 0; row < shape.clips; ++row) {
     std::memmove(row_of(shape, row), row_of(planned.shape, row),
-                 catalogue_.length_of(planned.clips[row]) * sizeof(float));
+                 catalog_.length_of(planned.clips[row]) * sizeof(float));
   }
   planned.shape = shape;
 }
 
-/// Writes all but the samples.
+/// Writes the lengths, offsets, speakers and tokens, and zeroes the padding.
 void Collator::finish(Delivery& delivery) const {
   const SlotLayout layout{delivery.planned.shape};
   const auto column = [&](SlotLayout::Column name) {
@@ -128,14 +128,14 @@ void Collator::finish(Delivery& delivery) const {
   delivery.lengths.clear();
   for (std::int64_t row = 0; row < layout.shape.clips; ++row) {
     const std::int64_t clip = delivery.planned.clips[row];
-    const std::int64_t length = delivery.lengths.emplace_back(catalogue_.length_of(clip));
+    const std::int64_t length = delivery.lengths.emplace_back(catalog_.length_of(clip));
     std::fill_n(row_of(layout.shape, row) + length, layout.shape.samples - length, 0.0F);
     column(SlotLayout::lengths)[row] = length;
     column(SlotLayout::offsets)[row] = offset_of(clip);
-    column(SlotLayout::speaker_ids)[row] = catalogue_.speaker_ids[clip];
-    column(SlotLayout::token_lengths)[row] = catalogue_.tokens_of(clip);
-    if (!catalogue_.tokens.empty())
-      std::copy_n(catalogue_.tokens[clip].begin(), catalogue_.tokens_of(clip),
+    column(SlotLayout::speaker_ids)[row] = catalog_.speaker_ids[clip];
+    column(SlotLayout::token_lengths)[row] = catalog_.tokens_of(clip);
+    if (!catalog_.tokens.empty())
+      std::copy_n(catalog_.tokens[clip].begin(), catalog_.tokens_of(clip),
                   column(SlotLayout::tokens) + row * layout.shape.tokens);
   }
 }

@@ -1,7 +1,7 @@
 // Makes one batch in a slot's memory.
 #pragma once
 
-#include "data/catalogue.hpp"
+#include "data/catalog.hpp"
 #include "data/clip_cache.hpp"
 #include "fasttts/data/ring.hpp"
 
@@ -11,9 +11,9 @@ namespace fasttts::detail {
 /// left, good clips stand in, and count as repeats.
 class Collator {
  public:
-  Collator(const Catalogue& catalogue, ClipCache& cache, Epoch epoch, std::byte* memory,
+  Collator(const Catalog& catalog, ClipCache& cache, Epoch epoch, std::byte* memory,
            const RingTask& task)
-      : catalogue_(catalogue), cache_(cache), epoch_(epoch), memory_(memory), task_(task) {}
+      : catalog_(catalog), cache_(cache), epoch_(epoch), memory_(memory), task_(task) {}
 
   void fill(std::int64_t step, Delivery& delivery) const;
 
@@ -23,11 +23,11 @@ class Collator {
   void decode(std::int64_t clip, float* to) const;
   bool try_decode(std::int64_t clip, float* to, Delivery& delivery) const;
   BatchShape shape_for(std::int64_t clip) const;
-  void find_stand_in(std::int64_t step, Delivery& delivery) const;
-  void tighten(PlannedBatch& planned) const;
+  void find_substitute(std::int64_t step, Delivery& delivery) const;
+  void shrink_shape(PlannedBatch& planned) const;
   void finish(Delivery& delivery) const;
 
-  const Catalogue& catalogue_;
+  const Catalog& catalog_;
   ClipCache& cache_;
   Epoch epoch_;
   std::byte* memory_;

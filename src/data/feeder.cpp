@@ -14,7 +14,7 @@ class Feeder::Parts {
  public:
   using Ring = PrefetchRing<Delivery>;
 
-  Catalogue catalogue;
+  Catalog catalog;
   ClipCache cache;
   Slots slots;
   std::int64_t slot_bytes = 0;
@@ -28,11 +28,11 @@ class Feeder::Parts {
 
   Parts(const std::vector<Clip>& clips, const LoaderOptions& options,
         std::vector<std::vector<std::int64_t>> tokens, Slots given)
-      : catalogue(clips, options, std::move(tokens)),
+      : catalog(clips, options, std::move(tokens)),
         cache(clips.size(), options.cache_bytes),
         slots(std::move(given)),
-        state{options.seed, 0, 0, catalogue.plan.fingerprint()} {
-    for (const BatchShape& shape : catalogue.plan.shapes())
+        state{options.seed, 0, 0, catalog.plan.fingerprint()} {
+    for (const BatchShape& shape : catalog.plan.shapes())
       slot_bytes = std::max(slot_bytes, SlotLayout{shape}.bytes());
     Check("Loader").that(options.prefetch_bytes / 2 >= slot_bytes, "prefetch_bytes is ",
                          options.prefetch_bytes, ", but two batches need ", 2 * slot_bytes);
@@ -40,9 +40,9 @@ class Feeder::Parts {
         std::min<std::int64_t>(options.threads + 1, options.prefetch_bytes / slot_bytes));
   }
 
-  /// Counted over all epochs.
-  std::int64_t position() const { return state.epoch * catalogue.plan.steps() + state.step; }
-  bool is_at_end() const { return state.step == catalogue.plan.steps(); }
+  /// The number of steps taken, counted over all epochs.
+  std::int64_t position() const { return state.epoch * catalog.plan.steps() + state.step; }
+  bool is_at_end() const { return state.step == catalog.plan.steps(); }
 
   Ring& running() {
     forget_parents_threads();
@@ -51,15 +51,15 @@ class Feeder::Parts {
     for (int slot = 0; slot < slot_count; ++slot) deliveries[slot].slot = slot;
     const auto fill = [this, start = position(), seed = state.seed](Delivery& delivery,
                                                                     const RingTask& task) {
-      const auto [epoch, step] = std::div(start + task.index, catalogue.plan.steps());
-      Collator(catalogue, cache, {seed, epoch}, slots.writable(delivery.slot), task)
+      const auto [epoch, step] = std::div(start + task.index, catalog.plan.steps());
+      Collator(catalog, cache, {seed, epoch}, slots.writable(delivery.slot), task)
           .fill(step, delivery);
       if (!task.is_cancelled())
         slots.send(delivery.slot, SlotLayout{delivery.planned.shape}.bytes());
       return true;
     };
     ring = std::make_unique<Ring>(std::move(deliveries),
-                                  std::min(catalogue.options.threads, slot_count), fill);
+                                  std::min(catalog.options.threads, slot_count), fill);
     process_ = getpid();
     return *ring;
   }
@@ -75,8 +75,8 @@ class Feeder::Parts {
   void go_to(std::int64_t seed, std::int64_t epoch, std::int64_t step) {
     const Check check("Loader");
     check.range("the epoch", epoch, 0, INT32_MAX);
-    check.range("the step", step, 0, catalogue.plan.steps());
-    if (seed != state.seed || epoch * catalogue.plan.steps() + step != position()) stop();
+    check.range("the step", step, 0, catalog.plan.steps());
+    if (seed != state.seed || epoch * catalog.plan.steps() + step != position()) stop();
     state = {seed, epoch, step, state.fingerprint};
   }
 
@@ -86,7 +86,7 @@ class Feeder::Parts {
             earlier_waits.producer_seconds + now.producer_seconds};
   }
 
-  /// A forked child has the ring and not its threads, and could only hang on it.
+  /// A forked child has the ring but not its threads, so it abandons the ring, which would hang.
   void forget_parents_threads() {
     if (!ring || process_ == getpid()) return;
     [[maybe_unused]] const void* abandoned[] = {held.release(), ring.release()};
@@ -102,11 +102,11 @@ Feeder::Feeder(const std::vector<Clip>& clips, const LoaderOptions& options,
 
 Feeder::~Feeder() = default;
 
-const BatchPlan& Feeder::plan() const { return parts_->catalogue.plan; }
-const std::vector<LeftOut>& Feeder::excluded() const { return parts_->catalogue.excluded; }
-const std::vector<LeftOut>& Feeder::skipped() const { return parts_->catalogue.skipped; }
+const BatchPlan& Feeder::plan() const { return parts_->catalog.plan; }
+const std::vector<LeftOut>& Feeder::excluded() const { return parts_->catalog.excluded; }
+const std::vector<LeftOut>& Feeder::skipped() const { return parts_->catalog.skipped; }
 const std::vector<std::string>& Feeder::speakers() const {
-  return parts_->catalogue.options.speakers;
+  return parts_->catalog.options.speakers;
 }
 LoaderState Feeder::state() const { return parts_->state; }
 int Feeder::slot_count() const { return parts_->slot_count; }
@@ -148,7 +148,7 @@ const Delivery* Feeder::take() {
   ++parts.state.step;  // A batch that throws is used up too.
   parts.held = ring.next();
   for (const LeftOut& bad : parts.held->skipped) {
-    if (parts.failed.insert(bad.clip).second) parts.catalogue.skipped.push_back(bad);
+    if (parts.failed.insert(bad.clip).second) parts.catalog.skipped.push_back(bad);
   }
   return parts.held.get();
 }

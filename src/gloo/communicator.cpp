@@ -19,14 +19,14 @@ namespace {
 
 using namespace detail;
 
-template <class T, class Fold>
+template <class T, class Combine>
 void all_reduce(const std::shared_ptr<gloo::Context>& context, T* values, std::int64_t count,
-                Fold fold) {
+                Combine op) {
   gloo::AllreduceOptions options(context);
   options.setOutput(values, count);
-  options.setReduceFunction([fold](void* to, const void* a, const void* b, std::size_t size) {
+  options.setReduceFunction([op](void* to, const void* a, const void* b, std::size_t size) {
     std::transform(static_cast<const T*>(a), static_cast<const T*>(a) + size,
-                   static_cast<const T*>(b), static_cast<T*>(to), fold);
+                   static_cast<const T*>(b), static_cast<T*>(to), op);
   });
   gloo::allreduce(options);
 }

@@ -45,12 +45,12 @@ float sum_in_runs(const T* values, std::int64_t count) {
 }
 
 template <class T>
-void clip_typed(T* values, std::int64_t count, float multiplier, float most) {
+void clip_typed(T* values, std::int64_t count, float multiplier, float max_value) {
   for (std::int64_t i = 0; i < count; i += lanes) {
     const Vector value = hn::Mul(load_floats(values + i, 1, count - i), splat(multiplier));
-    const Vector limit = hn::CopySignToAbs(splat(most), value);
-    store_floats(hn::IfThenElse(hn::Gt(hn::Abs(value), splat(most)), limit, value), values + i, 1,
-                 count - i);
+    const Vector limit = hn::CopySignToAbs(splat(max_value), value);
+    store_floats(hn::IfThenElse(hn::Gt(hn::Abs(value), splat(max_value)), limit, value), values + i,
+                 1, count - i);
   }
 }
 
@@ -58,8 +58,8 @@ float sum_squares(const RealOutput<1, Host>& piece) {
   return piece.visit([](auto view) { return sum_in_runs(view.data(), view.size()); });
 }
 
-void clip_piece(const RealOutput<1, Host>& piece, float multiplier, float most) {
-  piece.visit([&](auto view) { clip_typed(view.data(), view.size(), multiplier, most); });
+void clip_piece(const RealOutput<1, Host>& piece, float multiplier, float max_value) {
+  piece.visit([&](auto view) { clip_typed(view.data(), view.size(), multiplier, max_value); });
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE
@@ -111,14 +111,14 @@ void clip(Cpu where, const Gradients<Host>& gradients, const ClipProblem<Host>& 
   double total = 0;
   for (std::int64_t i = 0; i < count; ++i) total += pieces[i].squares;
   const float loss_scale = problem.loss_scale.data() != nullptr ? problem.loss_scale(0) : 1;
-  const ClipVerdict verdict(static_cast<float>(std::sqrt(total)), loss_scale, problem.max_norm);
-  if (problem.out.norm.data() != nullptr) problem.out.norm(0) = verdict.norm;
-  if (problem.out.non_finite.data() != nullptr) problem.out.non_finite(0) = verdict.non_finite();
-  if (problem.out.factor.data() != nullptr) problem.out.factor(0) = verdict.factor;
+  const ClipFactors factors(static_cast<float>(std::sqrt(total)), loss_scale, problem.max_norm);
+  if (problem.out.norm.data() != nullptr) problem.out.norm(0) = factors.norm;
+  if (problem.out.non_finite.data() != nullptr) problem.out.non_finite(0) = factors.non_finite();
+  if (problem.out.factor.data() != nullptr) problem.out.factor(0) = factors.factor;
 
-  if (verdict.multiplier == 1 && problem.max_value == HUGE_VALF) return;
+  if (factors.multiplier == 1 && problem.max_value == HUGE_VALF) return;
   parallel_for(workers, count, [&](std::int64_t i, int) {
-    HWY_DYNAMIC_DISPATCH(clip_piece)(pieces[i].values, verdict.multiplier, problem.max_value);
+    HWY_DYNAMIC_DISPATCH(clip_piece)(pieces[i].values, factors.multiplier, problem.max_value);
   });
 }
 

@@ -53,31 +53,32 @@ class LevelGroup {
     pad(pass_.out.mfcc[item_], tables_.n_mfcc, frames_);
   }
 
-  /// What was raised to the floor follows the peak, so its gradient is shared among the peaks.
+  /// A level that was clamped to the floor equals the clip's maximum minus the range, so its
+  /// gradient is divided among the cells that hold the maximum.
   void backward() const {
-    const auto& of_output = group_ == 0 ? pass_.gradients.mel : pass_.gradients.linear;
+    const auto& grad_output = group_ == 0 ? pass_.gradients.mel : pass_.gradients.linear;
     const int cepstra = group_ == 0 && pass_.gradients.mfcc.data() != nullptr ? tables_.n_mfcc : 0;
     double raised = 0;
     std::size_t peaks = 0;
     for_each_vector(rows_, [&](int row, int frame) HWY_ATTR {
       const Vector levels = level(row, frame);
       Vector gradient = splat(0);
-      if (of_output.data() != nullptr)
-        gradient = hn::Mul(load(of_output, row, frame),
-                           finish_slope(tables_.compression, at_least(levels, floor_)));
+      if (grad_output.data() != nullptr)
+        gradient = hn::Mul(load(grad_output, row, frame),
+                           finish_derivative(tables_.compression, at_least(levels, floor_)));
       for (int k = 0; k < cepstra; ++k)
         gradient = hn::MulAdd(load(pass_.gradients.mfcc, k, frame),
                               splat(tables_.dct[k * rows_ + row]), gradient);
       const auto below = hn::Lt(levels, splat(floor_));
       raised += hn::GetLane(hn::SumOfLanes(floats, hn::IfThenElseZero(below, gradient)));
       peaks += hn::CountTrue(floats, hn::And(valid(frame), hn::Eq(levels, splat(peak_))));
-      store(hn::IfThenZeroElse(below, gradient), pass_.of_levels, first_ + row, frame);
+      store(hn::IfThenZeroElse(below, gradient), pass_.grad_levels, first_ + row, frame);
     });
     if (raised == 0) return;
     const Vector share = splat(static_cast<float>(raised / static_cast<double>(peaks)));
     for_each_vector(rows_, [&](int row, int frame) HWY_ATTR {
       const Vector extra = hn::IfThenElseZero(hn::Eq(level(row, frame), splat(peak_)), share);
-      store(hn::Add(load(pass_.of_levels, first_ + row, frame), extra), pass_.of_levels,
+      store(hn::Add(load(pass_.grad_levels, first_ + row, frame), extra), pass_.grad_levels,
             first_ + row, frame);
     });
   }
@@ -142,9 +143,7 @@ void pass_over_clips(Cpu where, const ClipPass<Host>& pass, bool backward) {
 }  // namespace
 
 void finish_clips(Cpu where, const ClipPass<Host>& pass) { pass_over_clips(where, pass, false); }
-void differentiate_clips(Cpu where, const ClipPass<Host>& pass) {
-  pass_over_clips(where, pass, true);
-}
+void clips_backward(Cpu where, const ClipPass<Host>& pass) { pass_over_clips(where, pass, true); }
 
 }  // namespace fasttts::detail
 #endif

@@ -39,11 +39,11 @@ HWY_INLINE void butterfly(Point& a, Point& b, Point& c, Point& d) {
   const Point even_sum = add(a, c);
   const Point even_difference = sub(a, c);
   const Point odd_sum = add(b, d);
-  const Point odd_turned{hn::Sub(b.im, d.im), hn::Sub(d.re, b.re)};  // -i (b - d)
+  const Point odd_rotated{hn::Sub(b.im, d.im), hn::Sub(d.re, b.re)};  // -i (b - d)
   a = add(even_sum, odd_sum);
   b = sub(even_sum, odd_sum);
-  c = add(even_difference, odd_turned);
-  d = sub(even_difference, odd_turned);
+  c = add(even_difference, odd_rotated);
+  d = sub(even_difference, odd_rotated);
 }
 
 /// One radix-4 pass of decimation in frequency. `table[step]` is the `size`-th root of unity.

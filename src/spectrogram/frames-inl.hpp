@@ -25,8 +25,8 @@ namespace fasttts::detail::HWY_NAMESPACE {
 
 /// Writes positions [start, start + count) of the padded clip.
 template <class Sample>
-void pad_samples(const MelTables& tables, HostView<const Sample, 1> samples, Clip clip, int start,
-                 int count, float* to) {
+void pad_samples(const MelTables& tables, HostView<const Sample, 1> samples, ClipSize clip,
+                 int start, int count, float* to) {
   constexpr float scale = sample_scale<Sample>;
   const float emphasis = tables.preemphasis;
   for (int done = 0; done < count;) {
@@ -118,7 +118,7 @@ class ChunkFrames {
 
   /// Fills `spectrum`, and if asked `bins`, for the frames from `frame`.
   template <bool keeps_bins>
-  void analyse(int frame) const {
+  void analyze(int frame) const {
     if (source.is_stored) return read(window_of(source.stored, frame), scratch.spectrum);
     // Vector stores may alias anything, so what the loops read is copied to locals.
     const auto keep = [magnitude = tables.magnitude, all_bins = bins, linear = spectrum](

@@ -29,7 +29,8 @@ HWY_INLINE void small_dft(Point (&x)[radix], const Complex (&roots)[radix]) {
     x[1] = x[2];
     x[2] = second;
   } else {
-    // Points i and radix - i meet conjugate roots, so their sum and difference meet real numbers.
+    // Points i and radix - i have conjugate twiddle factors, so their sum and their difference need
+    // multiplying only by real numbers.
     constexpr int pairs = radix / 2;
     const Point first = x[0];
     Point sums[pairs];

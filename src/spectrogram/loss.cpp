@@ -61,8 +61,8 @@ LossSums sum_item(const SpectrogramPair<Host>& pair, std::int64_t item, int fram
           static_cast<float>(totals[2]), static_cast<float>(pair.prediction.extent(1) * frames)};
 }
 
-void differentiate_loss_item(const SpectrogramPair<Host>& pair, std::int64_t item, int frames,
-                             float first, float second, const RealOutput<3, Host>& gradient) {
+void loss_backward_item(const SpectrogramPair<Host>& pair, std::int64_t item, int frames,
+                        float first, float second, const RealOutput<3, Host>& gradient) {
   for_each_tile(pair, item, frames, [&](Matrix x, Matrix y, auto part) HWY_ATTR {
     for (std::int64_t i = 0; i < x.size(); i += lanes) {
       const Vector prediction = load_floats(x.data() + i);
@@ -87,7 +87,7 @@ HWY_AFTER_NAMESPACE();
 namespace fasttts::detail {
 
 HWY_EXPORT(sum_item);
-HWY_EXPORT(differentiate_loss_item);
+HWY_EXPORT(loss_backward_item);
 
 namespace {
 
@@ -104,7 +104,7 @@ std::int64_t spectral_loss_bytes(Cpu /*where*/, const Shape<3>& shape) {
   return measure.bytes();
 }
 
-void measure_loss(Cpu where, const SpectrogramPair<Host>& pair, HostView<float, 1> terms,
+void compute_loss(Cpu where, const SpectrogramPair<Host>& pair, HostView<float, 1> terms,
                   std::byte* workspace) {
   const std::int64_t batch = pair.prediction.extent(0);
   auto* sums = Carver(workspace).take<LossSums>(batch);
@@ -126,13 +126,12 @@ void measure_loss(Cpu where, const SpectrogramPair<Host>& pair, HostView<float, 
   for (int i = 0; i < 4; ++i) terms(i) = found.values[i];
 }
 
-void differentiate_loss(Cpu where, const SpectrogramPair<Host>& pair,
-                        HostView<const float, 1> terms, HostView<const float, 1> weights,
-                        RealOutput<3, Host> gradient) {
+void loss_backward(Cpu where, const SpectrogramPair<Host>& pair, HostView<const float, 1> terms,
+                   HostView<const float, 1> weights, RealOutput<3, Host> gradient) {
   const std::int64_t batch = gradient.extent(0);
   parallel_for(worker_count(where, batch), batch, [&](std::int64_t item, int /*worker*/) {
     const int frames = frames_of(pair, item);
-    HWY_DYNAMIC_DISPATCH(differentiate_loss_item)
+    HWY_DYNAMIC_DISPATCH(loss_backward_item)
     (pair, item, frames, weights(0) * terms(2), weights(1) * terms(3), gradient);
     pad(gradient[item], gradient.extent(1), frames);
   });

@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-void analyse_chunk(const MelSource<Host>& source, const Chunk& chunk, const MelScratch& scratch,
+void analyze_chunk(const MelSource<Host>& source, const Chunk& chunk, const MelScratch& scratch,
                    const MelOutput<Host>& out) {
   const ChunkFrames frames(source, chunk, scratch);
   const MelTables tables = source.tables;
@@ -21,12 +21,12 @@ void analyse_chunk(const MelSource<Host>& source, const Chunk& chunk, const MelS
   Vector* const mel = frames.mel;
   for (int frame = 0; frame < chunk.frames; frame += lanes) {
     if (out.stft.data() != nullptr) {
-      frames.analyse<true>(frame);
+      frames.analyze<true>(frame);
       for (int part = 0; part < 2; ++part)
         frames.write(scratch.bins + part * lanes, frames.window_of(part_of(out.stft, part), frame),
                      2);
     } else {
-      frames.analyse<false>(frame);
+      frames.analyze<false>(frame);
     }
     if (out.mel.data() != nullptr) {
       for (int band = 0; band < tables.n_mels; ++band) mel[band] = dot(tables.bank, band, spectrum);
@@ -49,13 +49,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fasttts::detail {
 
-HWY_EXPORT(analyse_chunk);
+HWY_EXPORT(analyze_chunk);
 
 std::int64_t frame_pass_bytes(Cpu where, const MelTables& tables) {
   return worker_count(where, INT64_MAX) * scratch_bytes<MelScratch>(tables);
 }
 
-void analyse_frames(Cpu where, const MelSource<Host>& source, const MelOutput<Host>& out,
+void analyze_frames(Cpu where, const MelSource<Host>& source, const MelOutput<Host>& out,
                     std::byte* workspace) {
   const int chunks = std::max(1, ceil_div(source.frames(), chunk_frames));
   for_each_item<MelScratch>(
@@ -64,13 +64,13 @@ void analyse_frames(Cpu where, const MelSource<Host>& source, const MelOutput<Ho
         const std::int64_t item = task / chunks;
         const int first = static_cast<int>(task % chunks) * chunk_frames;
         const int end = std::min(first + chunk_frames, source.frames());
-        const Clip clip = clip_of(source, item);
+        const ClipSize clip = clip_of(source, item);
         if (first == 0 && out.frame_lengths.data() != nullptr)
           out.frame_lengths(item) = clip.frames;
         if (first == 0 && out.status.data() != nullptr) out.status(item) = clip.status;
 
         const int valid_end = std::clamp(clip.frames, first, end);
-        if (valid_end > first) HWY_DYNAMIC_DISPATCH(analyse_chunk)
+        if (valid_end > first) HWY_DYNAMIC_DISPATCH(analyze_chunk)
         (source, {item, clip, first, valid_end - first}, scratch, out);
         for (const auto& view : {out.mel, out.linear, part_of(out.stft, 0), part_of(out.stft, 1)}) {
           if (view.data() != nullptr && valid_end < end)

@@ -15,32 +15,32 @@ HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
 /// Leaves the gradient of the linear spectrum in `scratch.loaded`.
-void differentiate_spectrum(const ChunkFrames& frames, int frame,
-                            const MelGradients<Host>& gradients) {
+void spectrum_backward(const ChunkFrames& frames, int frame, const MelGradients<Host>& gradients) {
   const MelTables tables = frames.tables;
   const int bins = tables.framing.bins();
   const Vector* spectrum = frames.spectrum;
   Vector* const mel = frames.mel;
-  auto* const of_linear = reinterpret_cast<Vector*>(frames.scratch.loaded);
+  auto* const grad_linear = reinterpret_cast<Vector*>(frames.scratch.loaded);
   if (gradients.linear.data() != nullptr) {
     frames.read(frames.window_of(gradients.linear, frame), frames.scratch.loaded);
     for (int k = 0; tables.compress_linear && k < bins; ++k)
-      of_linear[k] = hn::Mul(of_linear[k], compression_slope(tables.compression, spectrum[k]));
+      grad_linear[k] =
+          hn::Mul(grad_linear[k], compression_derivative(tables.compression, spectrum[k]));
   } else {
     std::fill_n(frames.scratch.loaded, bins * lanes, 0.0F);
   }
   if (gradients.mel.data() == nullptr) return;
   frames.read(frames.window_of(gradients.mel, frame), frames.scratch.mel);
   for (int band = 0; band < tables.n_mels; ++band) {
-    mel[band] =
-        hn::Mul(mel[band], compression_slope(tables.compression, dot(tables.bank, band, spectrum)));
+    mel[band] = hn::Mul(
+        mel[band], compression_derivative(tables.compression, dot(tables.bank, band, spectrum)));
   }
   for (int k = 0; k < bins; ++k)
-    of_linear[k] = hn::Add(of_linear[k], dot(tables.transposed_bank, k, mel));
+    grad_linear[k] = hn::Add(grad_linear[k], dot(tables.transposed_bank, k, mel));
 }
 
 /// Replaces the bins by their gradient.
-void differentiate_bins(const ChunkFrames& frames, int frame, HostView<const float, 4> of_stft) {
+void bins_backward(const ChunkFrames& frames, int frame, HostView<const float, 4> grad_stft) {
   const Magnitude magnitude = frames.tables.magnitude;
   const int count = frames.tables.framing.bins();
   float* const loaded = frames.scratch.loaded;
@@ -48,12 +48,12 @@ void differentiate_bins(const ChunkFrames& frames, int frame, HostView<const flo
   Point* const bins = frames.bins;
   for (int k = 0; k < count; ++k) {
     const Vector factor = hn::Mul(load_floats(loaded + k * lanes),
-                                  bin_slope(magnitude, power_of(bins[k]), spectrum[k]));
+                                  bin_derivative(magnitude, power_of(bins[k]), spectrum[k]));
     bins[k] = {hn::Mul(bins[k].re, factor), hn::Mul(bins[k].im, factor)};
   }
-  if (of_stft.data() == nullptr) return;
+  if (grad_stft.data() == nullptr) return;
   for (int part = 0; part < 2; ++part)
-    frames.read(frames.window_of(part_of(of_stft, part), frame), loaded + part * lanes, 2);
+    frames.read(frames.window_of(part_of(grad_stft, part), frame), loaded + part * lanes, 2);
   for (int k = 0; k < count; ++k) bins[k] = add(bins[k], reinterpret_cast<const Point*>(loaded)[k]);
 }
 
@@ -62,7 +62,7 @@ void overlap_add(const ChunkFrames& frames, int frame) {
   const FftView tables = frames.tables.fft;
   const int n_fft = frames.tables.framing.n_fft;
   Point* const points = frames.points;
-  const auto accumulate = [phases = frames.scratch.of_phases, window = frames.tables.window](
+  const auto accumulate = [phases = frames.scratch.grad_phases, window = frames.tables.window](
                               int n, int row, int column, Vector value) HWY_ATTR {
     float* cells = phases.address(row, column);
     store_floats(hn::MulAdd(value, splat(window[n]), load_floats(cells)), cells);
@@ -87,7 +87,7 @@ void unpad(const ChunkFrames& frames, HostView<float, 1> gradient) {
   const Framing framing = frames.tables.framing;
   const float* padded = frames.scratch.padded;
   convert(
-      corner(frames.scratch.of_phases, framing.hop_length, frames.hops()),
+      corner(frames.scratch.grad_phases, framing.hop_length, frames.hops()),
       Matrix(frames.scratch.padded, {framing.hop_length, frames.hops()}, {1, framing.hop_length}));
   const int count = framing.span(frames.chunk.frames);
   for (int done = 0; done < count;) {
@@ -105,19 +105,18 @@ void unpad(const ChunkFrames& frames, HostView<float, 1> gradient) {
   }
 }
 
-void differentiate_chunk(const MelSource<Host>& source, const Chunk& chunk,
-                         const MelScratch& scratch, const MelGradients<Host>& gradients,
-                         const SourceGradient<Host>& out) {
+void chunk_backward(const MelSource<Host>& source, const Chunk& chunk, const MelScratch& scratch,
+                    const MelGradients<Host>& gradients, const SourceGradient<Host>& out) {
   const ChunkFrames frames(source, chunk, scratch);
   if (!source.is_stored)
-    fill(corner(scratch.of_phases, source.tables.framing.hop_length, frames.hops()), 0);
+    fill(corner(scratch.grad_phases, source.tables.framing.hop_length, frames.hops()), 0);
   for (int frame = 0; frame < chunk.frames; frame += lanes) {
-    frames.analyse<true>(frame);
-    differentiate_spectrum(frames, frame, gradients);
+    frames.analyze<true>(frame);
+    spectrum_backward(frames, frame, gradients);
     if (source.is_stored) {
       frames.write(scratch.loaded, frames.window_of(out.stored, frame));
     } else {
-      differentiate_bins(frames, frame, gradients.stft);
+      bins_backward(frames, frame, gradients.stft);
       overlap_add(frames, frame);
     }
   }
@@ -130,20 +129,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fasttts::detail {
 
-HWY_EXPORT(differentiate_chunk);
+HWY_EXPORT(chunk_backward);
 
-void differentiate_frames(Cpu where, const MelSource<Host>& source,
-                          const MelGradients<Host>& gradients, const SourceGradient<Host>& out,
-                          std::byte* workspace) {
+void frames_backward(Cpu where, const MelSource<Host>& source, const MelGradients<Host>& gradients,
+                     const SourceGradient<Host>& out, std::byte* workspace) {
   for_each_item<MelScratch>(
       where, source.batch(), workspace, source.tables, [&](std::int64_t item, const auto& scratch) {
-        const Clip clip = clip_of(source, item);
+        const ClipSize clip = clip_of(source, item);
         fill(source.is_stored ? out.stored[item].sliced(1, clip.frames, source.frames())
                               : out.audio.sliced(0, item, item + 1),
              0);
         for (int first = 0; first < clip.frames; first += chunk_frames) {
           const Chunk chunk{item, clip, first, std::min(chunk_frames, clip.frames - first)};
-          HWY_DYNAMIC_DISPATCH(differentiate_chunk)(source, chunk, scratch, gradients, out);
+          HWY_DYNAMIC_DISPATCH(chunk_backward)(source, chunk, scratch, gradients, out);
         }
         const float emphasis = source.is_stored ? 0 : source.tables.preemphasis;
         for (int n = 0; emphasis != 0 && n + 1 < clip.samples; ++n)

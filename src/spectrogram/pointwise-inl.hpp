@@ -33,10 +33,10 @@ HWY_INLINE Vector linear_of(const Magnitude& magnitude, Vector power) {
 }
 
 /// The gradient of a bin is the bin, times this, times the gradient of its `linear`.
-HWY_INLINE Vector bin_slope(const Magnitude& magnitude, Vector power, Vector linear) {
-  const Vector slope = magnitude.takes_root ? hn::Div(splat(1), linear) : splat(2);
+HWY_INLINE Vector bin_derivative(const Magnitude& magnitude, Vector power, Vector linear) {
+  const Vector derivative = magnitude.takes_root ? hn::Div(splat(1), linear) : splat(2);
   return hn::IfThenZeroElse(hn::Or(hn::Lt(power, splat(magnitude.floor)), hn::Eq(linear, splat(0))),
-                            slope);
+                            derivative);
 }
 
 HWY_INLINE Vector level_of(const Compression& compression, Vector sum) {
@@ -54,19 +54,19 @@ HWY_INLINE Vector finish(const Compression& compression, Vector level) {
   return hn::IfThenElse(hn::Gt(value, splat(compression.high)), splat(compression.high), value);
 }
 
-HWY_INLINE Vector finish_slope(const Compression& compression, Vector level) {
+HWY_INLINE Vector finish_derivative(const Compression& compression, Vector level) {
   const Vector value = scaled(compression, level);
   return hn::IfThenZeroElse(
       hn::Or(hn::Lt(value, splat(compression.low)), hn::Gt(value, splat(compression.high))),
       splat(compression.scale));
 }
 
-/// Of the output, by the sum.
-HWY_INLINE Vector compression_slope(const Compression& compression, Vector sum) {
+/// The derivative of the output with respect to the bank's sum.
+HWY_INLINE Vector compression_derivative(const Compression& compression, Vector sum) {
   const bool clips =
       compression.low != -Compression::unlimited || compression.high != Compression::unlimited;
   const Vector outer =
-      clips ? finish_slope(compression, level_of(compression, sum)) : splat(compression.scale);
+      clips ? finish_derivative(compression, level_of(compression, sum)) : splat(compression.scale);
   if (compression.log_gain == 0) return outer;
   const Vector argument = hn::Add(sum, splat(compression.offset));
   return hn::IfThenZeroElse(hn::Lt(argument, splat(compression.floor)),

@@ -19,7 +19,7 @@ constexpr double cells = 1001 * 257 + 700 * 180;
 struct Cost {
   const char* kernel;
   double floor_floats = 0;  ///< Each input read once, and each output written once
-  double limit = 0;         ///< Of the traffic, in floors
+  double limit = 0;         ///< The most traffic allowed, as a multiple of the floor
 };
 
 /// The call must be these launches and nothing else.
@@ -47,10 +47,10 @@ TEST_CASE("durations: counts" * doctest::test_suite("counts")) {
     Random random(0);
     DurationBatch<float> batch(random, channels, extents, items, layout, layout);
     // A gather asks for a token's values once for each of its frames.
-    batch.check_expand(costs({{"Spread", channels * (tokens + 2 * 1001), 1.6}}));
+    batch.check_expand(costs({{"Expand", channels * (tokens + 2 * 1001), 1.6}}));
     batch.check_sum(costs({{"PoolFrames", channels * (frames + 2 * 257), 1.5}}));
-    batch.check_average(true, costs({{"PoolFrames"}, {"Spread"}}));
-    batch.check_paths(costs({{"Spread"}, {"DensePath"}, {"CountFrames", 2 * 1001 * 257, 2}}));
+    batch.check_average(true, costs({{"PoolFrames"}, {"Expand"}}));
+    batch.check_paths(costs({{"Expand"}, {"DensePath"}, {"CountFrames", 2 * 1001 * 257, 2}}));
   }
 }
 

@@ -100,15 +100,15 @@ struct GaussianBatch : ScoreBatch<float> {
     }
   }
 
-  void check_gradients(bool of_frames, bool of_tokens, const Watcher& watch = unwatched) {
+  void check_gradients(bool with_frames, bool with_tokens, const Watcher& watch = unwatched) {
     Tensor<float, 3> frames_gradient(frames.shape(), layout);
     Tensor<Real, 3> mean_gradient(mean.shape(), layout);
     Tensor<Real, 3> log_std_gradient(mean.shape(), layout);
     Call call = mirror(frames_gradient, mean_gradient, log_std_gradient);
     fasttts::GaussianGradients<Space> out;
-    if (of_frames) out.frames = call[frames_gradient];
-    if (of_tokens) out.mean = call[mean_gradient];
-    if (of_tokens && !unit_variance) out.log_std = call[log_std_gradient];
+    if (with_frames) out.frames = call[frames_gradient];
+    if (with_tokens) out.mean = call[mean_gradient];
+    if (with_tokens && !unit_variance) out.log_std = call[log_std_gradient];
     call.run(watch, fasttts::gaussian_scores_backward_workspace_bytes(where(), inputs(call)),
              [&](auto workspace) {
                fasttts::gaussian_scores_backward(where(), blas, inputs(call), call[prior], out,
@@ -118,9 +118,9 @@ struct GaussianBatch : ScoreBatch<float> {
       CAPTURE(item);
       const reference::Gaussians expected = gaussians(item).gradients(prior_of(item));
       const double tolerance = 4e-6 * (extents.frames + extents.tokens);
-      if (of_frames) expect_corner(frames_gradient, item, expected.frames, tolerance);
-      if (of_tokens) expect_corner(mean_gradient, item, expected.mean, tolerance);
-      if (of_tokens && !unit_variance)
+      if (with_frames) expect_corner(frames_gradient, item, expected.frames, tolerance);
+      if (with_tokens) expect_corner(mean_gradient, item, expected.mean, tolerance);
+      if (with_tokens && !unit_variance)
         expect_corner(log_std_gradient, item, expected.log_std, tolerance);
     }
   }

@@ -20,7 +20,7 @@ struct AttentionCase {
   fasttts::AttentionOptions options{};
   Layout layout = Layout::dense;  ///< `transposed` is the trainers'.
   Layout output_layout = layout;
-  float spread = 1.7F;  ///< The largest query or key
+  float amplitude = 1.7F;  ///< The largest query or key
 };
 
 /// The tables are float32 parameters, as they are under autocast.
@@ -34,9 +34,9 @@ struct AttentionBatch : AttentionCase {
   Shape<4> shape{batch, heads, tokens, channels};
   Tokens queries{shape, layout}, keys{shape, layout}, values{shape, layout};
   Tokens output{shape, output_layout}, gradient{shape, output_layout};
-  Tokens of_queries{shape, layout}, of_keys{shape, layout}, of_values{shape, layout};
-  Table rel_keys{{key_tables, slots, channels}, layout}, of_rel_keys{rel_keys.shape(), layout};
-  Table rel_values{{value_tables, slots, channels}}, of_rel_values{rel_values.shape()};
+  Tokens grad_queries{shape, layout}, grad_keys{shape, layout}, grad_values{shape, layout};
+  Table rel_keys{{key_tables, slots, channels}, layout}, grad_rel_keys{rel_keys.shape(), layout};
+  Table rel_values{{value_tables, slots, channels}}, grad_rel_values{rel_values.shape()};
   Tensor<std::int64_t, 1> given_lengths = Tensor<std::int64_t, 1>::of(lengths);
   Tensor<std::int64_t, 1> seed = Tensor<std::int64_t, 1>::of({0x123456789abcdef});
   Tensor<float, 1> saved{{fasttts::attention_saved_size(shape)}};
@@ -51,7 +51,7 @@ struct AttentionBatch : AttentionCase {
     };
     for (int i = 0; i < batch * heads; ++i) {
       for (Tokens* tensor : {&queries, &keys, &values, &gradient}) {
-        const float most = tensor == &queries || tensor == &keys ? spread : 1;
+        const float most = tensor == &queries || tensor == &keys ? amplitude : 1;
         draw(tensor->view()[i / heads][i % heads], length(i / heads), most);
       }
     }
@@ -87,10 +87,10 @@ struct AttentionBatch : AttentionCase {
 
   void backward(const Watcher& watch = unwatched) {
     Call call(queries, keys, values, given_lengths, rel_keys, rel_values, seed, saved, gradient,
-              of_queries, of_keys, of_values, of_rel_keys, of_rel_values);
-    const fasttts::AttentionGradients<Space> out{call[of_queries], call[of_keys], call[of_values],
-                                                 table(call, of_rel_keys),
-                                                 table(call, of_rel_values)};
+              grad_queries, grad_keys, grad_values, grad_rel_keys, grad_rel_values);
+    const fasttts::AttentionGradients<Space> out{call[grad_queries], call[grad_keys],
+                                                 call[grad_values], table(call, grad_rel_keys),
+                                                 table(call, grad_rel_values)};
     call.run(watch, fasttts::relative_attention_backward_workspace_bytes(where(), inputs(call)),
              [&](auto workspace) {
                fasttts::relative_attention_backward(where(), inputs(call), call[saved],
@@ -102,8 +102,8 @@ struct AttentionBatch : AttentionCase {
   using Results = std::array<MatrixXd, 6>;
 
   Results found() {
-    return {stacked(output),    stacked(of_queries),  stacked(of_keys),
-            stacked(of_values), stacked(of_rel_keys), stacked(of_rel_values)};
+    return {stacked(output),      stacked(grad_queries),  stacked(grad_keys),
+            stacked(grad_values), stacked(grad_rel_keys), stacked(grad_rel_values)};
   }
 
   Results expected(double (*stored)(double)) {

@@ -10,7 +10,7 @@ using fasttts::BFloat16;
 using fasttts::Float16;
 using Launches = std::vector<emulator::LaunchReport>;
 
-/// Of both passes.
+/// The launches of both passes.
 template <class T>
 Launches launches(const AttentionCase& sizes) {
   Launches all;
@@ -45,8 +45,8 @@ void expect_no_conflicts_in_loops(const Launches& all) {
 TEST_CASE("attention: VITS's ragged batch" * doctest::test_suite("counts")) {
   const Launches all =
       launches<Float16>({1, 257, 96, {257, 180}, 4, 1, 1, {0.1}, Layout::transposed});
-  expect_kernels(all, {"PackOperands", "Attend", "PackOperands", "DifferentiateQueries",
-                       "DifferentiateKeys", "SumTables"});
+  expect_kernels(all, {"PackOperands", "AttentionForward", "PackOperands", "BackwardQueries",
+                       "BackwardKeys", "SumTables"});
   for (const int i : {1, 3, 4}) CHECK(ran(all[i], "TensorTile<fasttts::Float16, 96>"));
   expect_no_conflicts_in_loops(all);
 
@@ -84,7 +84,7 @@ TEST_CASE("attention: each head size has tiles of its own, with no bank conflict
 
 TEST_CASE("attention: plain and channels last, nothing is packed" * doctest::test_suite("counts")) {
   expect_kernels(launches<Float16>({2, 33, 64, {33}, 0, 0, 0}),
-                 {"Attend", "DifferentiateQueries", "DifferentiateKeys"});
+                 {"AttentionForward", "BackwardQueries", "BackwardKeys"});
 }
 
 TEST_CASE("attention: padding and hidden tiles are not read" * doctest::test_suite("counts")) {

@@ -17,20 +17,21 @@ TEST_CASE_TEMPLATE("cudnn: plain attention matches the reference", T, Float16, f
     auto lengths = Tensor<std::int32_t, 1>::of({257, 100});
     Tensor<float, 3> saved({2, 1, 257});
     Call call(batch.queries, batch.keys, batch.values, lengths, saved, batch.output, batch.gradient,
-              batch.of_queries, batch.of_keys, batch.of_values);
+              batch.grad_queries, batch.grad_keys, batch.grad_values);
     const fasttts::AttentionInputs<Space> inputs{call[batch.queries], call[batch.keys],
                                                  call[batch.values], call[lengths]};
     const CudnnAttention engine(inputs, batch.options);
     call.run(unwatched, engine.workspace_bytes(), [&](auto workspace) {
       engine.forward(where(), inputs, call[batch.output], call[saved], workspace);
       engine.backward(where(), inputs, call[batch.output], call[saved], call[batch.gradient],
-                      {call[batch.of_queries], call[batch.of_keys], call[batch.of_values]},
+                      {call[batch.grad_queries], call[batch.grad_keys], call[batch.grad_values]},
                       workspace);
       CHECK_ERROR(engine.forward(where(), {inputs.queries, inputs.keys, inputs.values},
                                  call[batch.output], call[saved], workspace),
                   "the plan was made with lengths");
     });
-    for (auto* tensor : {&batch.output, &batch.of_queries, &batch.of_keys, &batch.of_values}) {
+    for (auto* tensor :
+         {&batch.output, &batch.grad_queries, &batch.grad_keys, &batch.grad_values}) {
       std::fill_n(&(*tensor)(1, 0, 100, 0), 157 * 64, T(0));
     }
     batch.expect();
@@ -44,11 +45,11 @@ TEST_CASE("cudnn: what it cannot do is named" * doctest::test_suite("host")) {
   alignas(16) static std::int64_t longs[1];
   const fasttts::DeviceView<Float16, 4> x(halves, {1, 2, 16, 16});
   const fasttts::DeviceView<float, 4> wide(floats, x.shape());
-  const auto turned = x.transposed(2, 3);
+  const auto transposed = x.transposed(2, 3);
   CHECK_ERROR(CudnnAttention({wide, wide, wide}), "queries are float32");
   CHECK_ERROR(CudnnAttention({x, wide, x}), "keys must be float16");
-  CHECK_ERROR(CudnnAttention({turned, x, x}), "the last must be 1");
-  CHECK_ERROR(CudnnAttention({x, x, turned}),
+  CHECK_ERROR(CudnnAttention({transposed, x, x}), "the last must be 1");
+  CHECK_ERROR(CudnnAttention({x, x, transposed}),
               "values has strides [512, 256, 1, 16], but the plan has");
   CHECK_ERROR(CudnnAttention({x.sliced(3, 0, 12), x, x}), "a multiple of 8");
   CHECK_ERROR(CudnnAttention({x, x, x, {}, wide[0].sliced(1, 0, 9)}), "no tables");

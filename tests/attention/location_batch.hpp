@@ -156,21 +156,21 @@ struct LocationBatch : LocationCase {
 
   /// The gradients that steps share, given each item's. An empty item's are empty.
   void expect_shared(const std::vector<reference::Location>& items, double tolerance) {
-    MatrixXd of_v = MatrixXd::Zero(1, channels);
-    MatrixXd of_projection = MatrixXd::Zero(channels, features);
-    MatrixXd of_filters = MatrixXd::Zero(features, histories * width);
+    MatrixXd grad_v = MatrixXd::Zero(1, channels);
+    MatrixXd grad_projection = MatrixXd::Zero(channels, features);
+    MatrixXd grad_filters = MatrixXd::Zero(features, histories * width);
     for (int item = 0; item < batch; ++item) {
       expect_close(keys.gradient, item, items[item].keys, tolerance);
       expect_close(memory.gradient, item, items[item].memory, tolerance);
       if (length(item) == 0) continue;
-      of_v += items[item].v;
-      of_projection += items[item].projection;
-      of_filters += items[item].filters;
+      grad_v += items[item].v;
+      grad_projection += items[item].projection;
+      grad_filters += items[item].filters;
     }
-    expect_close(v.gradient, 0, of_v, tolerance);
-    expect_close(projection.gradient, 0, of_projection, tolerance);
-    CHECK((filter_matrix(filters.gradient) - of_filters).norm() <=
-          tolerance * (of_filters.norm() + 0.01));
+    expect_close(v.gradient, 0, grad_v, tolerance);
+    expect_close(projection.gradient, 0, grad_projection, tolerance);
+    CHECK((filter_matrix(filters.gradient) - grad_filters).norm() <=
+          tolerance * (grad_filters.norm() + 0.01));
   }
 
   /// After one forward and one backward call.

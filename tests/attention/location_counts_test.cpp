@@ -21,11 +21,11 @@ TEST_CASE("location: Tacotron 2's ragged batch" * doctest::test_suite("counts"))
   constexpr double padded = 2 * 257;
   constexpr double parameters = (17 + 12) * (128 + 128 * 32 + 32 * 62);
   const std::pair<const char*, double> floors[] = {
-      {"FindEnergies", 128 * valid + parameters},
-      {"Blend", 512 * valid},
-      {"DifferentiateContext", 512 * (2 * valid + padded)},
-      {"DifferentiateTiles", 2 * (128 * valid + parameters)},
-      {"SumShares", parameters}};
+      {"ComputeEnergies", 128 * valid + parameters},
+      {"ComputeContext", 512 * valid},
+      {"ContextBackward", 512 * (2 * valid + padded)},
+      {"EnergiesBackward", 2 * (128 * valid + parameters)},
+      {"SumPartials", parameters}};
   REQUIRE(all.size() == std::size(floors));
   for (std::size_t i = 0; i < all.size(); ++i) {
     const double traffic = static_cast<double>(all[i].global_bytes()) / (4 * floors[i].second);

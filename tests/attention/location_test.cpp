@@ -135,13 +135,14 @@ void run_sequence(const LocationCase& sizes) {
       batch.expect_close(step.context.value, item, exact.back().context, 1e-4);
       if (located) history.row(1) += history.row(0) = exact.back().weights;
     }
-    MatrixXd of_history = MatrixXd::Zero(2, length);
+    MatrixXd grad_history = MatrixXd::Zero(2, length);
     for (int step = steps - 1; step >= 0; --step) {
       const reference::Location of = exact[step].backward(
           matrix_of(ours[step].context.gradient, item, 1, batch.memory_channels),
-          matrix_of(ours[step].weights.gradient, item, 1, length) + of_history.colwise().sum());
+          matrix_of(ours[step].weights.gradient, item, 1, length) + grad_history.colwise().sum());
       batch.expect_close(ours[step].query.gradient, item, of.query, 2e-4);
-      if (located) of_history.row(0) = of.history.row(0), of_history.row(1) += of.history.row(1);
+      if (located)
+        grad_history.row(0) = of.history.row(0), grad_history.row(1) += of.history.row(1);
       for (const auto part :
            {&reference::Location::keys, &reference::Location::memory, &reference::Location::v,
             &reference::Location::filters, &reference::Location::projection})

@@ -21,7 +21,7 @@ struct TwoProducts {
     attention::land();
     const int top = 16 * simt::warp_index();
     attention::Sums<Tile::width> sums{};
-    x.below(32).weigh(x.below(16).template dots<32>(x.below(top).held()), sums);
+    x.below(32).add_weighted(x.below(16).template dots<32>(x.below(top).held()), sums);
     sums.each([&](Cell cell) {
       simt::store(data + (top + cell.row()) * Tile::width + cell.column(), sums[cell]);
     });

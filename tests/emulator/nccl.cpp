@@ -69,7 +69,7 @@ void combine(const std::map<int, Share>& shares) {
   for (const auto& [rank, share] : shares) std::copy(result.begin(), result.end(), values(share));
 }
 
-/// Returns false while it must wait. Streams are lazy, so it urges the other ranks' on.
+/// Returns false while it must wait. Streams are lazy, so it runs the other ranks' streams itself.
 bool try_to_finish(const ncclComm& comm, std::map<int, Share>& shares) {
   Share& own = shares.at(comm.rank);
   own.has_arrived = true;

@@ -22,7 +22,7 @@ struct CUstream_st {
   int device;
   std::deque<std::function<bool()>> queue{};
   std::size_t finished = 0;
-  bool is_running = false;  ///< Its work may urge another stream on, whose work waits for this one.
+  bool is_running = false;  ///< Its work may run another stream, whose work waits for this one.
   std::shared_ptr<const emulator::CapturePoint> captured{};  ///< While it is being captured
 
   CUevent_st end() { return {this, finished + queue.size()}; }
@@ -43,7 +43,8 @@ void submit_blocking(cudaStream_t stream, std::function<bool()> work);
 /// Runs a stream as far as it can towards a place, and returns whether it got there.
 bool advance(const CUevent_st& place);
 
-/// The same, with a fault as an error code. It is no call of the CUDA runtime, so no capture minds.
+/// The same, with a fault as an error code. It is not a call of the CUDA runtime, so it does not
+/// invalidate a capture.
 cudaError_t query(const CUevent_st& place);
 
 /// The ends of a device's streams that have work, with the newest stream first.

@@ -10,7 +10,8 @@
 namespace emulator {
 
 /// Counts sectors and bank conflicts. Lanes run one at a time, so it rebuilds a warp's requests:
-/// between two meetings, each lane's n-th access from one line belongs to the same request.
+/// between two barriers or shuffles, each lane's n-th access from one line belongs to the same
+/// request.
 class Traffic {
  public:
   explicit Traffic(LaunchReport& report) : report_(report) {}

@@ -25,7 +25,7 @@ struct Model {
     return sum;
   }
 
-  /// Of one process, on the ranks' batches joined.
+  /// The gradient that one process would find on the ranks' batches joined.
   static std::vector<double> joined_gradient(int ranks) {
     std::vector<double> all;
     for (int parameter = 0; parameter < static_cast<int>(sizes.size()); ++parameter) {

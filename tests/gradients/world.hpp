@@ -75,7 +75,7 @@ struct World {
   }
 };
 
-/// A process is killed. A thread can only leave.
+/// Ends a rank early: a process is killed, and a thread returns.
 inline std::string die() {
   if (std::is_same_v<Space, fasttts::Host>) raise(SIGKILL);
   return "left";

@@ -55,15 +55,15 @@ struct Gaussians {
         });
   }
 
-  Gaussians gradients(const MatrixXd& of_scores) const {
+  Gaussians gradients(const MatrixXd& grad_scores) const {
     Gaussians of{0 * frames, 0 * mean, 0 * log_std};
     for (int f = 0; f < frames.cols(); ++f) {
       for (int t = 0; t < mean.cols(); ++t) {
         const Eigen::ArrayXd z = deviations(f, t);
-        const Eigen::VectorXd pull = of_scores(f, t) * z / log_std.col(t).array().exp();
+        const Eigen::VectorXd pull = grad_scores(f, t) * z / log_std.col(t).array().exp();
         of.frames.col(f) -= pull;
         of.mean.col(t) += pull;
-        of.log_std.col(t).array() += of_scores(f, t) * (z.square() - 1);
+        of.log_std.col(t).array() += grad_scores(f, t) * (z.square() - 1);
       }
     }
     return of;

@@ -97,13 +97,14 @@ inline AttentionResult attention(const AttentionOperands& in, const MatrixXd& gr
   softmax = keep(softmax);
   const MatrixXd weights = each(softmax, factors);
 
-  const MatrixXd of_softmax = each(dots(gradient, in.values, rel_values), factors);
-  const Eigen::VectorXd means = softmax.cwiseProduct(of_softmax).rowwise().sum();
-  const MatrixXd of_scores = each(softmax, of_softmax.colwise() - means);
-  return {weigh(weights, in.values, rel_values),
-          {keep(weigh(of_scores, in.keys, rel_keys) / root), times(of_scores.transpose(), scaled),
-           times(weights.transpose(), gradient), times(band(of_scores).transpose(), scaled),
-           times(band(weights).transpose(), gradient)}};
+  const MatrixXd grad_softmax = each(dots(gradient, in.values, rel_values), factors);
+  const Eigen::VectorXd means = softmax.cwiseProduct(grad_softmax).rowwise().sum();
+  const MatrixXd grad_scores = each(softmax, grad_softmax.colwise() - means);
+  return {
+      weigh(weights, in.values, rel_values),
+      {keep(weigh(grad_scores, in.keys, rel_keys) / root), times(grad_scores.transpose(), scaled),
+       times(weights.transpose(), gradient), times(band(grad_scores).transpose(), scaled),
+       times(band(weights).transpose(), gradient)}};
 }
 
 }  // namespace reference

@@ -38,25 +38,26 @@ class LocationStep {
     context = weights * in_.memory;
   }
 
-  Location backward(const Eigen::MatrixXd& of_context, const Eigen::MatrixXd& of_weights) const {
-    const Eigen::ArrayXXd slopes = of_weights + of_context * in_.memory.transpose();
-    Eigen::MatrixXd of_energies = weights.array() * (slopes - (weights.array() * slopes).sum());
-    if (sigmoid_) of_energies.array() /= 1 + energies_.exp();
-    const Eigen::MatrixXd of_arguments =
-        (of_energies.transpose() * in_.v).array() * (1 - tanhs_.array().square());
-    const Eigen::MatrixXd of_features = of_arguments * in_.projection;
-    const Eigen::MatrixXd of_patches = of_features * in_.filters;
-    Eigen::MatrixXd of_history = Eigen::MatrixXd::Zero(in_.history.rows(), in_.history.cols());
+  Location backward(const Eigen::MatrixXd& grad_context,
+                    const Eigen::MatrixXd& grad_weights) const {
+    const Eigen::ArrayXXd grads = grad_weights + grad_context * in_.memory.transpose();
+    Eigen::MatrixXd grad_energies = weights.array() * (grads - (weights.array() * grads).sum());
+    if (sigmoid_) grad_energies.array() /= 1 + energies_.exp();
+    const Eigen::MatrixXd grad_arguments =
+        (grad_energies.transpose() * in_.v).array() * (1 - tanhs_.array().square());
+    const Eigen::MatrixXd grad_features = grad_arguments * in_.projection;
+    const Eigen::MatrixXd grad_patches = grad_features * in_.filters;
+    Eigen::MatrixXd grad_history = Eigen::MatrixXd::Zero(in_.history.rows(), in_.history.cols());
     each_tap([&](auto token, auto tap, auto h, auto other) {
-      of_history(h, other) += of_patches(token, tap);
+      grad_history(h, other) += grad_patches(token, tap);
     });
-    return {of_arguments.colwise().sum(),
-            of_arguments,
-            weights.transpose() * of_context,
-            of_energies * tanhs_,
-            of_history,
-            of_features.transpose() * patches_,
-            of_arguments.transpose() * features_};
+    return {grad_arguments.colwise().sum(),
+            grad_arguments,
+            weights.transpose() * grad_context,
+            grad_energies * tanhs_,
+            grad_history,
+            grad_features.transpose() * patches_,
+            grad_arguments.transpose() * features_};
   }
 
  private:

@@ -23,7 +23,7 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   CHECK(traffic <= 1.5);
   CHECK(report.conflicts_in("fft.cuh") == 0);
   CHECK(report.nvtx_range == "fasttts::mel_spectrogram");
-  CHECK(ran(report, "Analyse<fasttts::detail::WarpFft<1024,"));
+  CHECK(ran(report, "MelForward<fasttts::detail::WarpFft<1024,"));
 }
 
 TEST_CASE("mel: counts for 32 clips of 6 s" * doctest::test_suite("counts")) {
@@ -50,11 +50,11 @@ TEST_CASE("mel: launches, forward and backward") {
   };
   Random random(0);
   FeatureBatch vits(random, MelOptions::recipe("vits"), {8192});
-  vits.forward(launches({"Analyse<fasttts::detail::WarpFft<1024,"}));
-  vits.backward(launches({"Differentiate<fasttts::detail::WarpFft<1024,"}));
+  vits.forward(launches({"MelForward<fasttts::detail::WarpFft<1024,"}));
+  vits.backward(launches({"MelBackward<fasttts::detail::WarpFft<1024,"}));
   FeatureBatch whisper(random, MelOptions::recipe("whisper"), {2000});
-  whisper.forward(launches({"Analyse<fasttts::detail::BlockFft", "PassOverClips<false>"}));
-  whisper.backward(launches({"PassOverClips<true>", "Differentiate<fasttts::detail::BlockFft"}));
+  whisper.forward(launches({"MelForward<fasttts::detail::BlockFft", "PassOverClips<false>"}));
+  whisper.backward(launches({"PassOverClips<true>", "MelBackward<fasttts::detail::BlockFft"}));
 }
 
 TEST_CASE("mel: the FFT has no bank conflicts at any size") {

@@ -98,7 +98,7 @@ TEST_CASE("features: from a stored linear spectrogram, and back to it") {
                        layouts[seed - 1], layouts[2 - seed]);
     batch.weighted = {true, true, false, false};
     Tensor<fasttts::Float16, 3> stored(batch.found.linear.shape(), layouts[seed - 1]);
-    Tensor<float, 3> of_stored(stored.shape(), layouts[seed - 1]);
+    Tensor<float, 3> grad_stored(stored.shape(), layouts[seed - 1]);
     Tensor<float, 3> levels(
         {3, fasttts::mel_level_rows(batch.plan, false, options.n_mfcc > 0), stored.extent(2)});
     for (int item = 0; item < 3; ++item) {
@@ -107,7 +107,7 @@ TEST_CASE("features: from a stored linear spectrogram, and back to it") {
                   [&] { return random.real(0.1F, 9); });
     }
     FeatureTensors& found = batch.found;
-    Call call(stored, of_stored, batch.lengths, found.mel, found.mfcc, levels, batch.weights.mel,
+    Call call(stored, grad_stored, batch.lengths, found.mel, found.mfcc, levels, batch.weights.mel,
               batch.weights.mfcc);
     call.run(unwatched,
              fasttts::mel_from_linear_workspace_bytes(where(), batch.plan, stored.shape()),
@@ -118,13 +118,13 @@ TEST_CASE("features: from a stored linear spectrogram, and back to it") {
                fasttts::mel_from_linear_backward(
                    where(), batch.plan, call[stored], call[batch.lengths],
                    {call[batch.weights.mel], {}, {}, call[batch.weights.mfcc], call[levels]},
-                   call[of_stored], workspace);
+                   call[grad_stored], workspace);
              });
     for (int item = 0; item < 3; ++item) {
       const MatrixXd linear = matrix_of(stored, item, stored.extent(1), batch.lengths(item));
-      const MatrixXd gradient = matrix_of(of_stored, item, linear.rows(), linear.cols());
+      const MatrixXd gradient = matrix_of(grad_stored, item, linear.rows(), linear.cols());
       batch.expect_features(item, reference::from_linear(linear, options), 2);
-      expect_corner(of_stored, item, gradient);
+      expect_corner(grad_stored, item, gradient);
       batch.expect_slopes(gradient, linear, [&](const MatrixXd& moved) {
         return batch.weighted_sum(item, reference::from_linear(moved, options));
       });

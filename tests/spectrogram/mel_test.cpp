@@ -89,13 +89,13 @@ TEST_CASE("mel: a clip gives the same bits alone and in a batch") {
 TEST_CASE("mel: a clip shorter than its padding is reflected again and again") {
   Random random(4);
   const std::vector<std::int64_t> lengths{0, 100, 255, 256, 384, 385, 512, 513};
-  AudioBatch<float> centred(MelOptions::recipe("tacotron2"), 513, lengths);
+  AudioBatch<float> centered(MelOptions::recipe("tacotron2"), 513, lengths);
   AudioBatch<float> hifigan(MelOptions::recipe("hifigan"), 513, lengths);
-  for (auto* batch : {&centred, &hifigan}) {
+  for (auto* batch : {&centered, &hifigan}) {
     batch->fill(random);
     batch->transform();
   }
-  centred.expect();
+  centered.expect();
   hifigan.expect();
 
   AudioBatch<float> single(MelOptions::recipe("tacotron2"), 2, {1, 2});

@@ -10,7 +10,7 @@
 
 namespace test {
 
-/// A sine of so many turns for each sample.
+/// A sine whose frequency is given in cycles for each sample.
 inline std::vector<float> tone(int samples, float amplitude = 0.5, double turns = 0.02) {
   std::vector<float> all(samples);
   for (int i = 0; i < samples; ++i)

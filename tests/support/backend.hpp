@@ -27,7 +27,7 @@ inline int cases(int quick) {
   return std::getenv("FASTTTS_TEST_LONG") != nullptr ? 20 * quick : quick;
 }
 
-/// A tensor's twin, with the same strides, in the memory under test.
+/// A copy of a tensor, with the same strides, in the memory under test.
 template <class T, int Rank>
 class Mirror {
  public:

@@ -9,7 +9,7 @@
 
 namespace test {
 
-/// Is given a call to make, so that it can watch it.
+/// A function that makes the call that it is given, so that it can record what the call does.
 using Watcher = std::function<void(const std::function<void()>&)>;
 inline void unwatched(const std::function<void()>& call) { call(); }
 

@@ -49,7 +49,7 @@ struct AverageOptions {
 
 template <class Space>
 struct Averages {
-  RealOutput<3, Space> averages;    ///< [B,C,T]; zero where the divisor is
+  RealOutput<3, Space> averages;    ///< [B,C,T]; zero where the divisor is zero
   View<float, 3, Space> counts{};   ///< [B,C,T], optional: the divisors, which the gradient needs
   View<Status, 1, Space> status{};  ///< [B], optional
 };

@@ -20,7 +20,7 @@ struct ForwardSumOptions {
 template <class Space>
 struct ForwardSum {
   View<float, 1, Space> loss;       ///< [B]
-  RealOutput<3, Space> gradient{};  ///< [B,F,T], optional: of each item's loss, by its scores
+  RealOutput<3, Space> gradient{};  ///< [B,F,T], optional: d loss / d scores, for each item
   View<Status, 1, Space> status{};  ///< [B], optional
 };
 

@@ -40,7 +40,7 @@ struct ScoreTerms {
   IntegerInput<1, Space> noise_seed{};  ///< [1]. One seed gives the same noise on any processor.
 };
 
-/// Each has the shape of its input, and is optional.
+/// Each gradient has the shape of its input, and is optional.
 template <class Space>
 struct GaussianGradients {
   RealOutput<3, Space> frames{};

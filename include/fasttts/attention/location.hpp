@@ -36,7 +36,7 @@ std::int64_t location_attention_backward_workspace_bytes(
     Where where, const LocationInputs<SpaceOf<Where>>& inputs);
 
 /// From the gradients of the context and the weights to those of the inputs, which must be the
-/// forward call's. It finds the tanh again. With `Cuda` it is at most three launches.
+/// forward call's. It recomputes the tanh. With `Cuda` it is at most three launches.
 template <class Where>
 void location_attention_backward(Where where, const LocationInputs<SpaceOf<Where>>& inputs,
                                  const LocationUpstream<SpaceOf<Where>>& upstream,

@@ -49,7 +49,7 @@ struct LocationUpstream {
   RealInput<2, Space> of_weights{};
 };
 
-/// Each has the shape of its input, and is optional.
+/// Each gradient has the shape of its input, and is optional.
 template <class Space>
 struct LocationGradients {
   RealOutput<2, Space> query{};

@@ -44,7 +44,7 @@ struct AttentionOutputs {
   View<Status, 1, Space> status{};  ///< [B]: `ok`, `bad_length` or `empty`. It is optional.
 };
 
-/// Each has the shape of its input, and is optional.
+/// Each gradient has the shape of its input, and is optional.
 template <class Space>
 struct AttentionGradients {
   RealOutput<4, Space> queries{};

@@ -35,7 +35,7 @@ struct LoaderOptions {
   int shapes = 0;
   bool shuffle = true;
 
-  double min_seconds = 0;  ///< Shorter clips are excluded, and so are longer ones than the next.
+  double min_seconds = 0;  ///< Clips outside [min_seconds, max_seconds] are excluded.
   std::optional<double> max_seconds{};
 
   /// If above 0, a longer clip gives a window of this size, at a new place in each epoch.
@@ -50,7 +50,8 @@ struct LoaderOptions {
 
   int threads = 4;
 
-  /// The most host memory for batches in flight. A GPU holds as much again. It must fit two.
+  /// The most host memory for prefetched batches, which must be enough for two. With `Cuda`, the
+  /// same amount is allocated on the GPU.
   std::int64_t prefetch_bytes = std::int64_t{1} << 30;
 
   /// Decoded clips are kept until they fill this.
@@ -82,7 +83,7 @@ struct Batch {
 
   std::vector<std::int64_t> clips;  ///< Indices of the loader's clips
   std::vector<std::int64_t> host_lengths;
-  std::int64_t repeats;  ///< So many of the last rows are also elsewhere in the epoch.
+  std::int64_t repeats;  ///< How many of the last rows repeat other clips of the epoch
 };
 
 /// Delivers the batches of one rank, epoch after epoch. One thread at a time may use it.
@@ -105,7 +106,8 @@ class Loader {
 
   /// Releases the last batch, and returns the next, ready for work queued on `where`. At the end of
   /// an epoch it returns none, once, and moves to the next. It waits only if the batch has not been
-  /// decoded. A bad clip's `Error` comes in its batch's turn, and that batch is then passed over.
+  /// decoded. A bad clip's `Error` is thrown by the call that would have returned its batch, and
+  /// that batch is then skipped.
   std::optional<Batch<Space>> next(Where where);
 
   /// Lets the last batch be overwritten, once all that has been queued on `where` is done. Call it

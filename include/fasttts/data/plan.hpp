@@ -26,7 +26,7 @@ struct BatchShape {
 struct PlannedBatch {
   std::vector<std::int64_t> clips;  ///< Indices of the lengths. It is never empty.
   BatchShape shape;
-  std::int64_t repeats = 0;  ///< So many of its last clips are also elsewhere in the epoch.
+  std::int64_t repeats = 0;  ///< How many of its last clips occur elsewhere in the epoch
 };
 
 /// Any number of threads may share one.
@@ -37,7 +37,7 @@ class BatchPlan {
   BatchPlan(const std::vector<std::int64_t>& samples, const std::vector<std::int64_t>& tokens,
             const PlanOptions& options);
 
-  /// In each epoch, for each rank.
+  /// The number of batches that each rank takes in each epoch.
   std::int64_t steps() const { return first_steps_.back(); }
 
   /// The clips that have no samples, or are over a budget by themselves.
@@ -47,14 +47,15 @@ class BatchPlan {
   /// shape, or where some rank would have an empty batch.
   std::int64_t repeats() const;
 
-  /// Each batch fits within one of these. With fixed shapes it equals one.
+  /// Each batch fits within one of these shapes. With fixed shapes, it has exactly one of them.
   std::vector<BatchShape> shapes() const;
 
-  /// Its cost goes by the size of the batch alone. Throws `Error` for an argument out of range.
+  /// The clips of one rank at one step. The cost depends only on the size of the batch. Throws
+  /// `Error` for an argument out of range.
   PlannedBatch batch(Epoch epoch, std::int64_t step, int rank) const;
 
-  /// Equal for plans that give the same batches, and almost surely not for others. It is never
-  /// negative. Ranks can compare theirs.
+  /// A hash that is equal for plans that give the same batches, and almost surely not for others.
+  /// It is never negative. Ranks can compare theirs.
   std::int64_t fingerprint() const;
 
  private:

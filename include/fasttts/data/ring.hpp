@@ -60,7 +60,7 @@ class PrefetchRing {
   /// than producers, none need wait. Throws `Error` unless there are from 1 to 4,096 of each.
   PrefetchRing(std::vector<Slot> slots, int producers, Fill fill);
 
-  /// It waits only for the calls of `fill` that have begun.
+  /// Closes the ring, and waits only for the calls of `fill` that have begun.
   ~PrefetchRing() { stop(); }
   PrefetchRing(const PrefetchRing&) = delete;
   PrefetchRing& operator=(const PrefetchRing&) = delete;
@@ -78,13 +78,13 @@ class PrefetchRing {
   RingWaits waits() const;
 
  private:
-  struct Lane;
+  struct Worker;
   struct Outcome;
 
   bool is_closed() const { return closed_.load(std::memory_order_acquire); }
-  Lane& lane_of(std::int64_t index) { return lanes_[index % lanes_.size()]; }
+  Worker& worker_of(std::int64_t index) { return workers_[index % workers_.size()]; }
 
-  bool wait(std::optional<detail::Doorbell::Clock::time_point> deadline);
+  bool wait(std::optional<detail::EventCount::Clock::time_point> deadline);
   void give_back(int slot);
   void produce(int producer);
   void stop();
@@ -92,10 +92,10 @@ class PrefetchRing {
   std::vector<Slot> slots_;
   std::vector<Outcome> outcomes_;
   Fill fill_;
-  std::deque<Lane> lanes_;
-  detail::Doorbell consumer_;
+  std::deque<Worker> workers_;
+  detail::EventCount consumer_;
   std::atomic<bool> closed_{false};
-  std::int64_t dealt_ = 0;
+  std::int64_t issued_ = 0;
   std::int64_t delivered_ = 0;
 };
 

@@ -8,9 +8,9 @@
 
 namespace fasttts {
 
-/// Pinned host memory and its twin on the current GPU, with a copy stream of their own. It is made
-/// to be a ring's slot: a producer calls `host` and `upload`, and then the consumer `acquire` and
-/// `release`. The consumer never waits. Link `FastTTS::cuda`.
+/// Pinned host memory and a buffer of the same size on the current GPU, with a copy stream of their
+/// own. It is made to be a ring's slot: a producer calls `host` and `upload`, and then the consumer
+/// `acquire` and `release`. The consumer never waits. Link `FastTTS::cuda`.
 ///
 /// The producer's calls may be made on any thread, even while another captures a graph. They make
 /// the slot's GPU that thread's current one.

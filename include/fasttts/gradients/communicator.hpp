@@ -57,7 +57,7 @@ class Communicator {
   friend class GradientReducer<Space>;
 
   std::uint32_t serial_ = 0;
-  int armed_reducers_ = 0;
+  int active_reducers_ = 0;
 };
 
 /// A world of one, so that a trainer is written once for any number of ranks.

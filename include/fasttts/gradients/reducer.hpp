@@ -20,7 +20,8 @@
 
 namespace fasttts {
 
-/// What gradients travel as. Each rank's share is scaled in float32 before it is rounded.
+/// The type in which gradients are sent. Each rank's share is scaled in float32 before it is
+/// rounded.
 enum class Transport { float32, float16, bfloat16 };
 
 struct ReducerOptions {
@@ -56,15 +57,15 @@ class GradientReducer {
   GradientReducer(Where where, Communicator<Space>& communicator,
                   const std::vector<std::int64_t>& sizes, const ReducerOptions& options = {});
 
-  /// A pass that was abandoned may still be using its memory.
+  /// Waits for an unfinished pass, which may still be using the reducer's memory.
   ~GradientReducer();
   GradientReducer(const GradientReducer&) = delete;
   GradientReducer& operator=(const GradientReducer&) = delete;
 
-  /// It lies in its bucket, aligned to 32 bytes.
+  /// One parameter's gradient. It lies in its bucket, aligned to 32 bytes.
   View<float, 1, Space> gradient(std::int64_t index);
 
-  /// All of them, with zeros between: one tensor for `clip_gradients`.
+  /// All the gradients as one tensor, with zeros between them, for `clip_gradients`.
   View<float, 1, Space> gradients() { return gradients_.view(); }
 
   void zero(Where where);
@@ -77,10 +78,12 @@ class GradientReducer {
   /// The same, for a weight [1] that is in memory.
   void begin(Where where, const RealInput<1, Space>& weight, std::int64_t step = 0);
 
-  /// The work so far on `where` completes this gradient. Do not touch it again until `finish`.
+  /// Declares that the work queued so far on `where` completes this gradient. Do not touch it again
+  /// until `finish`.
   void ready(Where where, std::int64_t index);
 
-  /// Later work on `where` finds the mean, with the same bits on every rank.
+  /// Sends the remaining buckets. Work queued later on `where` sees the mean, with the same bits on
+  /// every rank.
   void finish(Where where);
 
   /// Gives every rank the parameters of rank 0.
@@ -95,9 +98,9 @@ class GradientReducer {
   static constexpr detail::Check check_{"GradientReducer"};
 
   static std::int64_t elements(const char* name, std::int64_t bytes);
-  RealOutput<1, Space> wire();
-  void arm(Where where, const detail::Rescaling<Space>& set_weight, std::int64_t step);
-  void set_armed(bool is_armed);
+  RealOutput<1, Space> send_buffer();
+  void start_pass(Where where, const detail::Rescaling<Space>& set_weight, std::int64_t step);
+  void set_active(bool is_active);
   void send(Where where, int buckets);
   template <class Call>
   void guarded(Where where, Call call);
@@ -108,9 +111,9 @@ class GradientReducer {
   detail::BucketSchedule schedule_;
   std::uint32_t name_;
   Array<float, 1, Space> gradients_;
-  Array<Float16, 1, Space> narrow_;
+  Array<Float16, 1, Space> half_buffer_;
   Array<float, 1, Space> weights_;  ///< This rank's, and the sum
-  bool is_armed_ = false;
+  bool is_active_ = false;
   std::uint32_t tag_ = 0;
   int sent_ = 0;
   ReducerStatistics statistics_;

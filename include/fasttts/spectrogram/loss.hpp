@@ -37,8 +37,8 @@ template <class Where>
 void spectral_loss(Where where, const SpectrogramPair<SpaceOf<Where>>& pair,
                    View<float, 1, SpaceOf<Where>> terms, Workspace<SpaceOf<Where>> workspace);
 
-/// The gradient, by the prediction, of the two losses times their `weights` [2]. Its padding is
-/// zero. With `Cuda` it is one launch.
+/// The gradient, with respect to the prediction, of the sum of the two losses times their `weights`
+/// [2]. Its padding is zero. With `Cuda` it is one launch.
 template <class Where>
 void spectral_loss_backward(Where where, const SpectrogramPair<SpaceOf<Where>>& pair,
                             View<const float, 1, SpaceOf<Where>> terms,

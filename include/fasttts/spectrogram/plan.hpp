@@ -28,13 +28,14 @@ class MelPlan {
 
   const MelOptions& options() const { return options_; }
 
-  /// n_fft / 2 + 1
+  /// The number of frequency bins, n_fft / 2 + 1.
   int bins() const { return tables_.framing.bins(); }
 
   /// The frames that a clip of this many samples gives.
   std::int64_t frames(std::int64_t samples) const;
 
-  /// How many bands catch no bin, and so are constant. It means too many mels for this n_fft.
+  /// How many bands cover no bin, and so are constant. If there are any, n_mels is too large for
+  /// this n_fft.
   int empty_bands() const { return empty_bands_; }
 
  private:

@@ -1,5 +1,6 @@
-// Back through a decoder step's attention: the context, then the tiles, and then the sums of what
-// the tiles share. There are no atomics, so every run gives the same bits.
+// The backward pass of a decoder step's attention, in three launches: the context's gradient, the
+// energies' gradient for each tile, and the sums of the tiles' partial results. There are no
+// atomics, so every run gives the same bits.
 #include "attention/location/backward_tiles.cuh"
 #include "core/warp_reduce.cuh"
 #include "simt/launch.cuh"
@@ -9,7 +10,7 @@ namespace location {
 
 /// A warp takes a token, and reads and writes its row of the memory once. Tensors are
 /// [B,channels,T].
-struct DifferentiateContext {
+struct ContextBackward {
   static constexpr int max_threads = 128;
   static constexpr int min_blocks = 3;
   static constexpr int warps = max_threads / simt::warp_size;
@@ -18,10 +19,10 @@ struct DifferentiateContext {
   Problem problem;
   LocationUpstream<Device> upstream;
   RealInput<3, Device> memory;
-  RealInput<3, Device> of_context;  ///< [1,M,B]
-  Accumulator of_memory;
-  Accumulator of_keys;
-  DeviceView<float, 2> of_weights;
+  RealInput<3, Device> grad_context;  ///< [1,M,B]
+  Accumulator grad_memory;
+  Accumulator grad_keys;
+  DeviceView<float, 2> grad_weights;
 
   FASTTTS_DEVICE void operator()() const {
     const int index = simt::block_index() * warps + simt::warp_index();
@@ -29,32 +30,32 @@ struct DifferentiateContext {
     const int token = index % problem.tokens;
     if (item >= problem.batch) return;
     if (token >= length_of_item(problem, item)) {
-      write_padding(of_memory, item, token);
-      write_padding(of_keys, item, token);
+      write_padding(grad_memory, item, token);
+      write_padding(grad_keys, item, token);
       return;
     }
 
     const float weight = simt::load(upstream.weights.address(item, token));
-    float slope = 0;
+    float grad = 0;
     each_run(item, token, problem.memory_channels, [&](Run run) {
-      const Run read = run.only_if(of_context.data() != nullptr);
+      const Run read = run.only_if(grad_context.data() != nullptr);
       float values[run_size];
       float gradients[run_size];
       float totals[run_size];
       load_run(memory, read, values);
-      load_run(of_context, Run{0, read.row, item, read.step, read.count}, gradients);
-      of_memory.load(run, totals);
+      load_run(grad_context, Run{0, read.row, item, read.step, read.count}, gradients);
+      grad_memory.load(run, totals);
       FASTTTS_UNROLL
       for (int i = 0; i < run_size; ++i) {
-        slope += gradients[i] * values[i];
+        grad += gradients[i] * values[i];
         totals[i] += gradients[i] * weight;
       }
-      store_run(of_memory.after, run, totals);
+      store_run(grad_memory.after, run, totals);
     });
-    slope = warp_sum(slope);
+    grad = warp_sum(grad);
     if (simt::lane_index() > 0) return;
-    slope += load_real(upstream.of_weights.data() != nullptr, upstream.of_weights, item, token);
-    simt::store(of_weights.address(item, token), slope);
+    grad += load_real(upstream.of_weights.data() != nullptr, upstream.of_weights, item, token);
+    simt::store(grad_weights.address(item, token), grad);
   }
 
   template <class Use>
@@ -73,17 +74,19 @@ struct DifferentiateContext {
 
 /// Its blocks have three jobs, in this order: 32 parameters, 32 channels of an item's query, or 256
 /// values of the history.
-struct SumShares {
+struct SumPartials {
   static constexpr int max_threads = 256;
   static constexpr int min_blocks = 2;
 
   Problem problem;
-  Shares shares;
+  Partials partials;
   LocationGradients<Device> out;
   int tile_tokens;
   int tiles_per_item;
 
-  constexpr int parameter_blocks() const { return ceil_div(shares.parameters(), simt::warp_size); }
+  constexpr int parameter_blocks() const {
+    return ceil_div(partials.parameters(), simt::warp_size);
+  }
   constexpr int blocks_per_query() const { return ceil_div(problem.channels, simt::warp_size); }
   constexpr int query_blocks() const {
     return out.query.data() != nullptr ? static_cast<int>(problem.batch * blocks_per_query()) : 0;
@@ -119,28 +122,28 @@ struct SumShares {
   }
 
   FASTTTS_DEVICE void sum_parameter(int index) const {
-    const auto rows = static_cast<int>(shares.of_parameters.extent(0));
+    const auto rows = static_cast<int>(partials.grad_parameters.extent(0));
     float sum;
-    if (!sum_column(shares.of_parameters, 0, rows, index, sum)) return;
-    if (index < shares.projection_offset) {
-      put_real(sum, out.accumulate, out.v, index);
-    } else if (index < shares.filters_offset) {
-      const int cell = index - shares.projection_offset;
-      put_real(sum, out.accumulate, out.projection, cell / problem.features,
-               cell % problem.features);
+    if (!sum_column(partials.grad_parameters, 0, rows, index, sum)) return;
+    if (index < partials.projection_offset) {
+      store_real(sum, out.accumulate, out.v, index);
+    } else if (index < partials.filters_offset) {
+      const int cell = index - partials.projection_offset;
+      store_real(sum, out.accumulate, out.projection, cell / problem.features,
+                 cell % problem.features);
     } else {
-      const int cell = index - shares.filters_offset;
+      const int cell = index - partials.filters_offset;
       const int filter = cell / problem.width;
-      put_real(sum, out.accumulate, out.filters, filter / problem.histories,
-               filter % problem.histories, cell % problem.width);
+      store_real(sum, out.accumulate, out.filters, filter / problem.histories,
+                 filter % problem.histories, cell % problem.width);
     }
   }
 
   FASTTTS_DEVICE void sum_query(int item, int channel) const {
     const int tiles = ceil_div(length_of_item(problem, item), tile_tokens);
     float sum;
-    if (sum_column(shares.of_query, item * tiles_per_item, tiles, channel, sum))
-      put_real(sum, false, out.query, item, channel);
+    if (sum_column(partials.grad_query, item * tiles_per_item, tiles, channel, sum))
+      store_real(sum, false, out.query, item, channel);
   }
 
   FASTTTS_DEVICE void sum_history(std::int64_t index) const {
@@ -155,9 +158,9 @@ struct SumShares {
     float sum = 0;
     for (int tile = simt::max(token - half, 0) / tile_tokens; tile * tile_tokens < end; ++tile) {
       const int place = token + half - tile * tile_tokens;
-      sum += simt::load(shares.of_history.address(item * tiles_per_item + tile, h, place));
+      sum += simt::load(partials.grad_history.address(item * tiles_per_item + tile, h, place));
     }
-    put_real(sum, false, out.history, item, h, token);
+    store_real(sum, false, out.history, item, h, token);
   }
 };
 
@@ -166,7 +169,7 @@ struct SumShares {
 std::int64_t attention_backward_bytes(Cuda /*where*/, const LocationProblem<Device>& problem) {
   const DeviceLimits limits = device_limits("location_attention_backward");
   Carver measure;
-  [[maybe_unused]] const location::Shares unplaced(measure, {problem, limits}, limits);
+  [[maybe_unused]] const location::Partials dry_run(measure, {problem, limits}, limits);
   return measure.bytes();
 }
 
@@ -179,28 +182,28 @@ void attend_backward(Cuda where, const LocationProblem<Device>& problem,
   const DeviceLimits limits = device_limits(operation);
   const Job job(problem, limits);
   Carver carver(workspace);
-  const Shares shares(carver, job, limits);
+  const Partials partials(carver, job, limits);
 
   if (job.tiles() > 0) {
-    const DifferentiateContext context{problem,
-                                       upstream,
-                                       problem.memory.transposed(1, 2),
-                                       as_batch(upstream.of_context).transposed(1, 2),
-                                       Accumulator::of(out.memory.transposed(1, 2), out.accumulate),
-                                       Accumulator::of(out.keys.transposed(1, 2), out.accumulate),
-                                       shares.of_weights};
+    const ContextBackward context{problem,
+                                  upstream,
+                                  problem.memory.transposed(1, 2),
+                                  as_batch(upstream.of_context).transposed(1, 2),
+                                  Accumulator::of(out.memory.transposed(1, 2), out.accumulate),
+                                  Accumulator::of(out.keys.transposed(1, 2), out.accumulate),
+                                  partials.grad_weights};
     simt::launch(operation, where,
-                 {ceil_div(problem.batch * problem.tokens, DifferentiateContext::warps),
-                  DifferentiateContext::max_threads},
+                 {ceil_div(problem.batch * problem.tokens, ContextBackward::warps),
+                  ContextBackward::max_threads},
                  context);
     simt::launch(
         operation, where,
-        {shares.of_parameters.extent(0), job.layout.threads(), job.layout.backward_bytes},
-        DifferentiateTiles{job, upstream, shares, Accumulator::of(out.keys, out.accumulate)});
+        {partials.grad_parameters.extent(0), job.layout.threads(), job.layout.backward_bytes},
+        EnergiesBackward{job, upstream, partials, Accumulator::of(out.keys, out.accumulate)});
   }
-  const SumShares sums{problem, shares, out, job.layout.tokens(), job.layout.tiles_per_item};
+  const SumPartials sums{problem, partials, out, job.layout.tokens(), job.layout.tiles_per_item};
   simt::launch(operation, where,
-               {sums.blocks(), SumShares::max_threads, SumShares::max_threads * sizeof(float)},
+               {sums.blocks(), SumPartials::max_threads, SumPartials::max_threads * sizeof(float)},
                sums);
 }
 

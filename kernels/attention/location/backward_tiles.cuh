@@ -1,12 +1,13 @@
-// Back through the normalisation, the tanh, the projection and the convolution, a tile at a time.
+// The backward pass of the normalisation, the tanh, the projection and the convolution, a tile at a
+// time.
 #pragma once
 
-#include "attention/location/shares.cuh"
+#include "attention/location/partials.cuh"
 
 namespace fasttts::detail::location {
 
-/// A block's row of `Shares::of_parameters`. Each cell belongs to one thread.
-struct ParameterShare {
+/// A block's row of `Partials::grad_parameters`. Each cell belongs to one thread.
+struct ParameterPartials {
   float* cells;
   bool is_unwritten = true;
 
@@ -15,92 +16,92 @@ struct ParameterShare {
   }
 };
 
-struct DifferentiateTiles {
+struct EnergiesBackward {
   static constexpr int max_threads = TileLayout::max_warps * simt::warp_size;
   static constexpr int min_blocks = 2;
 
   Job job;
   LocationUpstream<Device> upstream;
-  Shares shares;
-  Accumulator of_keys;
+  Partials partials;
+  Accumulator grad_keys;
 
   FASTTTS_DEVICE void operator()() const {
-    ParameterShare share{shares.of_parameters.address(simt::block_index(), 0)};
+    ParameterPartials partial{partials.grad_parameters.address(simt::block_index(), 0)};
     job.stage_filters();
     for (int index = simt::block_index(); index < job.tiles(); index += simt::grid_size()) {
       const Tile tile{job, index};
       if (tile.is_padding()) continue;
-      Rows of_energies;
-      through_normalisation(tile, of_energies);
+      Rows grad_energies;
+      normalization_backward(tile, grad_energies);
       tile.stage_patches();
       for (int first = 0; first < job.channels; first += job.layout.slab) {
         job.stage_projection(first);
         simt::sync_block();
         if (first == 0) tile.convolve();
         for (int pass = 0; pass < job.slab_size(first); pass += pass_channels)
-          through_tanh(tile, first, pass + simt::lane_index(), of_energies);
+          tanh_backward(tile, first, pass + simt::lane_index(), grad_energies);
         simt::sync_block();
-        sum_over_tokens(tile, first, share);
-        through_projection(tile, first, share);
+        sum_over_tokens(tile, first, partial);
+        projection_backward(tile, first, partial);
         simt::sync_block();
       }
-      through_convolution(tile, share);
-      share.is_unwritten = false;
+      convolution_backward(tile, partial);
+      partial.is_unwritten = false;
     }
-    if (!share.is_unwritten) return;
-    for (int i = simt::thread_index(); i < shares.parameters(); i += simt::block_size())
-      share.add(i, 0);
+    if (!partial.is_unwritten) return;
+    for (int i = simt::thread_index(); i < partials.parameters(); i += simt::block_size())
+      partial.add(i, 0);
   }
 
-  /// Its barriers also part this tile's use of shared memory from the last one's.
-  FASTTTS_DEVICE void through_normalisation(const Tile& tile, Rows& of_energies) const {
+  /// Its barriers also separate this tile's use of shared memory from the previous tile's.
+  FASTTTS_DEVICE void normalization_backward(const Tile& tile, Rows& grad_energies) const {
     const auto weight = [&](int token) {
       return simt::load(upstream.weights.address(tile.item, token));
     };
-    const auto slope = [&](int token) {
-      return simt::load(shares.of_weights.address(tile.item, token));
+    const auto grad = [&](int token) {
+      return simt::load(partials.grad_weights.address(tile.item, token));
     };
     float mean = 0;
     for (int token = simt::thread_index(); token < tile.length; token += simt::block_size())
-      mean += weight(token) * slope(token);
+      mean += weight(token) * grad(token);
     mean = block_sum(mean);
     const float saved = simt::load(upstream.saved.address(tile.item));
     FASTTTS_UNROLL
     for (int i = 0; i < warp_rows; ++i) {
       const int token = tile.first + tile.row + i;
       const float own = token < tile.length ? weight(token) : 0;
-      of_energies[i] = token < tile.length ? own * (slope(token) - mean) * (1 - own * saved) : 0;
+      grad_energies[i] = token < tile.length ? own * (grad(token) - mean) * (1 - own * saved) : 0;
     }
   }
 
-  FASTTTS_DEVICE void through_tanh(const Tile& tile, int first, int column,
-                                   const Rows& of_energies) const {
+  FASTTTS_DEVICE void tanh_backward(const Tile& tile, int first, int column,
+                                    const Rows& grad_energies) const {
     Rows totals[pass_groups];
     FASTTTS_UNROLL
     for (int g = 0; g < pass_groups; ++g)
-      of_keys.load(tile.run(first + column + g * simt::warp_size), totals[g]);
+      grad_keys.load(tile.run(first + column + g * simt::warp_size), totals[g]);
     Rows tanhs[pass_groups];
     float v[pass_groups];
     tile.activate(first, column, tanhs, v);
     FASTTTS_UNROLL
     for (int g = 0; g < pass_groups; ++g) {
       const int own = column + g * simt::warp_size;
-      float of_v = 0;
+      float grad_v = 0;
       FASTTTS_UNROLL
       for (int i = 0; i < warp_rows; ++i) {
-        const float of_argument = of_energies[i] * v[g] * (1 - tanhs[g][i] * tanhs[g][i]);
-        simt::store(job.layout.of_arguments.at(tile.row + i, own), of_argument);
-        totals[g][i] += of_argument;
-        of_v += of_energies[i] * tanhs[g][i];
+        const float grad_argument = grad_energies[i] * v[g] * (1 - tanhs[g][i] * tanhs[g][i]);
+        simt::store(job.layout.grad_arguments.at(tile.row + i, own), grad_argument);
+        totals[g][i] += grad_argument;
+        grad_v += grad_energies[i] * tanhs[g][i];
       }
-      simt::store(job.layout.of_v.at(tile.row / warp_rows, own), of_v);
-      store_run(of_keys.after, tile.run(first + own), totals[g]);
+      simt::store(job.layout.grad_v.at(tile.row / warp_rows, own), grad_v);
+      store_run(grad_keys.after, tile.run(first + own), totals[g]);
     }
   }
 
   /// The gradients of the query and of v.
   FASTTTS_DEVICE void sum_over_tokens(const Tile& tile, int first,
-                                      const ParameterShare& share) const {
+                                      const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
     const int column = simt::thread_index();
     if (column >= layout.slab || first + column >= job.channels) return;
@@ -109,44 +110,47 @@ struct DifferentiateTiles {
       for (int row = 0; row < rows; ++row) total += simt::load(matrix.at(row, column));
       return total;
     };
-    simt::store(shares.of_query.address(tile.index, first + column),
-                sum(layout.of_arguments, layout.tokens()));
-    share.add(first + column, sum(layout.of_v, layout.warps));
+    simt::store(partials.grad_query.address(tile.index, first + column),
+                sum(layout.grad_arguments, layout.tokens()));
+    partial.add(first + column, sum(layout.grad_v, layout.warps));
   }
 
-  FASTTTS_DEVICE void through_projection(const Tile& tile, int first,
-                                         const ParameterShare& share) const {
+  FASTTTS_DEVICE void projection_backward(const Tile& tile, int first,
+                                          const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
     const int channels = simt::min(job.channels - first, layout.slab);
-    each_of_product(layout.of_arguments, tile.row, layout.projection, layout.depth,
+    each_of_product(layout.grad_arguments, tile.row, layout.projection, layout.depth,
                     round_up(channels, 4), [&](int token, int feature, float value) {
-                      float* cell = layout.of_features.at(token, feature);
+                      float* cell = layout.grad_features.at(token, feature);
                       simt::store(cell, value + simt::load_if(first > 0, cell, 0));
                     });
     for (int row = tile.row; row < channels; row += layout.tokens()) {
-      each_of_product(layout.of_arguments.transposed(), row, layout.features, job.features,
+      each_of_product(layout.grad_arguments.transposed(), row, layout.features, job.features,
                       layout.tokens(), [&](int channel, int feature, float value) {
                         const int cell = (first + channel) * job.features + feature;
-                        if (channel < channels) share.add(shares.projection_offset + cell, value);
+                        if (channel < channels)
+                          partial.add(partials.projection_offset + cell, value);
                       });
     }
   }
 
-  FASTTTS_DEVICE void through_convolution(const Tile& tile, const ParameterShare& share) const {
+  FASTTTS_DEVICE void convolution_backward(const Tile& tile,
+                                           const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
     for (int row = tile.row; row < layout.depth; row += layout.tokens()) {
-      each_of_product(layout.of_features.transposed(), row, layout.patches, layout.taps,
+      each_of_product(layout.grad_features.transposed(), row, layout.patches, layout.taps,
                       layout.tokens(), [&](int feature, int tap, float value) {
                         const int filter = feature * job.histories + tap / layout.width;
                         const int k = tap % layout.width;
                         if (feature < job.features && k < job.width)
-                          share.add(shares.filters_offset + filter * job.width + k, value);
+                          partial.add(partials.filters_offset + filter * job.width + k, value);
                       });
     }
     simt::sync_block();
 
-    // The patches' gradients take their place. One token of the history is a diagonal of them.
-    each_of_product(layout.of_features, tile.row, layout.filters, layout.taps, layout.depth,
+    // The patches are overwritten by their gradients. The gradient of one token of the history is
+    // the sum along a diagonal of those.
+    each_of_product(layout.grad_features, tile.row, layout.filters, layout.taps, layout.depth,
                     [&](int token, int tap, float value) {
                       simt::store(layout.patches.at(token, tap), value);
                     });
@@ -163,7 +167,7 @@ struct DifferentiateTiles {
         sum +=
             simt::load_if(wanted, layout.patches.at(token, wanted ? h * layout.width + k : 0), 0);
       }
-      if (place < reach) simt::store(shares.of_history.address(tile.index, h, place), sum);
+      if (place < reach) simt::store(partials.grad_history.address(tile.index, h, place), sum);
     }
   }
 };

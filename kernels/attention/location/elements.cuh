@@ -1,4 +1,4 @@
-// Single values: of tensors of any real type, and summed across a warp.
+// Loads and stores of single elements of any real type, and sums across a block's warps.
 #pragma once
 
 #include "core/lengths.cuh"
@@ -13,7 +13,7 @@ FASTTTS_DEVICE int length_of_item(const Problem& problem, std::int64_t item) {
   return usable_length(length_of(problem.lengths, item, problem.tokens), problem.tokens);
 }
 
-/// Zero unless it is `wanted`.
+/// Returns the element as a float, or zero if it is not `wanted`.
 template <int Rank, class... Indices>
 FASTTTS_DEVICE float load_real(bool wanted, const RealInput<Rank, Device>& view,
                                Indices... indices) {
@@ -24,8 +24,8 @@ FASTTTS_DEVICE float load_real(bool wanted, const RealInput<Rank, Device>& view,
 
 /// Does nothing if the view is absent.
 template <int Rank, class... Indices>
-FASTTTS_DEVICE void put_real(float value, bool adds, const RealOutput<Rank, Device>& view,
-                             Indices... indices) {
+FASTTTS_DEVICE void store_real(float value, bool adds, const RealOutput<Rank, Device>& view,
+                               Indices... indices) {
   if (view.data() == nullptr) return;
   view.visit([=](auto typed) {
     auto* cell = typed.address(indices...);
@@ -34,7 +34,7 @@ FASTTTS_DEVICE void put_real(float value, bool adds, const RealOutput<Rank, Devi
   });
 }
 
-/// A gradient that is written in runs, as `before` plus what is found.
+/// A gradient that is written in runs: `after` becomes `before` plus this step's gradient.
 struct Accumulator {
   RealOutput<3, Device> after;
   RealInput<3, Device> before;

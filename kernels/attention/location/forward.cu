@@ -8,7 +8,7 @@
 namespace fasttts::detail {
 namespace location {
 
-struct FindEnergies {
+struct ComputeEnergies {
   static constexpr int max_threads = TileLayout::max_warps * simt::warp_size;
   static constexpr int min_blocks = 2;
 
@@ -54,7 +54,7 @@ struct FindEnergies {
 
 /// A block finds 32 channels of an item's context. Each normalises the item's energies for itself,
 /// which costs less than a third launch, and the item's first writes the weights.
-struct Blend {
+struct ComputeContext {
   static constexpr int max_threads = 256;
   static constexpr int min_blocks = 2;
   static constexpr int warps = max_threads / simt::warp_size;
@@ -73,10 +73,10 @@ struct Blend {
     return problem.sigmoid ? simt::min(energy, 0) : energy;
   }
 
-  FASTTTS_DEVICE float share_of(float energy, float peak) const {
-    const float share = simt::approximate_exp2((level_of(energy) - peak) * log2_e);
-    if (!problem.sigmoid) return share;
-    return share *
+  FASTTTS_DEVICE float numerator_of(float energy, float maximum) const {
+    const float numerator = simt::approximate_exp2((level_of(energy) - maximum) * log2_e);
+    if (!problem.sigmoid) return numerator;
+    return numerator *
            simt::approximate_reciprocal(1 + simt::approximate_exp2(-std::abs(energy) * log2_e));
   }
 
@@ -86,23 +86,23 @@ struct Blend {
     const int length = length_of_item(problem, item);
     const auto energy = [&](int token) { return simt::load(energies.address(item, token)); };
 
-    float peak = minus_infinity;
+    float maximum = minus_infinity;
     for (int token = simt::thread_index(); token < length; token += max_threads)
-      peak = simt::max(peak, level_of(energy(token)));
-    peak = block_reduce(peak, [](float a, float b) { return simt::max(a, b); });
+      maximum = simt::max(maximum, level_of(energy(token)));
+    maximum = block_reduce(maximum, [](float a, float b) { return simt::max(a, b); });
     float total = 0;
     for (int token = simt::thread_index(); token < length; token += max_threads)
-      total += share_of(energy(token), peak);
+      total += numerator_of(energy(token), maximum);
     total = block_sum(total);
     const float scale = simt::approximate_reciprocal(total);
     const auto weight = [&](int token) {
-      return token < length ? share_of(energy(token), peak) * scale : 0;
+      return token < length ? numerator_of(energy(token), maximum) * scale : 0;
     };
 
     if (part == 0) {
       for (int token = simt::thread_index(); token < problem.tokens; token += max_threads)
         simt::store(out.weights.address(item, token), weight(token));
-      if (simt::thread_index() == 0) report(item, total * simt::approximate_exp2(peak * log2_e));
+      if (simt::thread_index() == 0) report(item, total * simt::approximate_exp2(maximum * log2_e));
     }
 
     // The warps take tokens in turn. Each lane finds one weight of a run, and has one channel.
@@ -118,7 +118,7 @@ struct Blend {
     }
     sum = sum_over_warps(sum);
     if (simt::thread_index() < simt::warp_size && channel < context_channels)
-      put_real(sum, false, out.context, item, channel);
+      store_real(sum, false, out.context, item, channel);
   }
 
   FASTTTS_DEVICE void report(int item, float sum_of_sigmoids) const {
@@ -145,7 +145,7 @@ std::int64_t attention_bytes(Cuda /*where*/, const LocationProblem<Device>& prob
 
 void attend(Cuda where, const LocationProblem<Device>& problem, const LocationOutputs<Device>& out,
             std::byte* workspace) {
-  using location::Blend;
+  using location::ComputeContext;
   constexpr const char* operation = "location_attention";
   const NvtxRange range("fasttts::location_attention");
   Carver carver(workspace);
@@ -154,14 +154,14 @@ void attend(Cuda where, const LocationProblem<Device>& problem, const LocationOu
   const location::Job job(problem, device_limits(operation));
   if (job.tiles() > 0) {
     simt::launch(operation, where, {job.tiles(), job.layout.threads(), job.layout.forward_bytes},
-                 location::FindEnergies{job, energies});
+                 location::ComputeEnergies{job, energies});
   }
-  const Blend blend{problem, energies, out,
-                    out.context.data() != nullptr ? problem.memory_channels : 0};
+  const ComputeContext context{problem, energies, out,
+                               out.context.data() != nullptr ? problem.memory_channels : 0};
   simt::launch(operation, where,
-               {problem.batch * blend.blocks_per_item(), Blend::max_threads,
-                Blend::max_threads * sizeof(float)},
-               blend);
+               {problem.batch * context.blocks_per_item(), ComputeContext::max_threads,
+                ComputeContext::max_threads * sizeof(float)},
+               context);
 }
 
 }  // namespace fasttts::detail

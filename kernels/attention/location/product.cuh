@@ -10,28 +10,28 @@ namespace fasttts::detail::location {
 inline constexpr int warp_rows = 4;
 using Rows = float[warp_rows];
 
-template <bool turned = false>
+template <bool is_transposed = false>
 struct SharedMatrix {
   simt::SharedArray<float> cells;
   int pitch;
 
   FASTTTS_DEVICE float* at(int row, int column) const {
-    return cells.get() + (turned ? column * pitch + row : row * pitch + column);
+    return cells.get() + (is_transposed ? column * pitch + row : row * pitch + column);
   }
-  constexpr SharedMatrix<!turned> transposed() const { return {cells, pitch}; }
+  constexpr SharedMatrix<!is_transposed> transposed() const { return {cells, pitch}; }
 };
 
 /// sums[g][i] += left[row + i, 0..depth) . right[0..depth, column + 32 * g]. `row` and `depth` are
 /// multiples of four.
-template <int groups, bool left_turned, bool right_turned>
-FASTTTS_DEVICE void multiply_add(Rows (&sums)[groups], SharedMatrix<left_turned> left, int row,
-                                 SharedMatrix<right_turned> right, int column, int depth) {
+template <int groups, bool left_transposed, bool right_transposed>
+FASTTTS_DEVICE void multiply_add(Rows (&sums)[groups], SharedMatrix<left_transposed> left, int row,
+                                 SharedMatrix<right_transposed> right, int column, int depth) {
   for (int k = 0; k < depth; k += 4) {
     simt::Pack<float, 4> square[4];
     FASTTTS_UNROLL
     for (int i = 0; i < 4; ++i) {
       square[i] =
-          simt::load(simt::as_pack<4>(left_turned ? left.at(row, k + i) : left.at(row + i, k)));
+          simt::load(simt::as_pack<4>(left_transposed ? left.at(row, k + i) : left.at(row + i, k)));
     }
     FASTTTS_UNROLL
     for (int j = 0; j < 4; ++j) {
@@ -40,7 +40,7 @@ FASTTTS_DEVICE void multiply_add(Rows (&sums)[groups], SharedMatrix<left_turned>
         const float factor = simt::load(right.at(k + j, column + g * simt::warp_size));
         FASTTTS_UNROLL
         for (int i = 0; i < warp_rows; ++i)
-          sums[g][i] += (left_turned ? square[j][i] : square[i][j]) * factor;
+          sums[g][i] += (left_transposed ? square[j][i] : square[i][j]) * factor;
       }
     }
   }

@@ -23,13 +23,13 @@ struct TileLayout {
   int taps;   ///< H * width
   int slab;   ///< The channels whose rows of the projection are in shared memory together
 
-  SharedMatrix<> filters;       ///< [depth,taps]
-  SharedMatrix<> projection;    ///< [slab,depth]
-  SharedMatrix<> patches;       ///< [tokens,taps]: the history around each token
-  SharedMatrix<> features;      ///< [tokens,depth]
-  SharedMatrix<> of_features;   ///< [tokens,depth]
-  SharedMatrix<> of_arguments;  ///< [tokens,slab]: the gradient of what the tanh is given
-  SharedMatrix<> of_v;          ///< [warps,slab]
+  SharedMatrix<> filters;         ///< [depth,taps]
+  SharedMatrix<> projection;      ///< [slab,depth]
+  SharedMatrix<> patches;         ///< [tokens,taps]: the history around each token
+  SharedMatrix<> features;        ///< [tokens,depth]
+  SharedMatrix<> grad_features;   ///< [tokens,depth]
+  SharedMatrix<> grad_arguments;  ///< [tokens,slab]: the gradient of what the tanh is given
+  SharedMatrix<> grad_v;          ///< [warps,slab]
   std::int64_t forward_bytes;
   std::int64_t backward_bytes;
 
@@ -50,9 +50,9 @@ struct TileLayout {
     patches = take(tokens(), taps);
     features = take(tokens(), depth);
     forward_bytes = shared.bytes();
-    of_features = take(tokens(), depth);
-    of_arguments = take(tokens(), slab);
-    of_v = take(warps, slab);
+    grad_features = take(tokens(), depth);
+    grad_arguments = take(tokens(), slab);
+    grad_v = take(warps, slab);
     backward_bytes = shared.bytes();
   }
 
@@ -69,7 +69,7 @@ struct TileLayout {
   constexpr int threads() const { return warps * simt::warp_size; }
 };
 
-/// Within 4e-7, in two special-function instructions.
+/// The tanh to within 4e-7, in two special-function instructions.
 FASTTTS_DEVICE float hyperbolic_tangent(float x) {
   return 1 - 2 * simt::approximate_reciprocal(1 + simt::approximate_exp2(2 * log2_e * x));
 }

@@ -16,13 +16,13 @@ namespace fasttts::detail::HWY_NAMESPACE {
 using location::Item;
 using location::Scratch;
 
-void find_energies(const Item& item, const Scratch& scratch) {
+void compute_energies(const Item& item, const Scratch& scratch) {
   const float* v = item.parameters.v.data();
-  item.bring(scratch);
+  item.pack(scratch);
   for (int first = 0; first < item.length; first += location::block_tokens) {
     const int count = std::min(location::block_tokens, item.length - first);
     const Matrix tanhs =
-        find_tanhs(item, scratch, first, count, {item.problem.memory, item, first});
+        compute_tanhs(item, scratch, first, count, {item.problem.memory, item, first});
     for (int token = 0; token < count; ++token) {
       const float* row = tanhs.address(token, 0);
       Vector sum = splat(0);
@@ -34,31 +34,31 @@ void find_energies(const Item& item, const Scratch& scratch) {
 }
 
 /// Turns the energies into weights, and returns what is saved.
-float normalise_energies(float* values, int length, bool sigmoid) {
+float normalize_energies(float* values, int length, bool sigmoid) {
   const float highest = *std::max_element(values, values + length);
-  const float peak = sigmoid ? std::min(highest, 0.0F) : highest;
+  const float maximum = sigmoid ? std::min(highest, 0.0F) : highest;
   std::fill(values + length, values + round_up(length, lanes), minus_infinity);
   Vector totals = splat(0);
   for (int token = 0; token < length; token += lanes) {
     const Vector energy = load_floats(values + token);
     const Vector level = sigmoid ? hn::Min(energy, splat(0)) : energy;
-    Vector share = weight_of(hn::Mul(hn::Sub(level, splat(peak)), splat(log2_e)));
+    Vector numerator = weight_of(hn::Mul(hn::Sub(level, splat(maximum)), splat(log2_e)));
     if (sigmoid)
-      share =
-          hn::Div(share, hn::Add(splat(1), weight_of(hn::Mul(hn::Abs(energy), splat(-log2_e)))));
-    totals = hn::Add(totals, share);
-    store_floats(share, values + token);
+      numerator = hn::Div(numerator,
+                          hn::Add(splat(1), weight_of(hn::Mul(hn::Abs(energy), splat(-log2_e)))));
+    totals = hn::Add(totals, numerator);
+    store_floats(numerator, values + token);
   }
   const float total = sum_of(totals);
   for (int token = 0; token < length; token += lanes)
     store_floats(hn::Div(load_floats(values + token), splat(total)), values + token);
-  return sigmoid ? total * std::exp(peak) : 0;
+  return sigmoid ? total * std::exp(maximum) : 0;
 }
 
 /// Adds `count` weighted rows of the memory, from `first`, to the context.
 template <int count, class T>
-HWY_INLINE void blend_rows(HostView<const T, 2> memory, const float* weights, int first,
-                           float* context) {
+HWY_INLINE void add_weighted_rows(HostView<const T, 2> memory, const float* weights, int first,
+                                  float* context) {
   const std::int64_t channels = memory.extent(1);
   for (std::int64_t channel = 0; channel < channels; channel += lanes) {
     Vector sum = load_floats(context + channel);
@@ -73,25 +73,25 @@ HWY_INLINE void blend_rows(HostView<const T, 2> memory, const float* weights, in
 }
 
 template <class T>
-void blend(HostView<const T, 2> memory, const float* weights, int length, float* context) {
+void weighted_sum(HostView<const T, 2> memory, const float* weights, int length, float* context) {
   std::fill_n(context, round_up(memory.extent(1), lanes), 0.0F);
   int token = 0;
-  for (; token + 4 <= length; token += 4) blend_rows<4>(memory, weights, token, context);
-  for (; token < length; ++token) blend_rows<1>(memory, weights, token, context);
+  for (; token + 4 <= length; token += 4) add_weighted_rows<4>(memory, weights, token, context);
+  for (; token < length; ++token) add_weighted_rows<1>(memory, weights, token, context);
 }
 
 void attend_item(const Item& item, const LocationOutputs<Host>& out, const Scratch& scratch) {
   float saved = 0;
   if (item.length > 0) {
-    find_energies(item, scratch);
-    saved = normalise_energies(scratch.tokens.data(), item.length, item.problem.sigmoid);
+    compute_energies(item, scratch);
+    saved = normalize_energies(scratch.tokens.data(), item.length, item.problem.sigmoid);
   }
   if (out.saved.data() != nullptr) out.saved(item.index) = saved;
   convert(scratch.tokens.sliced(1, 0, item.length), item.row_of(out.weights));
   pad(item.row_of(out.weights), 1, item.length);
   if (out.context.data() == nullptr) return;
   item.problem.memory[item.index].visit([&](auto memory) {
-    blend(memory, scratch.tokens.data(), item.length, scratch.context.data());
+    weighted_sum(memory, scratch.tokens.data(), item.length, scratch.context.data());
   });
   convert(scratch.context, item.row_of(out.context));
 }
@@ -112,7 +112,7 @@ std::int64_t attention_bytes(Cpu where, const LocationProblem<Host>& problem) {
 void attend(Cpu where, const LocationProblem<Host>& problem, const LocationOutputs<Host>& out,
             std::byte* workspace) {
   const auto parameters = scratch_of<location::Parameters>(0, workspace, problem);
-  parameters.bring(problem);
+  parameters.pack(problem);
   const auto run = [&](std::int64_t item, const location::Scratch& scratch) {
     if (out.status.data() != nullptr) {
       out.status(item) =

@@ -34,12 +34,11 @@ struct Parameters {
     return filters.sliced(0, h * problem.width, (h + 1) * problem.width);
   }
 
-  void bring(const Problem& problem) const {
-    brought_as_panels(as_batch(problem.v), v);
-    brought_as_panels(problem.projection.transposed(0, 1), projection);
+  void pack(const Problem& problem) const {
+    pack_panels(as_batch(problem.v), v);
+    pack_panels(problem.projection.transposed(0, 1), projection);
     for (int h = 0; h < problem.histories; ++h) {
-      brought_as_panels(problem.filters.transposed(0, 1)[h].transposed(0, 1),
-                        filters_of(problem, h));
+      pack_panels(problem.filters.transposed(0, 1)[h].transposed(0, 1), filters_of(problem, h));
     }
   }
 };
@@ -73,8 +72,8 @@ struct Item {
     return tensor.sliced(0, index, index + 1);
   }
 
-  void bring(const Scratch& scratch) const {
-    brought_as_panels(row_of(problem.query), scratch.query);
+  void pack(const Scratch& scratch) const {
+    pack_panels(row_of(problem.query), scratch.query);
     if (problem.histories == 0) return;
     fill(scratch.history, 0);
     convert(problem.history[index].sliced(1, 0, length),

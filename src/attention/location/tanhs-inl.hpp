@@ -15,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-/// Within 2e-7.
+/// The tanh to within 2e-7.
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector small = weight_of(hn::Mul(hn::Abs(x), splat(-2 * log2_e)));
   return hn::CopySign(hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small)), x);
@@ -23,14 +23,14 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
 
 HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
 
-/// Rows of a [B,T,channels] tensor that are needed soon. The tanh leaves the memory idle, so it
-/// asks for them a few cache lines at a time.
-class Upcoming {
+/// Rows of a [B,T,channels] tensor that are needed soon. The memory bus is idle during the tanh, so
+/// that loop prefetches them a few cache lines at a time.
+class RowPrefetcher {
  public:
-  Upcoming() = default;
+  RowPrefetcher() = default;
 
   template <class Tensor>
-  Upcoming(const Tensor& tensor, const location::Item& item, int first) {
+  RowPrefetcher(const Tensor& tensor, const location::Item& item, int first) {
     const int count = std::min(location::block_tokens, item.length - first);
     if (tensor.data() == nullptr || count <= 0 || tensor.stride(1) != tensor.extent(2)) return;
     tensor.visit([&](auto typed) {
@@ -49,8 +49,8 @@ class Upcoming {
 };
 
 /// Returns the tanh of `count` tokens from `first`, and leaves their features in the scratch.
-inline Matrix find_tanhs(const location::Item& item, const location::Scratch& scratch, int first,
-                         int count, Upcoming wide, Upcoming narrow = {}) {
+inline Matrix compute_tanhs(const location::Item& item, const location::Scratch& scratch, int first,
+                            int count, RowPrefetcher wide, RowPrefetcher narrow = {}) {
   const location::Problem& problem = item.problem;
   const Matrix features = scratch.features.sliced(0, 0, count);
   for (int h = 0; h < problem.histories; ++h) {
@@ -58,9 +58,9 @@ inline Matrix find_tanhs(const location::Item& item, const location::Scratch& sc
              features, h == 0 ? Product::sets : Product::adds);
   }
   const Matrix tanhs =
-      brought_as_panels(problem.keys[item.index].sliced(0, first, first + count), scratch.tanhs);
+      pack_panels(problem.keys[item.index].sliced(0, first, first + count), scratch.tanhs);
   if (problem.features > 0) multiply(features, item.parameters.projection, tanhs, Product::adds);
-  Upcoming keys(problem.keys, item, first + count);
+  RowPrefetcher keys(problem.keys, item, first + count);
   for (int channel = 0; channel < problem.channels; channel += lanes) {
     const Vector query = load_floats(scratch.query.data() + channel);
     for (int token = 0; token < count; ++token) {

@@ -138,12 +138,12 @@ TEST_CASE("emulator: pinned memory is read when its copy runs, and not when it i
   void* memory = nullptr;
   REQUIRE(cudaMallocHost(&memory, sizeof(int)) == cudaSuccess);
   const fasttts::HostView<int, 1> pinned(static_cast<int*>(memory), {1});
-  fasttts::Array<int, 1, Space> twin({1});
+  fasttts::Array<int, 1, Space> on_device({1});
   pinned(0) = 1;
-  fasttts::copy(where(), pinned, twin.view());
+  fasttts::copy(where(), pinned, on_device.view());
   pinned(0) = 2;
   int found = 0;
-  fasttts::copy(where(), twin.view(), fasttts::HostView<int, 1>(&found, {1}));
+  fasttts::copy(where(), on_device.view(), fasttts::HostView<int, 1>(&found, {1}));
   fasttts::synchronize(where());
   CHECK(found == 2);
   CHECK(cudaFreeHost(memory) == cudaSuccess);

@@ -43,9 +43,9 @@ class DeviceGenerator final : public c10::GeneratorImpl {
 
  private:
   GeneratorImpl* clone_impl() const override {
-    auto* const twin = new DeviceGenerator(device().index());
-    twin->state_ = state_;
-    return twin;
+    auto* const copy = new DeviceGenerator(device().index());
+    copy->state_ = state_;
+    return copy;
   }
 
   struct {

@@ -12,12 +12,12 @@ namespace detail {
 
 /// From tokens to frames. Any view but `durations` may be absent.
 template <class Space>
-struct SpreadProblem {
+struct ExpandProblem {
   Ragged<Space> ragged;
   IntegerInput<2, Space> durations;
   RealInput<3, Space> values;
   View<const float, 3, Space> divisors;  ///< A divisor of zero gives zero.
-  RealOutput<3, Space> spread;
+  RealOutput<3, Space> expanded;
   View<std::int32_t, 2, Space> frame_tokens;
   View<Status, 1, Space> status;
 };
@@ -47,8 +47,8 @@ struct CountProblem {
 std::int64_t durations_scratch_bytes(Cpu where, const Shape<3>& shape);
 inline std::int64_t durations_scratch_bytes(Cuda /*where*/, const Shape<3>& /*shape*/) { return 0; }
 
-void spread(Cpu where, const SpreadProblem<Host>& problem, std::byte* workspace);
-void spread(Cuda where, const SpreadProblem<Device>& problem, std::byte* workspace);
+void expand_tokens(Cpu where, const ExpandProblem<Host>& problem, std::byte* workspace);
+void expand_tokens(Cuda where, const ExpandProblem<Device>& problem, std::byte* workspace);
 void pool(Cpu where, const PoolProblem<Host>& problem, std::byte* workspace);
 void pool(Cuda where, const PoolProblem<Device>& problem, std::byte* workspace);
 void count_frames(Cpu where, const CountProblem<Host>& problem, std::byte* workspace);
@@ -86,12 +86,12 @@ void expand(Where where, RealInput<3, SpaceOf<Where>> values,
             RealOutput<3, SpaceOf<Where>> expanded, View<Status, 1, SpaceOf<Where>> status,
             Workspace<SpaceOf<Where>> workspace) {
   const Shape<3> shape{expanded.extent(0), expanded.extent(2), values.extent(2)};
-  const detail::SpreadProblem<SpaceOf<Where>> problem{
+  const detail::ExpandProblem<SpaceOf<Where>> problem{
       {shape, {}, token_lengths}, durations, values, {}, expanded, {}, status};
   const detail::Check check("expand");
   detail::check_channel_pair(check, "values", values, "expanded", expanded, shape[2]);
   detail::check_durations_call(check, where, problem, workspace);
-  if (shape[0] > 0) detail::spread(where, problem, workspace.data());
+  if (shape[0] > 0) detail::expand_tokens(where, problem, workspace.data());
 }
 
 template <class Where>
@@ -147,14 +147,14 @@ void average_by_duration_backward(Where where, RealInput<3, SpaceOf<Where>> grad
                                   RealOutput<3, SpaceOf<Where>> values_gradient,
                                   Workspace<SpaceOf<Where>> workspace) {
   const Shape<3> shape{values_gradient.extent(0), values_gradient.extent(2), gradient.extent(2)};
-  const detail::SpreadProblem<SpaceOf<Where>> problem{
+  const detail::ExpandProblem<SpaceOf<Where>> problem{
       {shape, {}, token_lengths}, durations, gradient, counts, values_gradient, {}, {}};
   const detail::Check check("average_by_duration_backward");
   detail::check_channel_pair(check, "gradient", gradient, "values_gradient", values_gradient,
                              shape[2]);
   check.input("counts", counts, gradient.shape());
   detail::check_durations_call(check, where, problem, workspace);
-  if (shape[0] > 0) detail::spread(where, problem, workspace.data());
+  if (shape[0] > 0) detail::expand_tokens(where, problem, workspace.data());
 }
 
 template <class Where>
@@ -164,12 +164,12 @@ void frame_tokens_from_durations(Where where, IntegerInput<2, SpaceOf<Where>> du
                                  View<Status, 1, SpaceOf<Where>> status,
                                  Workspace<SpaceOf<Where>> workspace) {
   const Shape<3> shape{frame_tokens.extent(0), frame_tokens.extent(1), durations.extent(1)};
-  const detail::SpreadProblem<SpaceOf<Where>> problem{
+  const detail::ExpandProblem<SpaceOf<Where>> problem{
       {shape, {}, token_lengths}, durations, {}, {}, {}, frame_tokens, status};
   const detail::Check check("frame_tokens_from_durations");
   check.output("frame_tokens", frame_tokens, frame_tokens.shape());
   detail::check_durations_call(check, where, problem, workspace);
-  if (shape[0] > 0) detail::spread(where, problem, workspace.data());
+  if (shape[0] > 0) detail::expand_tokens(where, problem, workspace.data());
 }
 
 template <class Where>

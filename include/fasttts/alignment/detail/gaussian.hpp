@@ -93,12 +93,12 @@ void search_gaussians(Cpu where, const Blas<Host>& blas, const GaussianProblem<H
 void search_gaussians(Cuda where, const Blas<Device>& blas, const GaussianProblem<Device>& problem,
                       const Alignment<Device>& out, Ties ties, std::byte* workspace);
 
-void differentiate_gaussians(Cpu where, const Blas<Host>& blas,
-                             const GaussianProblem<Host>& problem, RealInput<3, Host> gradient,
-                             const GaussianGradients<Host>& out, std::byte* workspace);
-void differentiate_gaussians(Cuda where, const Blas<Device>& blas,
-                             const GaussianProblem<Device>& problem, RealInput<3, Device> gradient,
-                             const GaussianGradients<Device>& out, std::byte* workspace);
+void gaussians_backward(Cpu where, const Blas<Host>& blas, const GaussianProblem<Host>& problem,
+                        RealInput<3, Host> gradient, const GaussianGradients<Host>& out,
+                        std::byte* workspace);
+void gaussians_backward(Cuda where, const Blas<Device>& blas,
+                        const GaussianProblem<Device>& problem, RealInput<3, Device> gradient,
+                        const GaussianGradients<Device>& out, std::byte* workspace);
 
 template <class Where>
 std::int64_t gaussian_bytes(const char* operation, Where where,
@@ -175,7 +175,7 @@ void gaussian_scores_backward(Where where, const Blas<SpaceOf<Where>>& blas,
   check.workspace(workspace,
                   detail::gaussian_scratch_bytes(where, problem, detail::GaussianUse::backward));
   if (problem.ragged.batch() == 0) return;
-  detail::differentiate_gaussians(where, blas, problem, gradient, out, workspace.data());
+  detail::gaussians_backward(where, blas, problem, gradient, out, workspace.data());
 }
 
 }  // namespace fasttts

@@ -9,7 +9,7 @@
 namespace fasttts {
 namespace detail {
 
-/// Waveforms are sliced too.
+/// The limit is this high because waveforms are sliced too.
 inline constexpr std::int64_t max_sliced_frames = 2'000'000'000;
 
 /// `count` frames move from `from` in the input to `to` in the output. The rest are zero.

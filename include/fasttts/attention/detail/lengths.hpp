@@ -1,4 +1,4 @@
-// What attention makes of the length that it is given for an item.
+// How attention checks the length that it is given for an item.
 #pragma once
 
 #include <cstdint>

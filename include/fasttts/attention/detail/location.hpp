@@ -1,12 +1,12 @@
 // The definitions for <fasttts/attention/location.hpp>, and what its CPU and CUDA paths share.
 //
-// A weight is its token's share over their total. With level = e, a softmax share is
-// exp(level - the highest level). sigmoid(e) is exp(min(e, 0)) / (1 + exp(-|e|)), so there the
-// level is min(e, 0), and the share is the same over 1 + exp(-|e|). The largest share is then at
-// least a half, however low the energies are.
+// A weight is its token's numerator divided by the sum of the numerators. For a softmax, level = e
+// and the numerator is exp(level - the highest level). Since sigmoid(e) is exp(min(e, 0)) / (1 +
+// exp(-|e|)), a sigmoid has level = min(e, 0), and the same numerator divided by 1 + exp(-|e|). The
+// largest numerator is then at least a half, however low the energies are.
 //
-// What is saved is the sum of sigmoid(e), or 0 for a softmax. The slope of ln(share) is then
-// 1 - weight * saved for both.
+// The forward pass saves the sum of sigmoid(e), or 0 for a softmax. The derivative of ln(numerator)
+// is then 1 - weight * saved for both.
 #pragma once
 
 #include <cstddef>

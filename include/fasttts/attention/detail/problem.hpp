@@ -1,9 +1,10 @@
 // What the CPU and CUDA attention share.
 //
-// Both keep scores unscaled, and take a weight as 2^((score - peak) * to_exponent - log_sum). The
-// peak and the logarithm are saved apart, since their sum would lose the second to a large first.
-// The output is saved too, before it is rounded. The backward pass subtracts gradient . output from
-// terms that nearly equal it when one key dominates, and a 16-bit output would leave only noise.
+// Both keep scores unscaled, and take a weight as 2^((score - maximum) * to_exponent - log_sum).
+// The row's maximum and log_sum are saved separately, since adding them would round log_sum away
+// when the maximum is large. The output is saved too, before it is rounded. The backward pass
+// subtracts gradient . output from terms that nearly equal it when one key dominates, and a 16-bit
+// output would leave only noise.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +33,7 @@ constexpr bool fills_tile(int channels) {
 }
 
 /// Lower than any score, and finite so that a row with no keys so far gives no NaN.
-inline constexpr float lowest_peak = -3e38F;
+inline constexpr float lowest_maximum = -3e38F;
 
 constexpr int saved_pitch(int channels) { return round_up(channels, 8); }
 constexpr int saved_per_token(int channels) { return saved_pitch(channels) + 2; }
@@ -54,7 +55,7 @@ struct Reach {
   constexpr Reach mirrored() const { return {after, before}; }
   constexpr bool has(int distance) const { return distance >= -before && distance <= after; }
 
-  /// All that any of `own` sees, among `length` tokens.
+  /// The keys that any query of `own` sees, in an item of `length` tokens.
   constexpr Span of(Span own, int length) const {
     return {own.begin > before ? own.begin - before : 0,
             own.end + after < length ? own.end + after : length};
@@ -91,7 +92,7 @@ inline void check_attention_shape(const Check& check, const Shape<4>& shape) {
   check.range("the number of heads", shape[1], 1, 1 << 16);
   check.range("the number of tokens", shape[2], 0, max_attention_tokens);
   check.range("the size of a head", shape[3], 1, max_head_size);
-  // Its tiles must fit a CUDA grid. No memory holds as much.
+  // The batch's tiles must fit a CUDA grid. No batch that fits in memory reaches this limit.
   const std::int64_t item = shape[1] * round_up(shape[2] + 1, 64) * round_up(shape[3], 32);
   check.range("the batch size", shape[0], 0, (std::int64_t{1} << 38) / item);
 }

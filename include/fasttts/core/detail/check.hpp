@@ -32,8 +32,8 @@ class Check {
   explicit constexpr Check(const char* operation) : operation_(operation) {}
 
   template <class... Parts>
-  void that(bool holds, const Parts&... complaint) const {
-    if (!holds) fail(operation_, complaint...);
+  void that(bool holds, const Parts&... message) const {
+    if (!holds) fail(operation_, message...);
   }
 
   template <class Number>

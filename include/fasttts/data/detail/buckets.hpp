@@ -76,7 +76,7 @@ class Bucketing {
     std::int64_t first = 0;
     for (const std::int64_t end : cheapest_cuts()) {
       if (first >= end) continue;
-      // Those may have longer texts than its rows allow for.
+      // The shorter clips that fill the bucket may have longer texts than its rows allow for.
       std::int64_t tokens = most_tokens(first, end);
       Bucket made = full_bucket(first, end, tokens);
       while (made.tokens > tokens) made = full_bucket(first, end, tokens = made.tokens);
@@ -146,7 +146,7 @@ class Bucketing {
             most_tokens(first, end)};
   }
 
-  /// Past so many rows for each rank.
+  /// The index that follows `rows` clips for each rank, from `first`.
   std::int64_t after(std::int64_t first, std::int64_t rows) const {
     return std::min(size_, first + rows * ranks_);
   }

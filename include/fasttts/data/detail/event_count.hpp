@@ -11,12 +11,12 @@ namespace fasttts::detail {
 
 /// Lets a thread wait for what others change without locks. It spins briefly and then sleeps. The
 /// mutex is touched only when someone is asleep.
-class Doorbell {
+class EventCount {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// Call it after the change.
-  void ring() {
+  /// Wakes the waiting threads. Call it after the change.
+  void notify() {
     // Both sides modify the counter, so either this sees the sleeper, or the sleeper sees the
     // change.
     if (sleepers_.fetch_add(0, std::memory_order_acq_rel) == 0) return;
@@ -34,14 +34,14 @@ class Doorbell {
     return came;
   }
 
-  /// In all the waits that have ended.
+  /// The total time of the waits that have ended.
   double seconds_waited() const {
     return std::chrono::duration<double>(Clock::duration(waited_.load(std::memory_order_relaxed)))
         .count();
   }
 
  private:
-  /// For a few microseconds, which is about what a sleep would cost.
+  /// Spins for a few microseconds, which is about what a sleep would cost.
   template <class Ready>
   static bool spin(Ready& ready) {
     for (int turn = 0; turn < 128; ++turn) {

@@ -40,7 +40,7 @@ class Feeder {
     std::function<void(int slot, std::int64_t bytes)> send;
   };
 
-  Feeder(const std::vector<fasttts::Clip>& clips, const LoaderOptions& options,
+  Feeder(const std::vector<Clip>& clips, const LoaderOptions& options,
          std::vector<std::vector<std::int64_t>> tokens, Slots slots);
   ~Feeder();
   Feeder(const Feeder&) = delete;

@@ -14,13 +14,13 @@ namespace detail {
 /// A launch's arguments may have 4 KiB.
 inline constexpr int tensors_per_launch = 250;
 
-/// What follows from the sum of the squares.
-struct ClipVerdict {
+/// The norm and the clipping factors that follow from the sum of the squares.
+struct ClipFactors {
   float norm;
   float factor;
   float multiplier;  ///< For the scaled gradients
 
-  constexpr ClipVerdict(float scaled_norm, float loss_scale, float max_norm)
+  constexpr ClipFactors(float scaled_norm, float loss_scale, float max_norm)
       : norm(scaled_norm / loss_scale),
         factor(max_norm < 0 || max_norm >= norm + 1e-6F ? 1 : max_norm / (norm + 1e-6F)),
         multiplier(factor / loss_scale) {}

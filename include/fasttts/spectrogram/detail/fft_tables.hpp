@@ -17,7 +17,8 @@ namespace fasttts::detail {
 inline constexpr int min_fast_fft = 32;
 constexpr bool is_fast_fft(int n_fft) { return n_fft >= min_fast_fft && is_power_of_two(n_fft); }
 
-/// A fast FFT's window is halved, as untangling leaves a factor of two.
+/// A fast FFT's window is halved, because splitting its complex result into the bins of the real
+/// signal leaves a factor of two.
 constexpr double window_gain(int n_fft) { return is_fast_fft(n_fft) ? 0.5 : 1; }
 
 /// The window, centred in n_fft, and times its gain.
@@ -91,8 +92,8 @@ struct FftConstants {
       const std::complex<double> value = std::polar(1.0, -pi * (n * n % (2 * n_fft)) / n_fft);
       chirp.push_back(rounded(value));
       const std::complex<double> term = std::conj(value) * ((n == 0 ? 1.0 : 2.0) / points);
-      for (int k = 0, turn = 0; k < points; ++k, turn += turn + n < points ? n : n - points)
-        sums[k] += term * cosines[turn];
+      for (int k = 0, phase = 0; k < points; ++k, phase += phase + n < points ? n : n - points)
+        sums[k] += term * cosines[phase];
     }
     for (const std::complex<double> sum : sums) response.push_back(rounded(sum));
   }

@@ -11,7 +11,7 @@ namespace fasttts::detail {
 inline constexpr std::int64_t max_samples = 2'000'000'000;
 
 /// One item of a batch. A failed item has no samples and no frames.
-struct Clip {
+struct ClipSize {
   int samples;
   int frames;
   Status status;
@@ -44,7 +44,7 @@ struct Framing {
   }
 
   /// The clip that an untrusted `length` describes, in a row of `capacity` samples.
-  constexpr Clip clip(std::int64_t length, std::int64_t capacity) const {
+  constexpr ClipSize clip(std::int64_t length, std::int64_t capacity) const {
     if (length < 0 || length > capacity) return {0, 0, Status::bad_length};
     const auto count = static_cast<int>(frames(length));
     if (count == 0) return {0, 0, Status::empty};
@@ -52,7 +52,7 @@ struct Framing {
   }
 
   /// The sample at a position of the padded clip, or -1 for a zero.
-  constexpr int source(Clip clip, int position) const {
+  constexpr int source(ClipSize clip, int position) const {
     if (position >= 0 && position < clip.samples) return position;
     return reflects ? clip.reflect(position) : -1;
   }

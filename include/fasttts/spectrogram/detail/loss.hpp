@@ -11,7 +11,7 @@
 namespace fasttts {
 namespace detail {
 
-/// Of |x - y| or |ln x - ln y|, (x - y)^2, y^2, and 1.
+/// The sums of |x - y| or |ln x - ln y|, of (x - y)^2 and of y^2, and the number of cells.
 struct alignas(16) LossSums {
   float absolute;
   float squared;
@@ -41,16 +41,15 @@ constexpr int valid_frames(std::int64_t length, std::int64_t frames) {
 
 std::int64_t spectral_loss_bytes(Cpu where, const Shape<3>& shape);
 std::int64_t spectral_loss_bytes(Cuda where, const Shape<3>& shape);
-void measure_loss(Cpu where, const SpectrogramPair<Host>& pair, HostView<float, 1> terms,
+void compute_loss(Cpu where, const SpectrogramPair<Host>& pair, HostView<float, 1> terms,
                   std::byte* workspace);
-void measure_loss(Cuda where, const SpectrogramPair<Device>& pair, DeviceView<float, 1> terms,
+void compute_loss(Cuda where, const SpectrogramPair<Device>& pair, DeviceView<float, 1> terms,
                   std::byte* workspace);
-void differentiate_loss(Cpu where, const SpectrogramPair<Host>& pair,
-                        HostView<const float, 1> terms, HostView<const float, 1> weights,
-                        RealOutput<3, Host> gradient);
-void differentiate_loss(Cuda where, const SpectrogramPair<Device>& pair,
-                        DeviceView<const float, 1> terms, DeviceView<const float, 1> weights,
-                        RealOutput<3, Device> gradient);
+void loss_backward(Cpu where, const SpectrogramPair<Host>& pair, HostView<const float, 1> terms,
+                   HostView<const float, 1> weights, RealOutput<3, Host> gradient);
+void loss_backward(Cuda where, const SpectrogramPair<Device>& pair,
+                   DeviceView<const float, 1> terms, DeviceView<const float, 1> weights,
+                   RealOutput<3, Device> gradient);
 
 inline void check_loss_shape(const Check& check, const Shape<3>& shape) {
   check.range("the batch size", shape[0], 0, max_batch);
@@ -81,7 +80,7 @@ void spectral_loss(Where where, const SpectrogramPair<SpaceOf<Where>>& pair,
   detail::check_pair(check, pair);
   check.output("terms", terms, {4});
   check.workspace(workspace, detail::spectral_loss_bytes(where, pair.prediction.shape()));
-  detail::measure_loss(where, pair, terms, workspace.data());
+  detail::compute_loss(where, pair, terms, workspace.data());
 }
 
 template <class Where>
@@ -94,7 +93,7 @@ void spectral_loss_backward(Where where, const SpectrogramPair<SpaceOf<Where>>& 
   check.input("terms", terms, {4});
   check.input("weights", weights, {2});
   check.output("gradient", gradient, pair.prediction.shape());
-  if (gradient.extent(0) > 0) detail::differentiate_loss(where, pair, terms, weights, gradient);
+  if (gradient.extent(0) > 0) detail::loss_backward(where, pair, terms, weights, gradient);
 }
 
 }  // namespace fasttts

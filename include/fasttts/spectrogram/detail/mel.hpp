@@ -35,7 +35,7 @@ template <class Where>
 std::int64_t mel_bytes(Where where, const MelTables& tables, std::int64_t batch,
                        std::int64_t frames) {
   Carver measure;
-  [[maybe_unused]] const MelMemory unplaced(measure, where, tables, batch, frames);
+  [[maybe_unused]] const MelMemory dry_run(measure, where, tables, batch, frames);
   return measure.bytes();
 }
 
@@ -95,13 +95,13 @@ void run_forward(const Check& check, Where where, const MelSource<SpaceOf<Where>
 
   Carver carver(workspace.data());
   const MelMemory memory(carver, where, source.tables, source.batch(), source.frames());
-  if (rows == 0) return analyse_frames(where, source, out, memory.frame_pass);
+  if (rows == 0) return analyze_frames(where, source, out, memory.frame_pass);
   const auto levels =
       out.levels.data() != nullptr ? out.levels : View<float, 3, Space>(memory.levels, level_shape);
   MelSource<Space> stopped = source;
   MelOutput<Space> first = out;
   stop_at_levels(stopped, first, levels);
-  analyse_frames(where, stopped, first, memory.frame_pass);
+  analyze_frames(where, stopped, first, memory.frame_pass);
   finish_clips(where, {source, levels, out, {}, {}});
 }
 
@@ -123,11 +123,11 @@ void run_backward(const Check& check, Where where, MelSource<SpaceOf<Where>> sou
   Carver carver(workspace.data());
   const MelMemory memory(carver, where, source.tables, source.batch(), source.frames());
   if (rows > 0 && source.frames() > 0) {
-    const View<float, 3, Space> of_levels(memory.levels, level_shape);
-    differentiate_clips(where, {source, gradients.levels, {}, gradients, of_levels});
-    stop_at_levels(source, gradients, of_levels);
+    const View<float, 3, Space> grad_levels(memory.levels, level_shape);
+    clips_backward(where, {source, gradients.levels, {}, gradients, grad_levels});
+    stop_at_levels(source, gradients, grad_levels);
   }
-  differentiate_frames(where, source, gradients, out, memory.frame_pass);
+  frames_backward(where, source, gradients, out, memory.frame_pass);
 }
 
 }  // namespace detail

@@ -38,8 +38,8 @@ MelPlan<Space>::MelPlan(Where where, const MelOptions& options)
   const std::vector<float> dense = dense_bank(options);
   const SparseMatrix bank(options.n_mels, bins,
                           [&](int band, int bin) { return dense[band * bins + bin]; });
-  const SparseMatrix turned(bins, options.n_mels,
-                            [&](int bin, int band) { return dense[band * bins + bin]; });
+  const SparseMatrix transposed(bins, options.n_mels,
+                                [&](int bin, int band) { return dense[band * bins + bin]; });
   for (const SparseRow row : bank.rows) empty_bands_ += row.columns == 0 ? 1 : 0;
   const auto view_of = [&](const SparseMatrix& matrix) {
     return SparseView{upload(where, matrix.rows), upload(where, matrix.weights),
@@ -62,7 +62,7 @@ MelPlan<Space>::MelPlan(Where where, const MelOptions& options)
              {fft_points(options.n_fft), upload(where, fft.roots), upload(where, fft.chirp),
               upload(where, fft.response), upload(where, fft.slots)},
              view_of(bank),
-             view_of(turned),
+             view_of(transposed),
              upload(where, dct_matrix(options))};
 }
 

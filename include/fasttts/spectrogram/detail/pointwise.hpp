@@ -1,4 +1,4 @@
-// The steps that take one value at a time, and their slopes. NaN passes through each of them.
+// The elementwise steps, and their derivatives. NaN passes through each of them.
 #pragma once
 
 #include <cmath>
@@ -44,14 +44,14 @@ struct Compression {
             o.clip_max.value_or(unlimited)};
   }
 
-  /// The same, stopping at the level.
+  /// The same compression without its last steps: the dynamic range, scale, shift and clamp.
   constexpr Compression unfinished() const { return {log_gain, offset, floor}; }
 
   constexpr float log_argument(float sum) const {
     return sum + offset < floor ? floor : sum + offset;
   }
 
-  constexpr float level_slope(float sum) const {
+  constexpr float level_derivative(float sum) const {
     return log_gain == 0 ? 1 : sum + offset < floor ? 0 : log_gain / (sum + offset);
   }
 
@@ -60,7 +60,7 @@ struct Compression {
     return value < low ? low : value > high ? high : value;
   }
 
-  constexpr float finish_slope(float level) const {
+  constexpr float finish_derivative(float level) const {
     const float value = scale * level + shift;
     return value < low || value > high ? 0 : scale;
   }

@@ -38,7 +38,7 @@ struct MelSource {
   }
 
   /// The clip that an untrusted `length` describes.
-  constexpr Clip clip(std::int64_t length) const {
+  constexpr ClipSize clip(std::int64_t length) const {
     return (is_stored ? Framing{1, 1, 0, false, 0} : tables.framing).clip(length, capacity());
   }
 };
@@ -51,14 +51,14 @@ struct SourceGradient {
 };
 
 /// The pass over whole clips. Forward it reads `levels` and writes `out`; backward it also reads
-/// `gradients`, and writes `of_levels`.
+/// `gradients`, and writes `grad_levels`.
 template <class Space>
 struct ClipPass {
   MelSource<Space> source;
   View<const float, 3, Space> levels;  ///< The mel's rows, and then any of the linear spectrum
   MelOutput<Space> out;
   MelGradients<Space> gradients;
-  View<float, 3, Space> of_levels;
+  View<float, 3, Space> grad_levels;
 
   constexpr int groups() const { return levels.extent(1) > source.tables.n_mels ? 2 : 1; }
   constexpr int first_row(int group) const { return group == 0 ? 0 : source.tables.n_mels; }
@@ -69,19 +69,18 @@ struct ClipPass {
 
 std::int64_t frame_pass_bytes(Cpu where, const MelTables& tables);
 std::int64_t frame_pass_bytes(Cuda where, const MelTables& tables);
-void analyse_frames(Cpu where, const MelSource<Host>& source, const MelOutput<Host>& out,
+void analyze_frames(Cpu where, const MelSource<Host>& source, const MelOutput<Host>& out,
                     std::byte* workspace);
-void analyse_frames(Cuda where, const MelSource<Device>& source, const MelOutput<Device>& out,
+void analyze_frames(Cuda where, const MelSource<Device>& source, const MelOutput<Device>& out,
                     std::byte* workspace);
-void differentiate_frames(Cpu where, const MelSource<Host>& source,
-                          const MelGradients<Host>& gradients, const SourceGradient<Host>& out,
-                          std::byte* workspace);
-void differentiate_frames(Cuda where, const MelSource<Device>& source,
-                          const MelGradients<Device>& gradients, const SourceGradient<Device>& out,
-                          std::byte* workspace);
+void frames_backward(Cpu where, const MelSource<Host>& source, const MelGradients<Host>& gradients,
+                     const SourceGradient<Host>& out, std::byte* workspace);
+void frames_backward(Cuda where, const MelSource<Device>& source,
+                     const MelGradients<Device>& gradients, const SourceGradient<Device>& out,
+                     std::byte* workspace);
 void finish_clips(Cpu where, const ClipPass<Host>& pass);
 void finish_clips(Cuda where, const ClipPass<Device>& pass);
-void differentiate_clips(Cpu where, const ClipPass<Host>& pass);
-void differentiate_clips(Cuda where, const ClipPass<Device>& pass);
+void clips_backward(Cpu where, const ClipPass<Host>& pass);
+void clips_backward(Cuda where, const ClipPass<Device>& pass);
 
 }  // namespace fasttts::detail

@@ -6,23 +6,23 @@
 namespace fasttts::detail {
 
 /// mantissa * 2^exponent, as detail/forward_sum.hpp describes it.
-struct alignas(8) Wide {
+struct alignas(8) ExtendedFloat {
   float mantissa = 1;
   float exponent = zero_exponent;  ///< A whole number
 
   /// exp(score - offset)
-  static FASTTTS_DEVICE Wide exp(float score, float offset) {
+  static FASTTTS_DEVICE ExtendedFloat exp(float score, float offset) {
     const float twos = score > -score_limit ? (score - offset) * log2_e : zero_exponent;
     const float whole = rintf(twos);
     return {simt::approximate_exp2(twos - whole), whole};
   }
 
-  FASTTTS_DEVICE Wide operator*(Wide other) const {
+  FASTTTS_DEVICE ExtendedFloat operator*(ExtendedFloat other) const {
     return {mantissa * other.mantissa, fmaxf(exponent + other.exponent, zero_exponent)};
   }
 
-  /// Also gives the share of the sum that came from this.
-  FASTTTS_DEVICE Wide plus(Wide other, float& share) const {
+  /// Returns the sum, and sets `share` to the fraction of it that came from this term.
+  FASTTTS_DEVICE ExtendedFloat plus(ExtendedFloat other, float& share) const {
     const float top = fmaxf(exponent, other.exponent);
     const float own = mantissa * simt::approximate_exp2(exponent - top);
     const float sum = fmaf(other.mantissa, simt::approximate_exp2(other.exponent - top), own);
@@ -31,7 +31,7 @@ struct alignas(8) Wide {
   }
 
   /// A frame changes the mantissa by a factor of at most 5, so this is needed only now and then.
-  FASTTTS_DEVICE void normalise() {
+  FASTTTS_DEVICE void normalize() {
     int carried = 0;
     mantissa = frexpf(mantissa, &carried);
     exponent += static_cast<float>(carried);

@@ -1,10 +1,10 @@
 // Vectors of mantissa * 2^exponent, as detail/forward_sum.hpp describes them.
 // Included once for each SIMD target.
-#if defined(FASTTTS_ALIGNMENT_WIDE_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef FASTTTS_ALIGNMENT_WIDE_INL
-#undef FASTTTS_ALIGNMENT_WIDE_INL
+#if defined(FASTTTS_ALIGNMENT_EXTENDED_FLOAT_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_ALIGNMENT_EXTENDED_FLOAT_INL
+#undef FASTTTS_ALIGNMENT_EXTENDED_FLOAT_INL
 #else
-#define FASTTTS_ALIGNMENT_WIDE_INL
+#define FASTTTS_ALIGNMENT_EXTENDED_FLOAT_INL
 #endif
 
 #include <hwy/highway.h>
@@ -15,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-struct Wide {
+struct ExtendedFloat {
   Vector mantissa;
   Vector exponent;  ///< A whole number
 };
@@ -30,7 +30,7 @@ HWY_INLINE Vector power_of_two(Vector exponent) {
 }
 
 /// exp(score - offset)
-HWY_INLINE Wide wide_exp(Vector score, Vector offset) {
+HWY_INLINE ExtendedFloat extended_exp(Vector score, Vector offset) {
   const Vector twos =
       hn::IfThenElse(hn::Gt(score, splat(-score_limit)),
                      hn::Mul(hn::Sub(score, offset), splat(log2_e)), splat(zero_exponent));
@@ -44,7 +44,7 @@ HWY_INLINE Wide wide_exp(Vector score, Vector offset) {
 }
 
 /// Also gives the share of the sum that came from `a`.
-HWY_INLINE Wide add(Wide a, Wide b, Vector& share) {
+HWY_INLINE ExtendedFloat add(ExtendedFloat a, ExtendedFloat b, Vector& share) {
   const Vector exponent = hn::Max(a.exponent, b.exponent);
   const Vector first = hn::Mul(a.mantissa, power_of_two(hn::Sub(a.exponent, exponent)));
   const Vector sum = hn::MulAdd(b.mantissa, power_of_two(hn::Sub(b.exponent, exponent)), first);
@@ -53,7 +53,7 @@ HWY_INLINE Wide add(Wide a, Wide b, Vector& share) {
 }
 
 /// The product, with its mantissa in [1, 2).
-HWY_INLINE Wide multiply(Wide a, Wide b) {
+HWY_INLINE ExtendedFloat multiply(ExtendedFloat a, ExtendedFloat b) {
   const auto bits = hn::BitCast(ints, hn::Mul(a.mantissa, b.mantissa));
   const auto carried = hn::Sub(hn::ShiftRight<23>(bits), hn::Set(ints, 127));
   const Vector exponent = hn::Add(hn::Add(a.exponent, b.exponent), hn::ConvertTo(floats, carried));

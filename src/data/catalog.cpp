@@ -1,4 +1,4 @@
-#include "data/catalogue.hpp"
+#include "data/catalog.hpp"
 
 #include <atomic>
 #include <cmath>
@@ -24,7 +24,7 @@ PlanOptions budgets_of(const LoaderOptions& options) {
           options.shuffle};
 }
 
-/// Before any file is opened.
+/// Checks the options before any file is opened.
 const LoaderOptions& checked(const LoaderOptions& options, std::size_t clips, std::size_t tokens) {
   check.range("sample_rate", options.sample_rate, min_sample_rate, max_sample_rate);
   check.range("batch_seconds", options.batch_seconds, 1e-3, 1e6);
@@ -41,7 +41,7 @@ const LoaderOptions& checked(const LoaderOptions& options, std::size_t clips, st
   check.range("cache_bytes", options.cache_bytes, 0, INT64_MAX);
   check.that(tokens == clips || (tokens == 0 && options.batch_tokens == 0), "there are ", clips,
              " clips, but tokens for ", tokens);
-  [[maybe_unused]] const BatchPlan of_nothing({}, {}, budgets_of(options));
+  [[maybe_unused]] const BatchPlan empty_plan({}, {}, budgets_of(options));
   return options;
 }
 
@@ -79,8 +79,8 @@ std::vector<std::int64_t> speaker_ids_of(const std::vector<Clip>& clips,
 
 }  // namespace
 
-Catalogue::Catalogue(const std::vector<Clip>& clips, const LoaderOptions& given,
-                     std::vector<std::vector<std::int64_t>> ids)
+Catalog::Catalog(const std::vector<Clip>& clips, const LoaderOptions& given,
+                 std::vector<std::vector<std::int64_t>> ids)
     : options(checked(given, clips.size(), ids.size())),
       sources(sources_of(clips)),
       tokens(std::move(ids)),
@@ -89,7 +89,7 @@ Catalogue::Catalogue(const std::vector<Clip>& clips, const LoaderOptions& given,
       plan(planned()) {}
 
 /// Clips are claimed in order, so the first bad one is found even if the threads stop early.
-void Catalogue::read_headers() {
+void Catalog::read_headers() {
   std::atomic<std::size_t> claimed{0};
   const auto work = [&] {
     std::vector<LeftOut> bad;
@@ -115,7 +115,7 @@ void Catalogue::read_headers() {
   if (options.on_error == OnError::stop && !skipped.empty()) fail("Loader", skipped[0].reason);
 }
 
-void Catalogue::exclude(const PlanOptions& budgets) {
+void Catalog::exclude(const PlanOptions& budgets) {
   for (std::int64_t clip = 0; clip < static_cast<std::int64_t>(samples.size()); ++clip) {
     if (samples[clip] == 0) continue;
     const double seconds = static_cast<double>(samples[clip]) / options.sample_rate;
@@ -134,7 +134,7 @@ void Catalogue::exclude(const PlanOptions& budgets) {
   }
 }
 
-BatchPlan Catalogue::planned() {
+BatchPlan Catalog::planned() {
   read_headers();
   exclude(budgets_of(options));
   std::vector<std::int64_t> lengths(samples.size());

@@ -5,7 +5,7 @@
 
 namespace fasttts::detail {
 
-struct Catalogue {
+struct Catalog {
   LoaderOptions options;
   std::vector<AudioSource> sources;
   std::vector<std::vector<std::int64_t>> tokens;
@@ -16,10 +16,10 @@ struct Catalogue {
   BatchPlan plan;
 
   /// Checks the options, reads the headers and makes the plan.
-  Catalogue(const std::vector<Clip>& clips, const LoaderOptions& given,
-            std::vector<std::vector<std::int64_t>> ids);
+  Catalog(const std::vector<Clip>& clips, const LoaderOptions& given,
+          std::vector<std::vector<std::int64_t>> ids);
 
-  /// What a batch has of a clip.
+  /// How many of a clip's samples a batch holds, after cropping.
   std::int64_t length_of(std::int64_t clip) const {
     return options.crop_samples > 0 ? std::min(samples[clip], options.crop_samples) : samples[clip];
   }
