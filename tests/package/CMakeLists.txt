@@ -7,7 +7,14 @@ foreach(case IN ITEMS moved subdirectory)
 endforeach()
 set_property(TEST package.subdirectory APPEND PROPERTY LABELS slow)
 
-# Each public header compiles alone, as strict C++17.
+foreach(check IN ITEMS layout released_headers)
+  fasttts_add_test(package.${check} ${CMAKE_COMMAND}
+    -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/${check}.cmake
+    LABELS package)
+endforeach()
+
+# Each installed header compiles alone, as strict C++17.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp)
 fasttts_require(eigen)
 fasttts_add_test(package.headers ${CMAKE_CXX_COMPILER}
