@@ -16,7 +16,7 @@ endforeach()
 if(FASTTTS_WITH_CUDA)
   fasttts_add_program(trainer_kernels OBJECTS
     SOURCES train_aligner/kernels.cu LINK FastTTS::cuda CUDA::cudart_static)
-  target_include_directories(trainer_kernels PRIVATE . ../kernels)
+  target_include_directories(trainer_kernels PRIVATE .)
   target_link_libraries(train_aligner PRIVATE trainer_kernels)
 endif()
 

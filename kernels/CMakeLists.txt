@@ -25,12 +25,23 @@ set(sources
 
 # The tests compile the same files for the emulator.
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(APPEND sources ${fasttts_loop_sources})
 set(fasttts_kernel_sources ${sources} PARENT_SCOPE)
+
+# What a file needs to compile the shared loops as kernels.
+add_library(fasttts_cuda_loops INTERFACE)
+target_compile_definitions(fasttts_cuda_loops INTERFACE FASTTTS_LOOPS_ON_CUDA)
+target_include_directories(fasttts_cuda_loops INTERFACE . ${PROJECT_SOURCE_DIR}/src)
 
 if(FASTTTS_WITH_CUDA)
   # The static runtime loads the driver on first use, so the library loads on a machine without one.
   fasttts_add_component(cuda ${sources} core/cublas_library.cpp)
-  target_link_libraries(fasttts_cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  set_source_files_properties(${fasttts_loop_sources} PROPERTIES LANGUAGE CUDA)
+  target_link_libraries(fasttts_cuda
+    PRIVATE $<BUILD_INTERFACE:fasttts_cuda_loops> CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # A user's operation for `for_each` calls the views' methods from device code.
+  target_compile_options(fasttts_cuda
+    INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
   target_compile_definitions(fasttts_cuda PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
   target_compile_definitions(fasttts_cuda INTERFACE FASTTTS_HAS_CUDA)
 endif()

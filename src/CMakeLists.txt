@@ -1,5 +1,11 @@
 fasttts_require(highway)
+
+# These are written on the shared loops, so the CUDA component compiles the same files.
+file(GLOB loop_sources CONFIGURE_DEPENDS core/loops/*.cpp layers/*.cpp)
+set(fasttts_loop_sources ${loop_sources} PARENT_SCOPE)
+
 fasttts_add_component(cpu
+  ${loop_sources}
   alignment/dense_path.cpp
   alignment/durations.cpp
   alignment/forward_sum.cpp
@@ -12,6 +18,7 @@ fasttts_add_component(cpu
   attention/forward.cpp
   attention/location/backward.cpp
   attention/location/forward.cpp
+  core/for_each.cpp
   core/matrix.cpp
   core/simd_target.cpp
   core/thread_pool.cpp

@@ -21,6 +21,9 @@ set(bodies
   spectrogram/loss_test.cpp
   spectrogram/mel_test.cpp)
 
+# So do these. They are compiled again for the emulator, where they also check their counts.
+file(GLOB loop_tests CONFIGURE_DEPENDS layers/*_test.cpp loops/*_test.cpp)
+
 # These run on the emulator and on a GPU.
 set(simt_tests simt/primitives_test.cu simt/tensor_cores_test.cu attention/tiles_test.cu)
 list(TRANSFORM simt_tests PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
@@ -46,8 +49,8 @@ function(fasttts_add_test name program)
 endfunction()
 
 fasttts_add_program(test_cpu
-  SOURCES ${bodies} core/core_test.cpp core/thread_pool_test.cpp core/timing_test.cpp
-          support/main_cpu.cpp
+  SOURCES ${bodies} ${loop_tests} core/core_test.cpp core/thread_pool_test.cpp core/timing_test.cpp
+          loops/formulas.cpp support/main_cpu.cpp
   LINK FastTTS::audio FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
   NEEDS doctest eigen highway json sndfile)
 target_include_directories(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -84,10 +87,10 @@ if(FASTTTS_EMULATOR)
 endif()
 
 if(FASTTTS_WITH_CUDA)
+  add_subdirectory(loops)
   fasttts_add_program(test_gpu
-    SOURCES ${simt_tests} support/main_cuda.cpp
-    LINK cuda_test_bodies example_parts FastTTS::cuda CUDA::cudart_static)
-  target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+    SOURCES ${simt_tests} ${loop_tests} support/main_cuda.cpp
+    LINK cuda_test_bodies example_parts loop_test_kernels FastTTS::cuda CUDA::cudart_static)
   fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
   fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)
   fasttts_add_test(gpu.data test_gpu --test-suite=data LABELS data)

@@ -1,54 +1,20 @@
-// The model's own operations on a GPU. It launches through the library's private `simt` layer only
-// so that the test emulator can run it. In your own trainer, write a plain kernel.
-#include "simt/launch.cuh"
+// Compiles the model's own operations for a GPU.
+#include <fasttts/core/for_each.cuh>
+#include <stdexcept>
+
 #include "train_aligner/operations.hpp"
 
-namespace trainer {
+using fasttts::Device;
 
-namespace simt = fasttts::simt;
-using fasttts::Cuda;
+template void fasttts::for_each(Cuda, const Shape<1>&, const trainer::SetSeed<Device>&);
+template void fasttts::for_each(Cuda, const Shape<3>&, const trainer::LookUp<Device>&);
+template void fasttts::for_each(Cuda, const Shape<3>&, const trainer::AddResidual<Device>&);
+template void fasttts::for_each(Cuda, const Shape<1>&, const trainer::CountFrames<Device>&);
+template void fasttts::for_each(Cuda, const Shape<2>&, const trainer::Likelihood<Device>&);
+template void fasttts::for_each(Cuda, const Shape<2>&, const trainer::SumBySymbol<Device>&);
+template void fasttts::for_each(Cuda, const Shape<1>&, const trainer::Adam<Device>&);
 
-struct DeviceMemory {
-  template <class T>
-  FASTTTS_DEVICE T get(const T* address) const {
-    return simt::load(address);
-  }
-
-  template <class T>
-  FASTTTS_DEVICE void set(T* address, T value) const {
-    simt::store(address, value);
-  }
-};
-
-template <class Operation>
-struct ForEach {
-  static constexpr int max_threads = 128;
-  static constexpr int min_blocks = 1;
-
-  Operation operation;
-
-  FASTTTS_DEVICE void operator()() const {
-    const Index index = Index{simt::block_index()} * max_threads + simt::thread_index();
-    if (index < operation.size()) operation(index, DeviceMemory{});
-  }
-};
-
-template <class Operation>
-void for_each(Cuda where, const Operation& operation) {
-  constexpr int threads = ForEach<Operation>::max_threads;
-  if (operation.size() == 0) return;
-  simt::launch("train_aligner", where, {(operation.size() + threads - 1) / threads, threads},
-               ForEach<Operation>{operation});
+void trainer::choose_gpu(int index) {
+  const cudaError_t result = cudaSetDevice(index);
+  if (result != cudaSuccess) throw std::runtime_error(cudaGetErrorString(result));
 }
-
-template void for_each(Cuda, const SetSeed<fasttts::Device>&);
-template void for_each(Cuda, const LookUp<fasttts::Device>&);
-template void for_each(Cuda, const AddOwn<fasttts::Device>&);
-template void for_each(Cuda, const CountFrames<fasttts::Device>&);
-template void for_each(Cuda, const Likelihood<fasttts::Device>&);
-template void for_each(Cuda, const SumBySymbol<fasttts::Device>&);
-template void for_each(Cuda, const Adam<fasttts::Device>&);
-
-void choose_gpu(int index) { fasttts::detail::check_cuda("train_aligner", cudaSetDevice(index)); }
-
-}  // namespace trainer

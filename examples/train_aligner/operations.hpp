@@ -1,19 +1,17 @@
-// The few operations that are this model's own. Each is written for one index, and `for_each` runs
-// it as a loop or as a kernel. `Memory` makes the accesses, so that the test emulator can see them.
+// The few operations that are this model's own. Each is written for one index, and
+// `fasttts::for_each` runs it on CPU threads or as a kernel.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
-#include <fasttts/core.hpp>
-
-#ifdef __CUDACC__
-#define TRAINER_DEVICE __device__
-#else
-#define TRAINER_DEVICE
-#endif
+#include <fasttts/core/for_each.hpp>
 
 namespace trainer {
 
+using fasttts::for_each;
+using fasttts::load;
+using fasttts::Shape;
+using fasttts::store;
 using fasttts::View;
 using Index = std::int64_t;
 
@@ -33,64 +31,46 @@ struct SetSeed {
   View<Index, 1, Space> seed;
   Index value;
 
-  constexpr Index size() const { return 1; }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index /*index*/, Memory memory) const {
-    memory.set(seed.data(), value);
-  }
+  FASTTTS_HOST_DEVICE void operator()(Index index) const { store(seed, value, index); }
 };
 
 template <class Space>
 struct LookUp {
   View<const float, 2, Space> table;   ///< [symbols,row_size]
-  View<const Index, 2, Space> tokens;  ///< [B,T], dense like every view here
+  View<const Index, 2, Space> tokens;  ///< [B,T]
   View<float, 3, Space> rows;          ///< [B,T,row_size]
 
-  constexpr Index size() const { return rows.size(); }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index index, Memory memory) const {
-    const Index symbol = memory.get(tokens.data() + index / row_size);
-    memory.set(rows.data() + index, memory.get(table.address(symbol, index % row_size)));
+  FASTTTS_HOST_DEVICE void operator()(Index item, Index token, Index column) const {
+    store(rows, load(table, load(tokens, item, token), column), item, token, column);
   }
 };
 
 /// Adds each token's own Gaussian to what it has gathered by attention.
 template <class Space>
-struct AddOwn {
+struct AddResidual {
   View<const float, 3, Space> rows;
   View<float, 3, Space> gaussians;  ///< [B,T,channels]
 
-  constexpr Index size() const { return gaussians.size(); }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index index, Memory memory) const {
-    const Index channel = index % channels;
-    const float sum = memory.get(gaussians.data() + index) +
-                      memory.get(rows.data() + index / channels * row_size + channel);
-    memory.set(gaussians.data() + index,
-               channel >= mels && sum < lowest_log_std ? lowest_log_std : sum);
+  FASTTTS_HOST_DEVICE void operator()(Index item, Index token, Index channel) const {
+    const float sum = load(gaussians, item, token, channel) + load(rows, item, token, channel);
+    const bool is_too_low = channel >= mels && sum < lowest_log_std;
+    store(gaussians, is_too_low ? lowest_log_std : sum, item, token, channel);
   }
 };
 
-/// The frames of the clips that were aligned. The others have no loss, so are not in its mean.
+/// Counts the frames of the clips that were aligned. The other clips are not in the loss's mean.
 template <class Space>
 struct CountFrames {
   View<const std::int32_t, 1, Space> frame_lengths;
   View<const fasttts::Status, 1, Space> status;
   View<float, 1, Space> total;
 
-  constexpr Index size() const { return 1; }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index /*index*/, Memory memory) const {
+  FASTTTS_HOST_DEVICE void operator()(Index index) const {
     Index sum = 0;
     for (Index item = 0; item < status.size(); ++item) {
-      if (memory.get(status.data() + item) == fasttts::Status::ok)
-        sum += memory.get(frame_lengths.data() + item);
+      if (load(status, item) == fasttts::Status::ok) sum += load(frame_lengths, item);
     }
-    memory.set(total.data(), static_cast<float>(sum));
+    store(total, static_cast<float>(sum), index);
   }
 };
 
@@ -104,32 +84,27 @@ struct Likelihood {
   View<float, 2, Space> losses;                     ///< [B,F]
   View<const float, 1, Space> aligned_frames;
 
-  constexpr Index size() const { return losses.size(); }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index index, Memory memory) const {
+  FASTTTS_HOST_DEVICE void operator()(Index item, Index frame) const {
     constexpr float half_log_two_pi = 0.91893853F;
-    const Index item = index / losses.extent(1);
-    const Index frame = index % losses.extent(1);
-    const Index bands = memory.get(frame_tokens.data() + index) >= 0 ? mels : 0;
-    const float scale = bands == 0 ? 0 : 1 / memory.get(aligned_frames.data());
+    const Index bands = load(frame_tokens, item, frame) >= 0 ? mels : 0;
+    const float scale = bands == 0 ? 0 : 1 / load(aligned_frames, 0);
     float sum = 0;
     for (Index band = 0; band < bands; ++band) {
-      float* mean = expanded.address(item, band, frame);
-      float* log_std = expanded.address(item, mels + band, frame);
-      const float level = memory.get(log_std);
-      const float precision = std::exp(-level);
-      const float z = (memory.get(mel.address(item, band, frame)) - memory.get(mean)) * precision;
-      sum += level + z * z / 2 + half_log_two_pi;
-      memory.set(mean, -z * precision * scale / mels);
-      const bool is_held = level <= lowest_log_std && z * z < 1;
-      memory.set(log_std, is_held ? 0 : (1 - z * z) * scale / mels);
+      const float log_std = load(expanded, item, mels + band, frame);
+      const float precision = std::exp(-log_std);
+      const float z =
+          (load(mel, item, band, frame) - load(expanded, item, band, frame)) * precision;
+      sum += log_std + z * z / 2 + half_log_two_pi;
+      store(expanded, -z * precision * scale / mels, item, band, frame);
+      const bool is_clamped = log_std <= lowest_log_std && z * z < 1;
+      store(expanded, is_clamped ? 0 : (1 - z * z) * scale / mels, item, mels + band, frame);
     }
-    memory.set(losses.data() + index, sum / mels);
+    store(losses, sum / mels, item, frame);
   }
 };
 
-/// Adds the rows' gradients to their symbols', in order. An index has one column of some symbols.
+/// Adds the rows' gradients to their symbols', in the order of the tokens. Each call has one column
+/// of one group of symbols, so no two calls write the same sum.
 template <class Space>
 struct SumBySymbol {
   static constexpr Index groups = std::is_same_v<Space, fasttts::Host> ? 1 : 16;
@@ -138,16 +113,14 @@ struct SumBySymbol {
   View<const Index, 2, Space> tokens;
   View<float, 2, Space> of_table;
 
-  constexpr Index size() const { return groups * row_size; }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index index, Memory memory) const {
-    const Index column = index % row_size;
-    for (Index token = 0; token < tokens.size(); ++token) {
-      const Index symbol = memory.get(tokens.data() + token);
-      if (symbol % groups != index / row_size) continue;
-      float* sum = of_table.address(symbol, column);
-      memory.set(sum, memory.get(sum) + memory.get(of_rows.data() + token * row_size + column));
+  FASTTTS_HOST_DEVICE void operator()(Index group, Index column) const {
+    for (Index item = 0; item < tokens.extent(0); ++item) {
+      for (Index token = 0; token < tokens.extent(1); ++token) {
+        const Index symbol = load(tokens, item, token);
+        if (symbol % groups != group) continue;
+        const float sum = load(of_table, symbol, column) + load(of_rows, item, token, column);
+        store(of_table, sum, symbol, column);
+      }
     }
   }
 };
@@ -163,44 +136,21 @@ struct Adam {
   View<float, 2, Space> state;  ///< [3,size]: the parameters, and the two moments
   float rate;                   ///< With the corrections for the moments' bias
 
-  constexpr Index size() const { return gradient.size(); }
-
-  template <class Memory>
-  TRAINER_DEVICE void operator()(Index index, Memory memory) const {
-    if (memory.get(non_finite.data()) != 0) return;
-    const auto blend = [&](int row, float decay, float value) {
-      const float moment = decay * memory.get(state.address(row, index)) + (1 - decay) * value;
-      memory.set(state.address(row, index), moment);
+  FASTTTS_HOST_DEVICE void operator()(Index index) const {
+    if (load(non_finite, 0) != 0) return;
+    const auto update_moment = [&](int row, float decay, float value) {
+      const float moment = decay * load(state, row, index) + (1 - decay) * value;
+      store(state, moment, row, index);
       return moment;
     };
-    const float slope = memory.get(gradient.data() + index);
-    const float first = blend(1, first_decay, slope);
-    const float second = blend(2, second_decay, slope * slope);
-    float* parameter = state.address(0, index);
-    memory.set(parameter, memory.get(parameter) - rate * first / (std::sqrt(second) + 1e-9F));
+    const float value = load(gradient, index);
+    const float first = update_moment(1, first_decay, value);
+    const float second = update_moment(2, second_decay, value * value);
+    store(state, load(state, 0, index) - rate * first / (std::sqrt(second) + 1e-9F), 0, index);
   }
 };
 
-struct HostMemory {
-  template <class T>
-  T get(const T* address) const {
-    return *address;
-  }
-
-  template <class T>
-  void set(T* address, T value) const {
-    *address = value;
-  }
-};
-
-template <class Operation>
-void for_each(fasttts::Cpu /*where*/, const Operation& operation) {
-  for (Index index = 0; index < operation.size(); ++index) operation(index, HostMemory{});
-}
-
-/// These are in kernels.cu.
-template <class Operation>
-void for_each(fasttts::Cuda where, const Operation& operation);
+/// It is in kernels.cu.
 void choose_gpu(int index);
 
 }  // namespace trainer

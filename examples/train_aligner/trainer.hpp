@@ -73,11 +73,12 @@ class Trainer {
     last_ = {batch.audio.extent(0), batch.audio.extent(1), batch.tokens.extent(1)};
     const Activations<Space> a = activations_for(last_);
     reducer_.zero(where_);
-    for_each(where_, SetSeed<Space>{seed_.view(), number * world_.size() + world_.rank()});
+    for_each(where_, Shape<1>{1},
+             SetSeed<Space>{seed_.view(), number * world_.size() + world_.rank()});
     forward(batch, a);
-    for_each(where_, CountFrames<Space>{a.frame_lengths, a.status, frames_.view()});
+    for_each(where_, Shape<1>{1}, CountFrames<Space>{a.frame_lengths, a.status, frames_.view()});
     reducer_.begin(where_, frames_.view(), number);
-    for_each(where_,
+    for_each(where_, a.losses.shape(),
              Likelihood<Space>{a.mel, a.frame_tokens, a.expanded, a.losses, frames_.view()});
     backward(batch, a);
   }
@@ -93,8 +94,9 @@ class Trainer {
     for (const int index : {0, 1}) {
       const Index first = index * table_size;
       const auto gradient = reducer_.gradient(index);
-      for_each(where_, Adam<Space>{gradient, non_finite_.view(),
-                                   state_.view().sliced(1, first, first + gradient.size()), rate});
+      for_each(where_, gradient.shape(),
+               Adam<Space>{gradient, non_finite_.view(),
+                           state_.view().sliced(1, first, first + gradient.size()), rate});
     }
   }
 
@@ -156,10 +158,11 @@ class Trainer {
     const auto room = workspace_.view();
     fasttts::mel_spectrogram(where_, plan_, batch.audio, batch.lengths, {a.mel, a.frame_lengths},
                              room);
-    for_each(where_, LookUp<Space>{table_in(state_.view()[0]), batch.tokens, a.rows});
+    for_each(where_, a.rows.shape(),
+             LookUp<Space>{table_in(state_.view()[0]), batch.tokens, a.rows});
     fasttts::relative_attention(where_, attention_inputs(a, batch.token_lengths),
                                 {heads_of(a.gaussians, 0), a.saved}, room, {settings_.dropout});
-    for_each(where_, AddOwn<Space>{a.rows, a.gaussians});
+    for_each(where_, a.gaussians.shape(), AddResidual<Space>{a.rows, a.gaussians});
     fasttts::beta_binomial_prior(where_, a.frame_lengths, batch.token_lengths, a.prior, {},
                                  {1, fasttts::Trials::tokens_less_one, /*log=*/true});
     fasttts::gaussian_align(where_, blas_, gaussians_of(a, batch.token_lengths), {a.prior},
@@ -179,7 +182,8 @@ class Trainer {
                                           heads_of(a.of_rows, 3), of_relative[0], of_relative[1]},
                                          room, {settings_.dropout});
     reducer_.ready(where_, 1);
-    for_each(where_, SumBySymbol<Space>{a.of_rows, batch.tokens, table_in(reducer_.gradient(0))});
+    for_each(where_, Shape<2>{SumBySymbol<Space>::groups, row_size},
+             SumBySymbol<Space>{a.of_rows, batch.tokens, table_in(reducer_.gradient(0))});
     reducer_.ready(where_, 0);
   }
 

@@ -1,5 +1,6 @@
 // What every operation shares: views, lengths, places to run, errors and statuses.
 // Views of Eigen types are in <fasttts/core/eigen.hpp>, which needs Eigen.
+// To write an operation of your own, include <fasttts/core/for_each.hpp>.
 #pragma once
 
 #include "fasttts/core/any_view.hpp"

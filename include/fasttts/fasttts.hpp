@@ -6,5 +6,6 @@
 #include "fasttts/core.hpp"
 #include "fasttts/data.hpp"
 #include "fasttts/gradients.hpp"
+#include "fasttts/layers.hpp"
 #include "fasttts/spectrogram.hpp"
 #include "fasttts/timing.hpp"

@@ -7,6 +7,7 @@
 
 #define CUDART_VERSION 13000
 
+#define __device__
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(...)

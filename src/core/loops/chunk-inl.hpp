@@ -1,0 +1,101 @@
+// Presents a piece of any operand as whole vectors of floats, so that the loop around a formula has
+// no branch on types or strides. Included once for each SIMD target.
+#if defined(FASTTTS_LOOPS_CHUNK_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_LOOPS_CHUNK_INL
+#undef FASTTTS_LOOPS_CHUNK_INL
+#else
+#define FASTTTS_LOOPS_CHUNK_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "core/loops/job.hpp"
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+/// Vector `i` is at `data + i * step`.
+struct Vectors {
+  float* data;
+  std::int64_t step;
+
+  HWY_INLINE float* operator[](int index) const { return data + index * step; }
+};
+
+/// A few vectors of a segment. Each holds neighboring elements of one row, or one element of
+/// neighboring rows.
+struct Chunk {
+  static constexpr int max_vectors = 32;
+  using Buffer = float[max_vectors * lanes];
+
+  loops::Segment segment;
+  bool lanes_take_rows;
+  int first;  ///< Its first element, counted in the segment.
+  int vectors;
+  int width;  ///< The lanes of each vector that lie within the tensor.
+
+  /// The operand's own memory if that holds whole vectors of floats, and otherwise a converted copy
+  /// in `buffer`. An absent operand reads as `otherwise`. Lanes beyond `width` are zero.
+  HWY_NOINLINE Vectors read(const loops::Operand& operand, float otherwise, Buffer& buffer) const {
+    if (is_in_place(operand)) return in_place(operand);
+    const auto is_inside = hn::FirstN(floats, width);
+    if (operand.data == nullptr) {
+      store_floats(hn::IfThenElseZero(is_inside, splat(otherwise)), buffer);
+      return {buffer, 0};
+    }
+    const std::int64_t step = step_of(operand);
+    const std::int64_t stride = lane_stride_of(operand);
+    operand.visit(address_in(operand), [&](const auto* from) HWY_ATTR {
+      for (int i = 0; i < (step == 0 ? 1 : vectors); ++i, from += step) {
+        const Vector values = stride == 0
+                                  ? hn::IfThenElseZero(is_inside, splat(static_cast<float>(*from)))
+                                  : load_floats(from, stride, width);
+        store_floats(values, buffer + i * lanes);
+      }
+    });
+    return {buffer, step == 0 ? 0 : lanes};
+  }
+
+  /// Where to put an output's results. `write` must follow.
+  HWY_INLINE Vectors room_for(const loops::Operand& operand, Buffer& buffer) const {
+    return is_in_place(operand) ? in_place(operand) : Vectors{buffer, lanes};
+  }
+
+  HWY_NOINLINE void write(const loops::Operand& operand, const Buffer& buffer) const {
+    if (operand.data == nullptr || operand.is_sum || is_in_place(operand)) return;
+    const std::int64_t step = step_of(operand);
+    const std::int64_t stride = lane_stride_of(operand);
+    operand.visit(address_in(operand), [&](auto* to) HWY_ATTR {
+      for (int i = 0; i < vectors; ++i)
+        store_floats(load_floats(buffer + i * lanes), to + i * step, stride, width);
+    });
+  }
+
+ private:
+  HWY_INLINE std::int64_t step_of(const loops::Operand& operand) const {
+    return std::int64_t{operand.stride} * (lanes_take_rows ? 1 : lanes);
+  }
+
+  HWY_INLINE std::int64_t lane_stride_of(const loops::Operand& operand) const {
+    return lanes_take_rows ? operand.row_stride : operand.stride;
+  }
+
+  HWY_INLINE std::byte* address_in(const loops::Operand& operand) const {
+    return operand.address(segment.item, segment.row, segment.start + first);
+  }
+
+  HWY_INLINE bool is_in_place(const loops::Operand& operand) const {
+    return operand.element == loops::Element::float32 && !operand.is_sum && width == lanes &&
+           lane_stride_of(operand) == 1;
+  }
+
+  HWY_INLINE Vectors in_place(const loops::Operand& operand) const {
+    return {reinterpret_cast<float*>(address_in(operand)), step_of(operand)};
+  }
+};
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

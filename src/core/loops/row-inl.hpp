@@ -1,0 +1,148 @@
+// The row that a functor sees on a CPU. Included once for each SIMD target.
+#if defined(FASTTTS_LOOPS_ROW_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_LOOPS_ROW_INL
+#undef FASTTTS_LOOPS_ROW_INL
+#else
+#define FASTTTS_LOOPS_ROW_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "core/loops/chunk-inl.hpp"
+#include "core/loops/real-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fasttts::detail::HWY_NAMESPACE {
+
+/// One segment of a row, or if the lanes take rows, of a vector of rows. `RowWise` describes it.
+template <int inputs_count, int outputs_count>
+class Row {
+ public:
+  Row(const loops::Job<inputs_count, outputs_count>& job, const loops::Segment& segment)
+      : job_(job), segment_(segment) {}
+
+  float length() const { return static_cast<float>(segment_.length); }
+
+  template <class Term>
+  Real sum(const Term& term) const {
+    Vector sum = splat(0);
+    for_each_chunk([&](const Chunk& chunk, const Inputs& inputs) HWY_ATTR {
+      for (int i = 0; i < chunk.vectors; ++i) {
+        const auto is_masked = hn::Eq(load_floats(inputs[job_.mask][i]), splat(0));
+        sum = hn::Add(sum, hn::IfThenZeroElse(is_masked, apply(term, inputs, i, Indices()).value));
+      }
+    });
+    return total_of(sum);
+  }
+
+  template <class Formula>
+  void write(const Formula& formula) const {
+    constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs(), 0, Indices()))>;
+    static_assert(count <= outputs_count, "the formula has more results than there are outputs");
+    Vector sums[count];
+    for (Vector& sum : sums) sum = splat(0);
+    for_each_chunk([&](const Chunk& chunk, const Inputs& inputs) HWY_ATTR {
+      HWY_ALIGN Chunk::Buffer buffers[count];
+      Vectors outputs[count];
+      for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(job_.outputs[k], buffers[k]);
+      for (int i = 0; i < chunk.vectors; ++i) {
+        const auto results = apply(formula, inputs, i, Indices());
+        const Vector mask = load_floats(inputs[job_.mask][i]);
+#pragma GCC unroll 64
+        for (int k = 0; k < count; ++k) {
+          const Vector result =
+              hn::IfThenZeroElse(hn::Eq(mask, splat(0)), hn::Mul(results[k].value, mask));
+          sums[k] = hn::Add(sums[k], result);
+          store_floats(result, outputs[k][i]);
+        }
+      }
+      for (int k = 0; k < count; ++k) chunk.write(job_.outputs[k], buffers[k]);
+    });
+#pragma GCC unroll 64
+    for (int k = 0; k < count; ++k) {
+      if (job_.outputs[k].is_sum) store(k, total_of(sums[k]));
+    }
+  }
+
+  void store(int index, const Real& value) const {
+    const loops::Operand& output = job_.outputs[index];
+    if (output.data == nullptr) return;
+    output.visit(segment_.in(output), [&](auto* to) HWY_ATTR {
+      store_floats(value.value, to, output.row_stride, row_count());
+    });
+  }
+
+ private:
+  using Inputs = std::array<Vectors, inputs_count + 1>;
+  using Indices = std::make_index_sequence<inputs_count>;
+
+  int row_count() const {
+    return job_.partition.lanes_take_rows ? std::min(job_.partition.rows - segment_.row, lanes) : 1;
+  }
+
+  Real total_of(Vector sums) const {
+    return Real(job_.partition.lanes_take_rows ? sums : hn::SumOfLanes(floats, sums));
+  }
+
+  template <class Formula, std::size_t... k>
+  static auto apply(const Formula& formula, const Inputs& inputs, int i,
+                    std::index_sequence<k...> /*indices*/) {
+    return formula(Real(load_floats(inputs[k][i]))...);
+  }
+
+  /// A row's last, partial vector is a chunk of its own, so that the others can stay in place.
+  template <class Use>
+  void for_each_chunk(const Use& use) const {
+    const bool lanes_take_rows = job_.partition.lanes_take_rows;
+    const int vector_length = lanes_take_rows ? 1 : lanes;
+    for (int first = 0; first < segment_.length;) {
+      const int rest = segment_.length - first;
+      const Chunk chunk{segment_, lanes_take_rows, first,
+                        std::clamp(lanes_take_rows ? rest : rest / lanes, 1, Chunk::max_vectors),
+                        lanes_take_rows ? row_count() : std::min(rest, lanes)};
+      HWY_ALIGN Chunk::Buffer buffers[inputs_count + 1];
+      Inputs inputs;
+      for (int k = 0; k <= inputs_count; ++k)
+        inputs[k] = chunk.read(job_.inputs[k], k == job_.mask ? 1 : 0, buffers[k]);
+      use(chunk, inputs);
+      first += chunk.vectors * vector_length;
+    }
+  }
+
+  const loops::Job<inputs_count, outputs_count>& job_;
+  loops::Segment segment_;
+};
+
+/// What the dispatcher needs from this target.
+struct Target {
+  static constexpr int lane_count = lanes;
+
+  /// Calls `function(row)` for the tasks [first, end), each of which has `group` rows.
+  template <class Function, class AnyJob>
+  HWY_FLATTEN static void run(const Function& function, const AnyJob& job, int group, int first,
+                              int end) {
+    for (int task = first; task < end; ++task) {
+      const Row row(job, job.partition.segment(task, group));
+      function(row);
+    }
+  }
+};
+
+inline std::int64_t target_bit() { return HWY_TARGET; }
+
+}  // namespace fasttts::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace fasttts::detail::loops {
+
+/// Only its type is used, to find a target from its bit.
+HWY_NAMESPACE::Target target_for(std::integral_constant<std::int64_t, HWY_TARGET>);
+
+}  // namespace fasttts::detail::loops
+
+#endif
