@@ -1,8 +1,8 @@
 // The layers between a network's convolutions, each fused into one pass. B is the batch, C the
 // channels and T the time.
 //
-// Their tensors may have any strides, and any mix of real types. A row may have up to 2^30
-// elements, and a stride may be up to 2^31 - 1.
+// Their tensors may have any strides, and any mix of real types. Each extent, each stride and B * C
+// must be below 2^29, so one item of a batch may hold 2 GiB of float32.
 //
 // Layers take an optional mask and no lengths, because trainers' convolutions read unmasked
 // padding. Without a mask, every position is computed. A mask multiplies the result, and where it

@@ -181,8 +181,8 @@ TEST_CASE("loops: operands that do not fit are refused before anything is writte
   CHECK_ERROR(refuse({good}), "workspace has 0 bytes");
   CHECK_ERROR(refuse({{{1 << 16, 1 << 15, 1}, {}, {}}}), "is too large");
   const fasttts::View<const float, 3, Space> far(static_cast<const float*>(input.data()), shape,
-                                                 {std::int64_t{1} << 31, 5, 1});
-  CHECK_ERROR(refuse({{shape, {far}, {}}}), "a stride is 2147483648");
+                                                 {1 << 29, 5, 1});
+  CHECK_ERROR(refuse({{shape, {far}, {}}}), "a stride is 536870912");
   call.run(unwatched, 0, [](auto /*workspace*/) {});
   CHECK(std::isnan(total(0, 0, 0)));
 }

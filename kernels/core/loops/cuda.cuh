@@ -16,7 +16,10 @@ using Where = Cuda;
 template <class Function, class List>
 struct Loop {
   static constexpr int max_threads = Team::block_size;
-  static constexpr int min_blocks = 1;
+
+  /// An operand takes about eight registers. Without a bound, ptxas spends more than it needs.
+  static constexpr int operands = List::Job::operands;
+  static constexpr int min_blocks = operands <= 5 ? 3 : operands <= 9 ? 2 : 1;
 
   Function function;
   List list;

@@ -20,103 +20,88 @@ struct Span {
   int length;  ///< Of the segment.
 
   constexpr bool is_whole() const { return first >= 0 && first + quad_size <= length; }
+
+  /// In bytes. Hiding the stride keeps this to one instruction, and its 64-bit copy out of
+  /// registers.
+  FASTTTS_DEVICE std::int64_t offset(int slot, const Operand& operand) const {
+    return std::int64_t{first + slot} * simt::opaque(operand.stride);
+  }
+
   constexpr bool has(int slot) const {
     return static_cast<unsigned>(first + slot) < static_cast<unsigned>(length);
   }
 };
 
-/// One operand's part of a segment.
-class Cursor {
- public:
-  /// Loaded bits, which are not yet converted. A 16-bit element is in the low half of its own word,
-  /// or after a vector load, in the high half of the word before.
-  using Bits = simt::Pack<std::uint32_t, quad_size>;
+/// How many elements `address` lies past the start of an aligned quad.
+FASTTTS_DEVICE int misalignment(const Operand& operand, const std::byte* address) {
+  const auto low_bits = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address));
+  return (low_bits >> (operand.element == Element::float32 ? 2 : 1)) % quad_size;
+}
 
-  Cursor() = default;
-
-  /// `first` is where any of the thread's quads begins. They all have the same alignment.
-  FASTTTS_DEVICE Cursor(const Operand& operand, const Segment& segment, int first)
-      : start_(segment.in(operand)) {
-    const int bytes = operand.element_bytes();
-    const auto address = static_cast<int>(reinterpret_cast<std::uintptr_t>(start_) % 16);
-    is_vector_ = operand.stride == 1 &&
-                 ((address + first % quad_size * bytes) & (quad_size * bytes - 1)) == 0;
-  }
-
-  /// The segment's first element.
-  FASTTTS_DEVICE float front(const Operand& operand) const {
-    float value = 0;
-    operand.visit(start_, [&](auto* from) { value = simt::to_float(simt::load(from)); });
-    return value;
-  }
-
-  /// It only starts the loads, so that those of all the inputs are in flight together.
-  FASTTTS_DEVICE Bits fetch(const Operand& operand, Span span) const {
-    Bits bits{};
-    const bool is_vector = is_vector_ && span.is_whole();
-    if (operand.element == Element::float32) {
-      const auto* from = reinterpret_cast<const std::uint32_t*>(start_);
-      bits = simt::load_if(is_vector, simt::as_pack<quad_size>(from + span.first), bits);
-      if (!is_vector) gather(from, operand.stride, span, bits);
+/// Starts the loads of a quad, and leaves its bits in `quad` for `convert`. The loads of all the
+/// inputs are then in flight together. `start` is where the segment begins.
+template <bool as_vector>
+FASTTTS_DEVICE void fetch(const Operand& operand, const std::byte* start, Span span, Quad& quad) {
+  const auto fetch_as = [&](auto word) {
+    using Word = decltype(word);
+    if constexpr (as_vector) {
+      using Words = simt::Pack<std::uint32_t, quad_size * sizeof(Word) / 4>;
+      const Word* from = reinterpret_cast<const Word*>(start) + span.first;
+      const Words words = simt::load(reinterpret_cast<const Words*>(from));
+      std::memcpy(&quad, &words, sizeof words);
     } else {
-      const auto* from = reinterpret_cast<const std::uint16_t*>(start_);
-      using Pair = simt::Pack<std::uint32_t, 2>;
-      const Pair pair =
-          simt::load_if(is_vector, reinterpret_cast<const Pair*>(from + span.first), Pair{});
-      bits = {{pair[0], 0, pair[1], 0}};
-      if (!is_vector) gather(from, operand.stride, span, bits);
+      FASTTTS_UNROLL
+      for (int slot = 0; slot < quad_size; ++slot) {
+        const std::byte* from = start + span.offset(slot, operand);
+        const std::uint32_t bits =
+            span.has(slot) ? std::uint32_t{simt::load(reinterpret_cast<const Word*>(from))} : 0U;
+        std::memcpy(&quad[slot], &bits, sizeof bits);
+      }
     }
-    return bits;
+  };
+  if (operand.element == Element::float32) {
+    fetch_as(std::uint32_t{});
+  } else {
+    fetch_as(std::uint16_t{});
   }
+}
 
-  static FASTTTS_DEVICE Quad decode(const Operand& operand, Bits bits) {
-    if (operand.element == Element::float16) return widen<Float16>(bits);
-    if (operand.element == Element::bfloat16) return widen<BFloat16>(bits);
-    Quad values;
-    std::memcpy(&values, &bits, sizeof values);
-    return values;
-  }
-
-  FASTTTS_DEVICE void store(const Operand& operand, Span span, Quad values) const {
-    const bool is_vector = is_vector_ && span.is_whole();
-    operand.visit(start_, [&](auto* to) {
-      using T = std::remove_pointer_t<decltype(to)>;
-      simt::Pack<T, quad_size> pack{};
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot) pack[slot] = simt::from_float<T>(values[slot]);
-      simt::store_if(is_vector, simt::as_pack<quad_size>(to + span.first), pack);
-      if (is_vector) return;
-      to += std::int64_t{span.first} * operand.stride;
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot, to = simt::advanced(to, operand.stride))
-        simt::store_if(span.has(slot), to, pack[slot]);
-    });
-  }
-
- private:
-  template <class Word>
-  static FASTTTS_DEVICE void gather(const Word* from, int stride, Span span, Bits& bits) {
-    from += std::int64_t{span.first} * stride;
-    FASTTTS_UNROLL
-    for (int slot = 0; slot < quad_size; ++slot, from = simt::advanced(from, stride))
-      bits[slot] = simt::load_if(span.has(slot), from, 0);
-  }
-
-  template <class Half>
-  static FASTTTS_DEVICE Quad widen(Bits bits) {
-    Quad values;
+/// A vector load leaves two 16-bit elements in a word, and separate loads leave one.
+template <bool as_vector>
+FASTTTS_DEVICE void convert(const Operand& operand, Quad& quad) {
+  std::uint32_t words[quad_size];
+  std::memcpy(words, &quad, sizeof words);
+  const auto widen_as = [&](auto half) {
     FASTTTS_UNROLL
     for (int slot = 0; slot < quad_size; ++slot) {
-      Half half;
-      half.bits = static_cast<std::uint16_t>(slot % 2 == 0 ? bits[slot]
-                                                           : bits[slot] | bits[slot & 2] >> 16);
-      values[slot] = simt::to_float(half);
+      half.bits = as_vector ? words[slot / 2] >> (slot % 2 * 16) : words[slot];
+      quad[slot] = simt::to_float(half);
     }
-    return values;
+  };
+  if (operand.element == Element::float16) {
+    widen_as(Float16{});
+  } else if (operand.element == Element::bfloat16) {
+    widen_as(BFloat16{});
   }
+}
 
-  std::byte* start_;
-  bool is_vector_;
-};
+template <bool as_vector>
+FASTTTS_DEVICE void store_quad(const Operand& operand, std::byte* start, Span span, Quad quad) {
+  operand.visit(start, [&](auto* to) {
+    using T = std::remove_pointer_t<decltype(to)>;
+    simt::Pack<T, quad_size> pack{};
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < quad_size; ++slot) pack[slot] = simt::from_float<T>(quad[slot]);
+    if constexpr (as_vector) {
+      simt::store(simt::as_pack<quad_size>(to + span.first), pack);
+    } else {
+      FASTTTS_UNROLL
+      for (int slot = 0; slot < quad_size; ++slot) {
+        std::byte* address = start + span.offset(slot, operand);
+        simt::store_if(span.has(slot), reinterpret_cast<T*>(address), pack[slot]);
+      }
+    }
+  });
+}
 
 }  // namespace fasttts::detail::loops

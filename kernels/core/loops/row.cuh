@@ -5,71 +5,16 @@
 #include <tuple>
 #include <utility>
 
-#include "core/loops/quad.cuh"
 #include "core/loops/real.cuh"
-#include "core/warp_reduce.cuh"
+#include "core/loops/team.cuh"
 
 namespace fasttts::detail::loops {
 
-/// The threads of one segment. They are neighboring lanes, or if the lanes take rows, the same lane
-/// of each of the block's warps.
-class Team {
- public:
-  static constexpr int block_size = 256;
-  static constexpr int warps = block_size / simt::warp_size;
-  static constexpr int shared_bytes = block_size * sizeof(float);
-
-  explicit constexpr Team(const Partition& partition)
-      : spans_warps_(partition.lanes_take_rows),
-        is_small_(partition.lanes_take_rows || partition.length <= 64) {}
-
-  constexpr int size() const { return is_small_ ? warps : simt::warp_size; }
-  constexpr int teams_per_block() const { return is_small_ ? simt::warp_size : warps; }
-
-  FASTTTS_DEVICE int index_in_block() const {
-    const unsigned thread = simt::thread_index();
-    return spans_warps_ ? simt::lane_index()
-           : is_small_  ? thread / warps
-                        : thread / simt::warp_size;
-  }
-
-  FASTTTS_DEVICE int member() const {
-    const unsigned thread = simt::thread_index();
-    return spans_warps_ ? thread / simt::warp_size : thread & (size() - 1);
-  }
-
-  /// Adds the team's sums, and gives every member the total. The whole block must call it.
-  ///
-  /// A row's alignment rotates its elements among the lanes and their slots. Each step here adds
-  /// sums that are half of the remaining cycle apart, so a rotation changes no bit of the total.
-  FASTTTS_DEVICE float total(Quad sums) const {
-    const auto add = [](float a, float b) { return a + b; };
-    if (!spans_warps_) {
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot)
-        sums[slot] = is_small_ ? warp_reduce<warps>(sums[slot], add) : warp_sum(sums[slot]);
-    }
-    float sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    if (spans_warps_) {
-      auto* shared = reinterpret_cast<float*>(simt::shared_memory());
-      simt::store(shared + simt::thread_index(), sum);
-      simt::sync_block();
-      sum = 0;
-      FASTTTS_UNROLL
-      for (int warp = 0; warp < warps; ++warp)
-        sum += simt::load(shared + warp * simt::warp_size + simt::lane_index());
-      simt::sync_block();
-    }
-    return sum;
-  }
-
- private:
-  bool spans_warps_;
-  bool is_small_;
-};
-
 /// `RowWise` describes it. A team beyond the last task has an empty segment, and still takes part
 /// in the block's sums.
+///
+/// The quads start where the first input is aligned. A row of odd length then has a partial quad at
+/// each end and vectors in between, and so does every operand whose rows are aligned alike.
 template <int inputs_count, int outputs_count>
 class Row {
  public:
@@ -78,22 +23,9 @@ class Row {
     const int task = block * team_.teams_per_block() + team_.index_in_block();
     has_task_ = task < job.partition.tasks();
     segment_ = has_task_ ? job.partition.segment(task) : Segment{};
-
-    // The quads start where the first input is aligned. A row of odd length then has one partial
-    // quad at each end, and so does every operand whose rows are aligned alike.
     const Operand& lead = job.inputs[0];
-    const auto address = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(segment_.in(lead)));
-    const bool is_shifted = lead.stride == 1 && !job.partition.lanes_take_rows;
-    const int shift = is_shifted ? (address >> lead.element_bytes() / 2) % quad_size : 0;
-    first_ = quad_size * team_.member() - shift;
-
-    FASTTTS_UNROLL
-    for (int k = 0; k <= inputs_count; ++k) {
-      const Operand& input = job.inputs[k];
-      cursors_[k] = Cursor(input, segment_, first_);
-      const bool is_broadcast = input.data != nullptr && input.stride == 0 && segment_.length > 0;
-      constants_[k] = is_broadcast ? cursors_[k].front(input) : k == job.mask ? 1 : 0;
-    }
+    const bool is_shifted = lead.stride == lead.element_bytes() && !job.partition.lanes_take_rows;
+    shift_ = is_shifted ? misalignment(lead, segment_.start_in(lead)) : 0;
   }
 
   FASTTTS_DEVICE float length() const { return static_cast<float>(segment_.length); }
@@ -105,7 +37,7 @@ class Row {
       FASTTTS_UNROLL
       for (int slot = 0; slot < quad_size; ++slot) {
         const Real value = apply(term, inputs, slot, Indices());
-        sums[slot] += span.has(slot) && inputs[inputs_count][slot] != 0 ? value.value : 0;
+        sums[slot] += span.has(slot) && inputs[mask][slot] != 0 ? value.value : 0;
       }
     });
     return team_.total(sums);
@@ -115,51 +47,54 @@ class Row {
   FASTTTS_DEVICE void write(const Formula& formula) const {
     constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs{}, 0, Indices()))>;
     static_assert(count <= outputs_count, "the formula has more results than there are outputs");
-    Cursor cursors[count];
-    Quad sums[count] = {};
+    std::byte* starts[count];
+    bool are_vectors = true;
     FASTTTS_UNROLL
-    for (int k = 0; k < count; ++k) cursors[k] = Cursor(job_.outputs[k], segment_, first_);
+    for (int k = 0; k < count; ++k) {
+      const Operand& output = job_.outputs[k];
+      starts[k] = segment_.start_in(output);
+      are_vectors &= output.data == nullptr || job_.is_sum(k) || holds_vectors(output, starts[k]);
+    }
 
+    Quad sums[count] = {};
     for_each_quad([&](Span span, const Inputs& inputs) {
-      Quad outputs[count];
+      Quad results[count];
       FASTTTS_UNROLL
       for (int slot = 0; slot < quad_size; ++slot) {
-        const auto results = apply(formula, inputs, slot, Indices());
-        const float mask = inputs[inputs_count][slot];
+        const auto values = apply(formula, inputs, slot, Indices());
         FASTTTS_UNROLL
-        for (int k = 0; k < count; ++k) outputs[k][slot] = mask == 0 ? 0 : results[k].value * mask;
+        for (int k = 0; k < count; ++k) results[k][slot] = values[k].value;
       }
-      FASTTTS_UNROLL
-      for (int k = 0; k < count; ++k) {
-        const Operand& output = job_.outputs[k];
-        if (output.is_sum) {
-          FASTTTS_UNROLL
-          for (int slot = 0; slot < quad_size; ++slot) {
-            if (span.has(slot)) sums[k][slot] += outputs[k][slot];
-          }
-        } else if (output.data != nullptr) {
-          cursors[k].store(output, span, outputs[k]);
-        }
+      if (job_.inputs[mask].data != nullptr) apply_mask(inputs[mask], results);
+      if (are_vectors && span.is_whole()) {
+        deliver<true>(results, starts, span, sums);
+      } else {
+        deliver<false>(results, starts, span, sums);
       }
     });
 
     FASTTTS_UNROLL
     for (int k = 0; k < count; ++k) {
-      if (job_.outputs[k].is_sum) store(k, team_.total(sums[k]));
+      if (job_.is_sum(k)) store(k, team_.total(sums[k]));
     }
   }
 
   FASTTTS_DEVICE void store(int index, Real value) const {
     const Operand& output = job_.outputs[index];
     if (output.data == nullptr || !has_task_ || team_.member() != 0) return;
-    output.visit(segment_.in(output), [&](auto* to) {
+    output.visit(segment_.sum_in(output), [&](auto* to) {
       simt::store(to, simt::from_float<std::remove_pointer_t<decltype(to)>>(value.value));
     });
   }
 
  private:
-  using Inputs = simt::Pack<float, quad_size>[inputs_count + 1];
+  static constexpr int mask = Job<inputs_count, outputs_count>::mask;
+  using Inputs = Quad[inputs_count + 1];
   using Indices = std::make_index_sequence<inputs_count>;
+
+  FASTTTS_DEVICE bool holds_vectors(const Operand& operand, const std::byte* start) const {
+    return operand.stride == operand.element_bytes() && misalignment(operand, start) == shift_;
+  }
 
   template <class Formula, std::size_t... k>
   static FASTTTS_DEVICE auto apply(const Formula& formula, const Inputs& inputs, int slot,
@@ -167,24 +102,85 @@ class Row {
     return formula(Real(inputs[k][slot])...);
   }
 
+  /// Calls `use(span, inputs)` for each of this thread's quads.
   template <class Use>
   FASTTTS_DEVICE void for_each_quad(const Use& use) const {
+    Inputs inputs;
+    std::byte* starts[inputs_count + 1];
+    bool are_vectors = true;
+    FASTTTS_UNROLL
+    for (int k = 0; k <= inputs_count; ++k) {
+      const Operand& input = job_.inputs[k];
+      starts[k] = segment_.start_in(input);
+      are_vectors &= k == mask || input.stride == 0 || holds_vectors(input, starts[k]);
+      inputs[k] = {{k == mask ? 1.0F : 0.0F}};
+      if (input.data != nullptr && input.stride == 0 && segment_.length > 0)
+        fetch<false>(input, starts[k], {0, 1}, inputs[k]);
+    }
+
+    // An input that is absent, or is broadcast along the row, keeps the value that it gets here.
+    FASTTTS_UNROLL
+    for (int k = 0; k <= inputs_count; ++k) {
+      convert<false>(job_.inputs[k], inputs[k]);
+      inputs[k] = {{inputs[k][0], inputs[k][0], inputs[k][0], inputs[k][0]}};
+    }
+
     FASTTTS_ROLLED
-    for (int first = first_; first < segment_.length; first += quad_size * team_.size()) {
-      const Span span{first, segment_.length};
-      Cursor::Bits bits[inputs_count + 1] = {};
-      FASTTTS_UNROLL
-      for (int k = 0; k <= inputs_count; ++k) {
-        if (job_.inputs[k].stride != 0) bits[k] = cursors_[k].fetch(job_.inputs[k], span);
+    for (int first = quad_size * team_.member() - shift_; first < segment_.length;
+         first += quad_size * team_.size()) {
+      // Hiding the index stops the compiler from keeping a running address for each operand and
+      // type.
+      const Span span{simt::opaque(first), segment_.length};
+      // All the rows share the mask, so it is in the cache, but is seldom aligned as a row is.
+      const Operand& weights = job_.inputs[mask];
+      if (weights.stride != 0) fetch<false>(weights, starts[mask], span, inputs[mask]);
+      if (are_vectors && span.is_whole()) {
+        load<true>(starts, span, inputs);
+      } else {
+        load<false>(starts, span, inputs);
       }
-      Inputs inputs;
-      FASTTTS_UNROLL
-      for (int k = 0; k <= inputs_count; ++k) {
-        const float constant = constants_[k];
-        inputs[k] = job_.inputs[k].stride != 0 ? Cursor::decode(job_.inputs[k], bits[k])
-                                               : Quad{{constant, constant, constant, constant}};
-      }
+      if (weights.stride != 0) convert<false>(weights, inputs[mask]);
       use(span, inputs);
+    }
+  }
+
+  template <bool as_vectors>
+  FASTTTS_DEVICE void load(std::byte* const* starts, Span span, Inputs& inputs) const {
+    FASTTTS_UNROLL
+    for (int k = 0; k < inputs_count; ++k) {
+      if (job_.inputs[k].stride != 0) fetch<as_vectors>(job_.inputs[k], starts[k], span, inputs[k]);
+    }
+    FASTTTS_UNROLL
+    for (int k = 0; k < inputs_count; ++k) {
+      if (job_.inputs[k].stride != 0) convert<as_vectors>(job_.inputs[k], inputs[k]);
+    }
+  }
+
+  template <int count>
+  static FASTTTS_DEVICE void apply_mask(const Quad& weights, Quad (&results)[count]) {
+    FASTTTS_UNROLL
+    for (Quad& result : results) {
+      FASTTTS_UNROLL
+      for (int slot = 0; slot < quad_size; ++slot)
+        result[slot] = weights[slot] == 0 ? 0 : result[slot] * weights[slot];
+    }
+  }
+
+  /// Stores each result, or adds it to its sums.
+  template <bool as_vectors, int count>
+  FASTTTS_DEVICE void deliver(const Quad (&results)[count], std::byte* const* starts, Span span,
+                              Quad (&sums)[count]) const {
+    FASTTTS_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const Operand& output = job_.outputs[k];
+      if (job_.is_sum(k)) {
+        FASTTTS_UNROLL
+        for (int slot = 0; slot < quad_size; ++slot) {
+          if (as_vectors || span.has(slot)) sums[k][slot] += results[k][slot];
+        }
+      } else if (output.data != nullptr) {
+        store_quad<as_vectors>(output, starts[k], span, results[k]);
+      }
     }
   }
 
@@ -192,9 +188,7 @@ class Row {
   Team team_;
   bool has_task_;
   Segment segment_;
-  int first_;  ///< Where this thread's first quad begins.
-  Cursor cursors_[inputs_count + 1];
-  float constants_[inputs_count + 1];  ///< The values of the inputs that are absent or broadcast.
+  int shift_;  ///< How far the first quad overhangs the start of the segment.
 };
 
 }  // namespace fasttts::detail::loops

@@ -47,10 +47,10 @@ struct Chunk {
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
     operand.visit(address_in(operand), [&](const auto* from) HWY_ATTR {
-      for (int i = 0; i < (step == 0 ? 1 : vectors); ++i, from += step) {
-        const Vector values = stride == 0
-                                  ? hn::IfThenElseZero(is_inside, splat(static_cast<float>(*from)))
-                                  : load_floats(from, stride, width);
+      for (int i = 0; i < (step == 0 ? 1 : vectors); ++i) {
+        const Vector values =
+            stride == 0 ? hn::IfThenElseZero(is_inside, splat(static_cast<float>(from[i * step])))
+                        : load_floats(from + i * step, stride, width);
         store_floats(values, buffer + i * lanes);
       }
     });
@@ -63,7 +63,7 @@ struct Chunk {
   }
 
   HWY_NOINLINE void write(const loops::Operand& operand, const Buffer& buffer) const {
-    if (operand.data == nullptr || operand.is_sum || is_in_place(operand)) return;
+    if (operand.data == nullptr || is_in_place(operand)) return;
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
     operand.visit(address_in(operand), [&](auto* to) HWY_ATTR {
@@ -73,12 +73,13 @@ struct Chunk {
   }
 
  private:
+  /// The elements from one vector to the next, and from one lane to the next.
   HWY_INLINE std::int64_t step_of(const loops::Operand& operand) const {
-    return std::int64_t{operand.stride} * (lanes_take_rows ? 1 : lanes);
+    return operand.in_elements(operand.stride) * (lanes_take_rows ? 1 : lanes);
   }
 
   HWY_INLINE std::int64_t lane_stride_of(const loops::Operand& operand) const {
-    return lanes_take_rows ? operand.row_stride : operand.stride;
+    return operand.in_elements(lanes_take_rows ? operand.row_stride : operand.stride);
   }
 
   HWY_INLINE std::byte* address_in(const loops::Operand& operand) const {
@@ -86,7 +87,7 @@ struct Chunk {
   }
 
   HWY_INLINE bool is_in_place(const loops::Operand& operand) const {
-    return operand.element == loops::Element::float32 && !operand.is_sum && width == lanes &&
+    return operand.element == loops::Element::float32 && width == lanes &&
            lane_stride_of(operand) == 1;
   }
 

@@ -9,24 +9,26 @@
 
 namespace fasttts::detail::loops {
 
-enum class Element : std::uint8_t { float32, float16, bfloat16 };
+enum class Element : std::int32_t { float32, float16, bfloat16 };
 
-/// One tensor. A stride is 0 on an axis along which it is broadcast. The strides have 32 bits so
-/// that a list fits in a kernel's arguments, and offsets are computed in 64.
+/// One tensor. Its strides are in bytes, and are 0 along the axes on which it is broadcast. They
+/// have 32 bits so that a list fits in a kernel's arguments, and offsets are computed in 64.
 struct Operand {
   std::byte* data = nullptr;
   std::int32_t item_stride = 0;
   std::int32_t row_stride = 0;
   std::int32_t stride = 0;  ///< Between elements, or for a sum, between segments.
   Element element = Element::float32;
-  bool is_sum = false;
 
   constexpr int element_bytes() const { return element == Element::float32 ? 4 : 2; }
 
+  constexpr std::int64_t in_elements(std::int32_t bytes) const {
+    return element == Element::float32 ? bytes / 4 : bytes / 2;
+  }
+
   constexpr std::byte* address(int item, int row, int index) const {
-    const std::int64_t offset = std::int64_t{item} * item_stride + std::int64_t{row} * row_stride +
-                                std::int64_t{index} * stride;
-    return data + offset * element_bytes();
+    return data + (std::int64_t{item} * item_stride + std::int64_t{row} * row_stride +
+                   std::int64_t{index} * stride);
   }
 
   /// Calls `use` with `address` as a pointer to the elements' type.
@@ -46,9 +48,11 @@ struct Segment {
   int start;  ///< Its first element.
   int length;
 
-  /// Where it begins in an input or output. For a sum, that is where its partial sum goes.
-  constexpr std::byte* in(const Operand& operand) const {
-    return operand.address(item, row, operand.is_sum ? index : start);
+  constexpr std::byte* start_in(const Operand& operand) const {
+    return operand.address(item, row, start);
+  }
+  constexpr std::byte* sum_in(const Operand& operand) const {
+    return operand.address(item, row, index);
   }
 };
 
@@ -83,17 +87,24 @@ struct Partition {
 
 template <int inputs_count, int outputs_count>
 struct Job {
+  static constexpr int operands = inputs_count + outputs_count;
   static constexpr int mask = inputs_count;  ///< The mask is the last of the inputs.
 
   Operand inputs[inputs_count + 1];
   Operand outputs[outputs_count];
   Partition partition;
+  std::uint32_t sums = 0;  ///< Bit k is set if output k is a sum.
+
+  static_assert(outputs_count <= 32);
+  constexpr bool is_sum(int output) const { return (sums >> output & 1) != 0; }
 };
 
 /// As many jobs as one launch takes. They travel as the kernel's argument, so a launch needs no
 /// upload and can be captured in a graph.
 template <class AnyJob, int wanted = 1024>
 struct JobList {
+  using Job = AnyJob;
+
   /// CUDA allows 4,096 bytes of arguments. The rest is for the functor and the blocks' offsets.
   static constexpr int capacity = std::min<int>(wanted, 3968 / (sizeof(AnyJob) + sizeof(int)));
 

@@ -79,7 +79,7 @@ class JobQueue {
 };
 
 /// The functions below take one `Operands`, or a container of them. A container takes one launch
-/// for each `JobList`, which holds 31 passes of two inputs and an output.
+/// for each `JobList`, which holds 30 passes of two inputs and an output.
 template <class Container>
 const Container& as_container(const Container& container) {
   return container;

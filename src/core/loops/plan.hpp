@@ -12,8 +12,9 @@
 
 namespace fasttts::detail::loops {
 
-/// The most elements in a row, and the most segments in a pass.
-inline constexpr std::int64_t max_length = std::int64_t{1} << 30;
+/// The most that an extent, a stride or the number of segments may be. So many floats take just
+/// under 2 GiB.
+inline constexpr std::int64_t max_size = (std::int64_t{1} << 29) - 1;
 
 /// Adds up partial sums: its input is [items,rows,terms], and its output is [items,rows,1].
 using SumJob = Job<1, 1>;
@@ -34,31 +35,33 @@ bool is_absent(const AnyTensor& view) {
 template <class AnyTensor>
 Operand operand_of(const Check& check, const AnyTensor& view, const Shape<3>& shape) {
   if (is_absent(view)) return {};
-  std::int32_t strides[3];
-  for (int axis = 0; axis < 3; ++axis) {
+  Operand operand{static_cast<std::byte*>(const_cast<void*>(view.data()))};
+  operand.element = view.template holds<float>()     ? Element::float32
+                    : view.template holds<Float16>() ? Element::float16
+                                                     : Element::bfloat16;
+  const auto stride_of = [&](int axis) {
     check.that(view.extent(axis) == 1 || view.extent(axis) == shape[axis], "a tensor of shape ",
                Printed<3>{view.shape()}, " cannot be broadcast to ", Printed<3>{shape});
     const std::int64_t stride = view.extent(axis) == 1 ? 0 : view.stride(axis);
-    check.range("a stride", stride, -INT32_MAX, INT32_MAX);
-    strides[axis] = static_cast<std::int32_t>(stride);
-  }
-  const Element element = view.template holds<float>()     ? Element::float32
-                          : view.template holds<Float16>() ? Element::float16
-                                                           : Element::bfloat16;
-  return {static_cast<std::byte*>(const_cast<void*>(view.data())), strides[0], strides[1],
-          strides[2], element};
+    check.range("a stride", stride, -max_size, max_size);
+    return static_cast<std::int32_t>(stride * operand.element_bytes());
+  };
+  operand.item_stride = stride_of(0);
+  operand.row_stride = stride_of(1);
+  operand.stride = stride_of(2);
+  return operand;
 }
 
 /// A row-wise functor needs whole rows. Otherwise a segment is what a warp, or an eighth of each of
 /// a block's warps, covers in a few steps.
 inline Partition partition_of(const Check& check, const Shape<3>& shape, bool is_row_wise,
                               bool lanes_take_rows) {
-  for (const std::int64_t extent : shape) check.range("an extent", extent, 0, max_length);
+  for (const std::int64_t extent : shape) check.range("an extent", extent, 0, max_size);
   const auto length = static_cast<int>(shape[2]);
   const int segment_length = is_row_wise ? std::max(length, 1) : lanes_take_rows ? 128 : 1024;
   const int segments = std::max(ceil_div(length, segment_length), 1);
-  check.that(shape[0] * shape[1] <= max_length / segments, "the shape ", Printed<3>{shape},
-             " is too large: it has more than ", max_length, " rows or segments of rows");
+  check.that(shape[0] * shape[1] <= max_size / segments, "the shape ", Printed<3>{shape},
+             " is too large: it has more than ", max_size, " rows or segments of rows");
   return {static_cast<int>(shape[0]),
           static_cast<int>(shape[1]),
           length,
@@ -75,14 +78,17 @@ inline SumJob through_workspace(Operand& output, const Shape<3>& kept, const Par
   const auto rows = static_cast<int>(kept[1]);
   const int terms = partition.tasks() / (items * rows);
   auto* partial = reinterpret_cast<std::byte*>(carver.take<float>(partition.tasks()));
-  const SumJob sum{{{partial, rows * terms, terms, 1}},
+  const auto partials = [&](int item_stride, int row_stride) {
+    constexpr int bytes = sizeof(float);
+    return Operand{partial, item_stride * bytes, row_stride * bytes, bytes};
+  };
+  const SumJob sum{{partials(rows * terms, terms)},
                    {output},
                    {items, rows, terms, 1, std::max(terms, 1), false}};
   const int segments = partition.segments;
   const bool is_for_each_channel = items < partition.items && rows == partition.rows;
-  output = is_for_each_channel ? Operand{partial, segments, terms, 1}
-                               : Operand{partial, partition.rows * segments, segments, 1};
-  output.is_sum = true;
+  output = is_for_each_channel ? partials(segments, terms)
+                               : partials(partition.rows * segments, segments);
   return sum;
 }
 
@@ -124,7 +130,7 @@ Plan<inputs_count, outputs_count> plan_of(const Check& check,
     const Shape<3>& kept = outputs[i].shape();
     check.that(kept[2] == 1, "an output of shape ", Printed<3>{kept}, " cannot hold sums of ",
                Printed<3>{shape}, ", since its last extent is not 1");
-    job.outputs[i].is_sum = true;
+    job.sums |= 1U << i;
     if (kept[0] * kept[1] != job.partition.tasks())
       plan.sums[i] = through_workspace(job.outputs[i], kept, job.partition, carver);
   }

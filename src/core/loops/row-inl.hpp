@@ -45,11 +45,15 @@ class Row {
     constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs(), 0, Indices()))>;
     static_assert(count <= outputs_count, "the formula has more results than there are outputs");
     Vector sums[count];
-    for (Vector& sum : sums) sum = splat(0);
+    loops::Operand stored[count];
+    for (int k = 0; k < count; ++k) {
+      sums[k] = splat(0);
+      if (!job_.is_sum(k)) stored[k] = job_.outputs[k];
+    }
     for_each_chunk([&](const Chunk& chunk, const Inputs& inputs) HWY_ATTR {
       HWY_ALIGN Chunk::Buffer buffers[count];
       Vectors outputs[count];
-      for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(job_.outputs[k], buffers[k]);
+      for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(stored[k], buffers[k]);
       for (int i = 0; i < chunk.vectors; ++i) {
         const auto results = apply(formula, inputs, i, Indices());
         const Vector mask = load_floats(inputs[job_.mask][i]);
@@ -61,19 +65,19 @@ class Row {
           store_floats(result, outputs[k][i]);
         }
       }
-      for (int k = 0; k < count; ++k) chunk.write(job_.outputs[k], buffers[k]);
+      for (int k = 0; k < count; ++k) chunk.write(stored[k], buffers[k]);
     });
 #pragma GCC unroll 64
     for (int k = 0; k < count; ++k) {
-      if (job_.outputs[k].is_sum) store(k, total_of(sums[k]));
+      if (job_.is_sum(k)) store(k, total_of(sums[k]));
     }
   }
 
   void store(int index, const Real& value) const {
     const loops::Operand& output = job_.outputs[index];
     if (output.data == nullptr) return;
-    output.visit(segment_.in(output), [&](auto* to) HWY_ATTR {
-      store_floats(value.value, to, output.row_stride, row_count());
+    output.visit(segment_.sum_in(output), [&](auto* to) HWY_ATTR {
+      store_floats(value.value, to, output.in_elements(output.row_stride), row_count());
     });
   }
 
