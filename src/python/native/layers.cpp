@@ -1,0 +1,47 @@
+#include <fasttts/layers.hpp>
+
+#include "native/call.hpp"
+
+namespace fasttts::python {
+namespace {
+
+template <class Where>
+GateInputs<SpaceOf<Where>> gate_inputs(const Call<Where>& call, TensorRef x, TensorRef conditioning,
+                                       TensorRef mask) {
+  return {reals<3>(call, "x", x), reals<3>(call, "conditioning", conditioning),
+          reals<3>(call, "mask", mask)};
+}
+
+void gate(const Context& context, const Tensor& x, const OptionalTensor& conditioning,
+          const OptionalTensor& mask, const Tensor& out) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = gate_inputs(call, x, conditioning, mask);
+    const auto result = real_output<3>(call, "out", out);
+    call.run(0, [&](auto /*workspace*/) { wavenet_gate(call.where, inputs, result); });
+  });
+}
+
+void gate_backward(const Context& context, const Tensor& x, const OptionalTensor& conditioning,
+                   const OptionalTensor& mask, const Tensor& gradient, const OptionalTensor& of_x,
+                   const OptionalTensor& of_conditioning) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = gate_inputs(call, x, conditioning, mask);
+    const auto of_out = reals<3>(call, "gradient", gradient);
+    const GateGradients<SpaceOf<decltype(call.where)>> gradients{
+        real_output<3>(call, "of_x", of_x),
+        real_output<3>(call, "of_conditioning", of_conditioning)};
+    call.run(wavenet_gate_backward_workspace_bytes(call.where, inputs, gradients),
+             [&](auto workspace) {
+               wavenet_gate_backward(call.where, inputs, of_out, gradients, workspace);
+             });
+  });
+}
+
+}  // namespace
+
+void bind_layers(nb::module_& module) {
+  module.def("wavenet_gate", gate);
+  module.def("wavenet_gate_backward", gate_backward);
+}
+
+}  // namespace fasttts::python
