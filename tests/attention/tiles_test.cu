@@ -18,7 +18,7 @@ struct TwoProducts {
 
   FASTTTS_DEVICE void operator()(float* data) const {
     const Tile x = Tile::fetch(shared<typename Tile::Element>(), rows, 64);
-    attention::land();
+    attention::wait_for_tiles();
     const int top = 16 * simt::warp_index();
     attention::Sums<Tile::width> sums{};
     x.below(32).add_weighted(x.below(16).template dots<32>(x.below(top).held()), sums);
