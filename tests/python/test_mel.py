@@ -34,6 +34,20 @@ def test_status_and_frame_counts(device):
             assert mel.shape[2] == module.frames(samples) == frames.item()
 
 
+@pytest.mark.parametrize("padding", ["centre", "hifigan", "none"])
+@pytest.mark.parametrize("drop_last_frame", [False, True])
+def test_python_counts_frames_as_the_kernel_does(padding, drop_last_frame):
+    """The module and the float64 path apply a formula from C++, and the kernel counts by itself."""
+    audio, lengths = torch.zeros(41, 40), torch.arange(41)
+    for n_fft, hop in ((2, 1), (2, 2), (7, 1), (7, 2), (7, 7), (8, 1), (8, 3), (8, 8), (16, 4)):
+        framing = {"n_fft": n_fft, "hop_length": hop, "padding": padding}
+        module = Mel(**framing, drop_last_frame=drop_last_frame, n_mels=0)
+        expected = module(audio, lengths, return_status=True)[1].tolist()
+        assert [module.frames(length) for length in range(41)] == expected
+        assert module(audio.double(), lengths, return_status=True)[1].tolist() == expected
+        assert [module(audio[:1, :n].double())[0].shape[2] for n in range(41)] == expected
+
+
 def test_it_pickles_and_adds_nothing_to_a_checkpoint():
     module = Mel.recipe("vits", n_mels=np.int64(20), sample_rate=16000.0)
     audio = torch.rand(1, 2000)

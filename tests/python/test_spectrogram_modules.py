@@ -127,6 +127,21 @@ def test_what_torchaudio_requires_of_its_own_class():
     )
 
 
+@pytest.mark.parametrize("mel_scale", ["htk", "slaney"])
+def test_the_bank_is_torchaudios_at_odd_sizes_and_follows_the_defaults(mel_scale):
+    torchaudio = pytest.importorskip("torchaudio")
+    arguments = {"sample_rate": 11025, "n_fft": 171, "n_mels": 9, "mel_scale": mel_scale}
+    torch.set_default_dtype(torch.float64)
+    try:
+        theirs = torchaudio.transforms.MelSpectrogram(**arguments, norm="slaney")
+        ours = fasttts.MelSpectrogram(**arguments, norm="slaney")
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(ours.mel_scale.fb, theirs.mel_scale.fb, rtol=0, atol=1e-15)
+    with torch.device("meta"):
+        assert fasttts.MelSpectrogram(**arguments).mel_scale.fb.is_meta
+
+
 def test_torchaudios_checkpoints_load_both_ways():
     theirs = pytest.importorskip("torchaudio").transforms.MelSpectrogram(f_max=3000, n_mels=9)
     ours, audio = fasttts.MelSpectrogram(n_mels=9), torch.randn(2000)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import fasttts
-from fasttts._spectrogram.torchaudio import triangles
+from fasttts import _native
 
 
 def _plain_align(scores: Tensor) -> list[int]:
@@ -127,8 +127,9 @@ def _compare(
 def _plain_mel(audio: Tensor, n_fft: int) -> Tensor:
     window = torch.hann_window(n_fft, dtype=audio.dtype)
     linear = torch.stft(audio, n_fft, 100, window=window, return_complex=True).abs()
-    hz = torch.fft.rfftfreq(n_fft, 1 / 22050, dtype=audio.dtype)
-    return (triangles(hz, 0, 8000, 20, htk=False, unit_area=True) @ linear).log()
+    options = _native.MelOptions()
+    options.n_fft, options.n_mels = n_fft, 20
+    return (linear.new_tensor(options.triangular_bank()).view(20, -1) @ linear).log()
 
 
 def mel(device: torch.device) -> None:

@@ -1,5 +1,6 @@
-// How a call crosses from Python: tensors come as DLPack capsules, after a context that says where
-// to run. The package has checked its users' arguments, so these checks only guard memory.
+// Converts the arguments of a call from Python. The first is a context that says where to run, and
+// tensors arrive as DLPack capsules. The package has checked its users' arguments, so these checks
+// only guard memory.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -17,7 +18,7 @@ namespace fasttts::python {
 
 namespace nb = nanobind;
 
-/// It has no constraints, so nanobind never has a reason to convert one into a temporary.
+/// The type has no constraints, so nanobind never converts an argument into a temporary copy.
 using Tensor = nb::ndarray<>;
 using OptionalTensor = std::optional<Tensor>;
 
@@ -35,8 +36,8 @@ class TensorRef {
   const Tensor* tensor_;
 };
 
-/// The GPU's index and the stream, or -1 and the number of threads; and a function that allocates
-/// a tensor of so many bytes there.
+/// The first two members are a GPU's index and its stream, or -1 and the number of CPU threads. The
+/// third is a function that allocates a tensor of a given number of bytes on that device.
 using Context = std::tuple<int, std::uintptr_t, nb::callable>;
 
 template <class T>
@@ -103,13 +104,13 @@ View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
   return {static_cast<T*>(tensor.data()), shape, strides};
 }
 
-/// No view, for None.
+/// Returns an empty view if the argument is None.
 template <class T, int Rank, class Where>
 View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name, TensorRef tensor) {
   return tensor ? view<T, Rank>(call, name, *tensor) : View<T, Rank, SpaceOf<Where>>();
 }
 
-/// These three give a view of whichever type the tensor has, or no view for None.
+/// The next three functions return a view of the tensor's own type, or an empty view for None.
 template <int Rank, class Where>
 auto reals(const Call<Where>& call, const char* name, TensorRef tensor) {
   RealInput<Rank, SpaceOf<Where>> any;
@@ -189,6 +190,7 @@ void bind_durations(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_location(nb::module_& module);
+void bind_mel_options(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_scores(nb::module_& module);
 void bind_spectrogram(nb::module_& module);

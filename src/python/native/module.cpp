@@ -9,7 +9,7 @@
 namespace fasttts::python {
 namespace {
 
-/// A message may name a file, whose name need not be UTF-8.
+/// Bytes that are not UTF-8 are escaped, since a message may hold any file name.
 void raise(PyObject* kind, std::string_view message) {
   const auto size = static_cast<Py_ssize_t>(message.size());
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), size, "backslashreplace"));
@@ -46,6 +46,7 @@ NB_MODULE(_native, module) {
   bind_durations(module);
   bind_gradients(module);
   bind_location(module);
+  bind_mel_options(module);
   bind_plan(module);
   bind_scores(module);
   bind_spectrogram(module);

@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fasttts import _native
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.options import GIVEN, encode
+from fasttts._spectrogram.plans import is_too_large, pad_of
 from fasttts._spectrogram.torchaudio import banded
 
 
 def _is_served(n_fft: int, hop_length: int, window: object) -> bool:
-    return window == "hann" and hop_length <= n_fft <= _native.max_fft
+    return window == "hann" and not is_too_large(n_fft, hop_length)
 
 
 def tacotron(module: Any, y: Tensor) -> Any:
@@ -57,7 +57,8 @@ def _espnet(stft: Any, audio: Tensor, lengths: Tensor | None, filler: float, fin
     found = finish(features(audio, None, text, ("linear",))[0]).mT
     if lengths is None:
         return found.contiguous(), None
-    beyond = lengths + (stft.n_fft // 2 * 2 if stft.center else 0) - stft.n_fft
+    # ESPnet rounds toward zero, so its count differs from ours for a clip too short for a frame.
+    beyond = lengths + 2 * pad_of(text) - stft.n_fft
     frames = beyond.div(stft.hop_length, rounding_mode="trunc") + 1
     ended = torch.arange(found.shape[1], device=found.device) >= frames[:, None].to(found.device)
     return found.masked_fill(ended[..., None], filler).contiguous(), frames

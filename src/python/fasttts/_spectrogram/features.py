@@ -74,17 +74,9 @@ class _Features(torch.autograd.Function):
         return result, None, None, None, None, None, None
 
 
-def _level_rows(options: str, names: str) -> int:
-    """The rows that a second pass needs, for a dynamic range or for MFCCs. It is 0 with neither."""
-    p, wanted = plan(options), names.split()
-    if not (p.has_range or (p.n_mfcc > 0 and "mfcc" in wanted)):
-        return 0
-    return p.n_mels + (p.n_fft // 2 + 1 if p.compress_linear and "linear" in wanted else 0)
-
-
 def _cost(*arguments: Any) -> Cost:
     scales_window = arguments[2] is not None and not arguments[2].is_cpu
-    return Cost(1 + bool(_level_rows(*arguments[4:6])) + scales_window)
+    return Cost(1 + bool(plan(arguments[4]).level_rows(arguments[5])) + scales_window)
 
 
 def _tables(
@@ -105,7 +97,7 @@ _ARGUMENTS = "Tensor source, Tensor? lengths, Tensor? window, Tensor? bank, str 
 def _forward(launch: Launch, *arguments: Any) -> list[Tensor]:
     source, lengths, window, bank, options, names, keeps = arguments
     p, shape, device = plan(options), source.shape, source.device
-    batch, bins = shape[0], p.n_fft // 2 + 1
+    batch, bins = shape[0], p.bins
     frames = p.frames(shape[1]) if len(shape) == 2 else shape[2]
     found = {}
     for name in names.split():
@@ -113,15 +105,16 @@ def _forward(launch: Launch, *arguments: Any) -> list[Tensor]:
             size, strides = (batch, bins, frames, 2), (2 * bins * frames, 2, 2 * bins, 1)
             found[name] = source.new_empty_strided(size, strides, dtype=torch.float32)
         else:
-            rows = p.n_mels if name == "mel" else p.n_mfcc if name == "mfcc" else bins
-            found[name] = torch.empty(batch, rows, frames, dtype=torch.float32, device=device)
+            found[name] = torch.empty(
+                batch, p.rows[name], frames, dtype=torch.float32, device=device
+            )
     reports = (
         torch.empty(batch, dtype=torch.int32, device=device),
         torch.empty(batch, dtype=torch.int32, device=device),
     )
     outputs = [*found.values(), *reports]
     if keeps:
-        rows = _level_rows(options, names)
+        rows = p.level_rows(names)
         found["levels"] = source.new_empty(batch, rows, frames, dtype=torch.float32)
         outputs.insert(0, found["levels"])
     slots = tuple(map(found.get, _SLOTS))

@@ -100,9 +100,10 @@ class Mel(torch.nn.Module):
         given = {name: v for name, v in locals().items() if name not in ("self", "__class__")}
         super().__init__()
         self._tables = []
-        for name, shape in (("window", None), ("bank", (n_mels, n_fft // 2 + 1))):
+        for name in ("window", "bank"):
             if (table := given.pop(name)) is not None:
                 table = torch.as_tensor(table)
+                shape = (n_mels, options.bins_of(n_fft)) if name == "bank" else None
                 if table.shape != (shape or (max(table.numel(), 1),)):
                     wanted = list(shape) if shape else "[win_length]"
                     raise Check("Mel").error(
@@ -112,7 +113,6 @@ class Mel(torch.nn.Module):
                 given[name] = options.digest(self._tables[-1])
         self._options = options.encode(**given)
         self._plan = plan(self._options, self._tables)
-        self._bins = self._plan.n_fft // 2 + 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_plan": None}
@@ -170,8 +170,9 @@ class Mel(torch.nn.Module):
         """The "mel" or "mfcc" of a stored, uncompressed linear spectrogram [B,bins,F]."""
         check = Check("Mel.from_linear")
         check.tensor("linear", linear, "BKF", ANY_REAL)
-        if not is_recording() and linear.shape[1] != self._bins:
-            raise check.error(f"linear has {linear.shape[1]} bins, but must have {self._bins}")
+        bins = self._plan.bins
+        if not is_recording() and linear.shape[1] != bins:
+            raise check.error(f"linear has {linear.shape[1]} bins, but must have {bins}")
         return self._find(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
 
     def extra_repr(self) -> str:

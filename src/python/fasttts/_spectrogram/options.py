@@ -21,7 +21,10 @@ GIVEN = "given"
 
 _DEFAULTS = _native.MelOptions()
 _NAMES = [name for name, member in vars(_native.MelOptions).items() if isinstance(member, property)]
-_INTEGERS = ("sample_rate", "n_fft", "win_length", "hop_length", "power", "n_mels", "n_mfcc")
+_INTEGERS = (
+    *(name for name in _NAMES if type(getattr(_DEFAULTS, name)) is int),
+    *("win_length", "bank_sample_rate"),  # These are None by default.
+)
 _TABLES = ("window", "bank")
 
 
@@ -30,7 +33,7 @@ def encode(**options: Any) -> str:
     parts = []
     for name, value in options.items():
         if value is not None and not isinstance(value, (str, bool)):
-            whole = (name in _INTEGERS or name == "bank_sample_rate") and float(value) % 1 == 0
+            whole = name in _INTEGERS and float(value) % 1 == 0
             value = int(value) if whole else float(value)
         parts.append(f"{name}={value!r}")
     return ", ".join(parts)
@@ -45,7 +48,7 @@ def decode(text: str, tables: Iterable[Table]) -> _native.MelOptions:
     for part in text.removesuffix(DROP_IN).split(", "):
         name, _, literal = part.partition("=")
         if name == "bank" and literal == repr(GIVEN):  # This follows n_fft and n_mels.
-            options.bank = [1.0] * (options.n_mels * (options.n_fft // 2 + 1))
+            options.bank = [1.0] * (options.n_mels * options.bins())
             continue
         if name in _TABLES and literal.strip("'") not in by_digest:
             raise RuntimeError(f"fasttts.Mel: the module that has this {name} no longer exists")
@@ -63,6 +66,10 @@ def decode(text: str, tables: Iterable[Table]) -> _native.MelOptions:
                 wanted = "True or False"
             raise ValueError(f"fasttts.Mel: {name} is {literal}, but must be {wanted}") from None
     return options
+
+
+def bins_of(n_fft: int) -> int:
+    return decode(encode(n_fft=n_fft), ()).bins()
 
 
 def values_of(options: _native.MelOptions) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.jit import is_scripting  # type: ignore[attr-defined]
 from torch.nn import functional
 
+from fasttts import _native
 from fasttts._binding import Cost, Launch, call, operator
 from fasttts._plain import (
     checked_lengths,
@@ -84,9 +85,9 @@ def root(values: Tensor, exponent: float) -> Tensor:
     return values.masked_fill(is_zero, 1).pow(exponent).masked_fill(is_zero, 0)
 
 
-def as_samples(audio: Tensor) -> Tensor:
-    """TorchScript can compile it."""
-    return audio.float() / 32768 if audio.dtype == torch.int16 else widened(audio)
+def as_samples(audio: Tensor, int16_scale: float = _native.int16_scale) -> Tensor:
+    """Converts to floating point. The scale is an argument, since TorchScript reads no globals."""
+    return audio.float() * int16_scale if audio.dtype == torch.int16 else widened(audio)
 
 
 @without_autocast
@@ -147,14 +148,13 @@ def _ragged_stft(audio: Tensor, lengths: Tensor, window: Tensor, o: Any) -> tupl
     n_fft, hop, margin = o["n_fft"], o["hop_length"], o["pad"]
     if o["preemphasis"] != 0:
         audio = audio - o["preemphasis"] * functional.pad(audio, (1, 0))[:, :-1]
-    spare = lengths + (2 * margin - n_fft)
-    frames = spare.clamp(min=0) // hop + (1 - o["drop_last_frame"])
-    frames = frames.masked_fill((lengths == 0) | (spare < 0), 0)
+    frames = (lengths + o["frame_offset"]) // hop
+    frames = frames.masked_fill(lengths < o["min_samples"], 0)
 
     # A trace must not depend on the length, so it leaves a batch with no frame to PyTorch's error.
-    size = audio.shape[1] + 2 * margin
-    has_frames = is_recording() or (audio.shape[1] > 0 and size >= n_fft)
-    places = torch.arange(size if has_frames else n_fft, device=audio.device)[None] - margin
+    has_frames = is_recording() or audio.shape[1] >= o["min_samples"]
+    size = audio.shape[1] + 2 * margin if has_frames else n_fft
+    places = torch.arange(size, device=audio.device)[None] - margin
     last = lengths[:, None] - 1
     if o["pad_mode"] == "reflect":
         places = last - (places.abs() % (2 * last).clamp(min=1) - last).abs()

@@ -15,39 +15,48 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._binding import State
-from fasttts._plain import contents_of
+from fasttts._plain import constant_when_compiled, contents_of
 from fasttts._spectrogram import options
 
 
-def is_too_large(n_fft: int, hop_length: int, n_mels: int) -> bool:
+def is_too_large(n_fft: int, hop_length: int, n_mels: int = 0) -> bool:
+    """Whether the sizes exceed the kernels' limits, so that plain PyTorch must compute them."""
     return n_fft > _native.max_fft or hop_length > n_fft > 0 or n_mels > _native.max_mels
 
 
 class Plan:
-    """The native plan, and what sizes its outputs. `pad` is added to each end of a clip."""
+    """The native plan, and the sizes that C++ gives for it.
+
+    The sizes are kept as Python integers, since `torch.compile` cannot trace a native call.
+    """
 
     def __init__(self, o: _native.MelOptions) -> None:
         self._options = o
-        padded = {"centre": o.n_fft, "hifigan": o.n_fft - o.hop_length, "none": 0}[o.padding.name]
         self.native = State("Mel", _native.mel_plan, o)
-        self.n_fft: int = o.n_fft
-        self.hop_length: int = o.hop_length
-        self.pad: int = padded // 2
-        self.dropped_frames = int(o.drop_last_frame)
-        self.n_mels: int = o.n_mels
-        self.n_mfcc: int = o.n_mfcc
-        self.has_range = o.dynamic_range is not None
-        self.compress_linear: bool = o.compress_linear
+        self.bins, self.pad = o.bins(), o.pad()
+        self.rows = {"mel": o.n_mels, "linear": self.bins, "stft": self.bins, "mfcc": o.n_mfcc}
+        self._hop_length = o.hop_length
+        self._min_samples, self._frame_offset = o.frame_formula()
         self._tables: dict[str, bytes] = {}
 
     def frames(self, samples: int) -> int:
-        """`samples` may be symbolic."""
-        count = 1 + (samples + 2 * self.pad - self.n_fft) // self.hop_length - self.dropped_frames
-        return count if samples > 0 and count > 0 else 0
+        """The number of frames in a clip of this length, which may be symbolic."""
+        count = (samples + self._frame_offset) // self._hop_length
+        return count if samples >= self._min_samples else 0
+
+    def level_rows(self, names: str) -> int:
+        """The rows of log-levels that a dynamic range or MFCCs keep between their two passes."""
+        wanted = names.split()
+        return self._options.level_rows("linear" in wanted, "mfcc" in wanted)
 
     def settings(self) -> tuple[tuple[str, Any], ...]:
-        """Every option but the tables, with its name."""
-        derived = {"pad": self.pad, "window_gain": _native.window_gain(self.n_fft)}
+        """The name and value of each option but the tables, and of the sizes that follow."""
+        derived = {
+            "pad": self.pad,
+            "min_samples": self._min_samples,
+            "frame_offset": self._frame_offset,
+            "window_gain": _native.window_gain(self._options.n_fft),
+        }
         return tuple((options.values_of(self._options) | derived).items())
 
     def table(self, name: str) -> bytes:
@@ -69,6 +78,12 @@ def plan(text: str, tables: Iterable[options.Table] = ()) -> Plan:
         if not tables:
             _latest.append(found)
     return found
+
+
+@constant_when_compiled
+def pad_of(text: str) -> int:
+    """The number of samples that these options add to each end of a clip."""
+    return plan(text).pad
 
 
 def _checked(text: str, tables: Iterable[options.Table]) -> _native.MelOptions:

@@ -20,7 +20,7 @@ from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.mel import SAMPLES
 from fasttts._spectrogram.options import GIVEN, encode
-from fasttts._spectrogram.plans import warn_of_empty_bands
+from fasttts._spectrogram.plans import is_too_large, warn_of_empty_bands
 
 
 class MelSpectrogram(nn.Module):
@@ -71,11 +71,8 @@ class MelSpectrogram(nn.Module):
         self.f_min, self.f_max, self.pad, self.power = f_min, f_max, pad, power
         self.normalized, self.center, self.pad_mode = normalized, center, pad_mode
 
-        hz = torch.linspace(0, sample_rate // 2, n_fft // 2 + 1, dtype=torch.float64)
-        bank = triangles(hz, f_min, top, n_mels, htk=mel_scale == "htk", unit_area=bool(norm))
-        self._add_submodules(
-            window_fn(self.win_length, **(wkwargs or {})), bank.T.to(torch.get_default_dtype())
-        )
+        bank = _bank_for(self, top, mel_scale, bool(norm))
+        self._add_submodules(window_fn(self.win_length, **(wkwargs or {})), bank.T)
         self.mel_scale.norm, self.mel_scale.mel_scale = norm, mel_scale
         if self.win_length > n_fft:
             raise check.error(f"win_length is {win_length}, but must be at most {n_fft}")
@@ -115,7 +112,8 @@ class MelSpectrogram(nn.Module):
             and bank.is_cpu
             and not bank.requires_grad
             and bank.shape[0] == spectrogram.n_fft // 2 + 1
-            and 0 < bank.shape[1] <= _native.max_mels
+            and bank.shape[1] > 0
+            and not is_too_large(spectrogram.n_fft, spectrogram.hop_length, bank.shape[1])
         )
 
 
@@ -169,7 +167,7 @@ class Spectrogram(nn.Module):
         if self.power is None or not self.onesided:
             complaint = "its spectrogram must be one-sided, with a power. For the STFT, use Mel"
             raise Check("MelSpectrogram").error(complaint)
-        fits = self.hop_length <= self.n_fft <= _native.max_fft
+        fits = not is_too_large(self.n_fft, self.hop_length)
         return fits and not (needs_plain(waveform) or self.window.requires_grad)
 
     def by_kernel(self, waveform: Tensor, bank: Tensor | None) -> Tensor:
@@ -216,19 +214,11 @@ class MelScale(nn.Module):
 banded = without_autocast(plain.banded)
 
 
-def triangles(
-    hz: Tensor, f_min: float, f_max: float, n_mels: int, *, htk: bool, unit_area: bool
-) -> Tensor:
-    """The bank [n_mels, bins] for bins at these frequencies."""
-
-    def to_mel(f: float) -> float:
-        if htk:
-            return math.log1p(f / 700)
-        return f * 0.015 if f < 1000 else 15 + 27 * math.log(f / 1000, 6.4)
-
-    mels = torch.linspace(to_mel(f_min), to_mel(f_max), n_mels + 2, dtype=hz.dtype)[:, None]
-    slaney = torch.where(mels < 15, mels / 0.015, 1000 * 6.4 ** ((mels - 15) / 27))
-    edges = 700 * mels.expm1() if htk else slaney
-    left, peak, right = edges[:-2], edges[1:-1], edges[2:]
-    heights = torch.minimum((hz - left) / (peak - left), (right - hz) / (right - peak)).clamp(min=0)
-    return heights * 2 / (right - left) if unit_area else heights
+def _bank_for(module: MelSpectrogram, f_max: float, mel_scale: str, unit_area: bool) -> Tensor:
+    """torchaudio's bank [n_mels, bins], with the default dtype and on the default device."""
+    o = _native.MelOptions()
+    # torchaudio puts the last bin at `sample_rate // 2`, even if the rate or `n_fft` is odd.
+    o.sample_rate, o.n_fft = int(module.sample_rate // 2) * 2, max(module.n_fft // 2 * 2, 1)
+    o.n_mels, o.f_min, o.f_max = module.n_mels, module.f_min, f_max
+    o.mel_scale, o.unit_area = _native.MelScale[mel_scale], unit_area
+    return torch.tensor(o.triangular_bank()).view(o.n_mels, o.bins())

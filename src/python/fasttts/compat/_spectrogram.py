@@ -9,7 +9,7 @@ from fasttts._checks import ANY_REAL, Check
 from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.options import DROP_IN, encode
-from fasttts._spectrogram.plans import is_too_large
+from fasttts._spectrogram.plans import is_too_large, pad_of
 
 
 def of_samples(
@@ -18,7 +18,8 @@ def of_samples(
     Check(f"compat.{function}").tensor("y", y, "BN", ANY_REAL)
     padding = "hifigan"
     if center or hop > n_fft:  # The originals then pad twice, or cut the ends off.
-        y = torch.nn.functional.pad(y, (int((n_fft - hop) / 2),) * 2, mode="reflect")
+        pad = pad_of(encode(n_fft=n_fft, hop_length=hop, padding=padding, n_mels=0) + DROP_IN)
+        y = torch.nn.functional.pad(y, (pad, pad), mode="reflect")
         padding = "centre" if center else "none"
     return of_source(y, feature, n_fft=n_fft, hop_length=hop, padding=padding, **options)
 
