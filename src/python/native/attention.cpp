@@ -5,7 +5,8 @@
 namespace fasttts::python {
 namespace {
 
-/// The members of `AttentionInputs`, `AttentionOptions` and `AttentionGradients`, in order.
+/// These hold the members of `AttentionInputs`, `AttentionOptions` and `AttentionGradients`, in
+/// order.
 using InputTensors = std::tuple<Tensor, Tensor, Tensor, OptionalTensor, OptionalTensor,
                                 OptionalTensor, OptionalTensor>;
 using Options = std::tuple<double, bool, std::optional<std::int64_t>, bool>;
@@ -25,8 +26,8 @@ AttentionOptions options_of(const Options& options) {
   return std::apply([](auto... members) { return AttentionOptions{members...}; }, options);
 }
 
-void attend(const Context& context, const InputTensors& tensors, const Options& options,
-            const Tensor& output, const OptionalTensor& saved, const Tensor& status) {
+void forward(const Context& context, const InputTensors& tensors, const Options& options,
+             const Tensor& output, const OptionalTensor& saved, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = inputs_of(call, tensors);
     const AttentionOutputs<SpaceOf<decltype(call.where)>> out{
@@ -38,19 +39,20 @@ void attend(const Context& context, const InputTensors& tensors, const Options& 
   });
 }
 
-void differentiate(const Context& context, const InputTensors& tensors, const Options& options,
-                   const Tensor& saved, const Tensor& gradient, const GradientTensors& found) {
+void backward(const Context& context, const InputTensors& tensors, const Options& options,
+              const Tensor& saved, const Tensor& gradient, const GradientTensors& found) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = inputs_of(call, tensors);
-    const auto of_output = reals<4>(call, "gradient", gradient);
+    const auto grad_output = reals<4>(call, "gradient", gradient);
     const auto& [queries, keys, values, rel_keys, rel_values] = found;
     const AttentionGradients<SpaceOf<decltype(call.where)>> out{
-        real_output<4>(call, "of_queries", queries), real_output<4>(call, "of_keys", keys),
-        real_output<4>(call, "of_values", values), real_output<3>(call, "of_rel_keys", rel_keys),
-        real_output<3>(call, "of_rel_values", rel_values)};
+        real_output<4>(call, "grad_queries", queries), real_output<4>(call, "grad_keys", keys),
+        real_output<4>(call, "grad_values", values),
+        real_output<3>(call, "grad_rel_keys", rel_keys),
+        real_output<3>(call, "grad_rel_values", rel_values)};
     call.run(relative_attention_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
       relative_attention_backward(call.where, inputs, view<float, 1>(call, "saved", saved),
-                                  of_output, out, workspace, options_of(options));
+                                  grad_output, out, workspace, options_of(options));
     });
   });
 }
@@ -61,8 +63,8 @@ void bind_attention(nb::module_& module) {
   module.attr("max_window") = detail::max_window;
   module.attr("max_head_size") = detail::max_head_size;
   module.def("attention_fills_tile", detail::fills_tile);
-  module.def("relative_attention", attend);
-  module.def("relative_attention_backward", differentiate);
+  module.def("relative_attention", forward);
+  module.def("relative_attention_backward", backward);
 }
 
 }  // namespace fasttts::python

@@ -3,7 +3,7 @@
 namespace fasttts::python {
 namespace {
 
-/// id, path, text, speaker, offset, duration
+/// A clip's id, path, text, speaker, offset and duration, in that order.
 using ClipFields =
     std::tuple<nb::bytes, nb::bytes, nb::bytes, nb::bytes, double, std::optional<double>>;
 
@@ -25,7 +25,7 @@ ClipFields clip_at(const Corpus& corpus, std::size_t index) {
           bytes_of(clip.speaker), clip.audio.offset,         clip.audio.duration};
 }
 
-/// The samples, as a buffer, and their rate.
+/// Returns a buffer of the float32 samples, and their rate.
 nb::tuple decode(const nb::bytes& path, double offset, std::optional<double> duration,
                  int sample_rate, std::optional<float> peak) {
   const AudioSource source{string_of(path), offset, duration};

@@ -1,4 +1,4 @@
-// Clips cross as tuples. Strings cross as bytes, since a file's name need not be UTF-8.
+// Python sees a clip as a tuple, and a string as bytes, since a file's name need not be UTF-8.
 #pragma once
 
 #include <nanobind/stl/vector.h>

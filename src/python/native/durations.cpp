@@ -5,17 +5,17 @@
 namespace fasttts::python {
 namespace {
 
-/// The workspace for the views [B,C,F] and [B,C,T].
+/// Returns the size of the workspace for views of the shapes [B,C,F] and [B,C,T].
 template <class Where, class ByFrame, class ByToken>
 std::int64_t bytes_for(Where where, const ByFrame& by_frame, const ByToken& by_token) {
   return durations_workspace_bytes(where,
                                    {by_frame.extent(0), by_frame.extent(2), by_token.extent(2)});
 }
 
-/// With `counts` it is the gradient of an average.
-void spread(const Context& context, const Tensor& values, const Tensor& durations,
-            const OptionalTensor& token_lengths, const OptionalTensor& counts,
-            const Tensor& expanded, const OptionalTensor& status) {
+/// Runs `expand`, or if `counts` is given, the backward pass of `average_by_duration`.
+void expand_values(const Context& context, const Tensor& values, const Tensor& durations,
+                   const OptionalTensor& token_lengths, const OptionalTensor& counts,
+                   const Tensor& expanded, const OptionalTensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto from = reals<3>(call, "values", values);
     const auto to = real_output<3>(call, "expanded", expanded);
@@ -33,7 +33,7 @@ void spread(const Context& context, const Tensor& values, const Tensor& duration
   });
 }
 
-/// It sums if `skip_zeros` is None, and else averages.
+/// Sums each token's frames if `skip_zeros` is None, and otherwise averages them.
 void pool(const Context& context, const Tensor& values, const Tensor& durations,
           const OptionalTensor& frame_lengths, const OptionalTensor& token_lengths,
           std::optional<bool> skip_zeros, const Tensor& pooled, const OptionalTensor& counts,
@@ -86,7 +86,7 @@ void count_frames(const Context& context, const Tensor& path, const OptionalTens
   });
 }
 
-/// With no `status` it is the gradient.
+/// Runs `slice_segments`, or if `status` is None, its backward pass.
 void slice(const Context& context, const Tensor& input, const Tensor& offsets,
            const OptionalTensor& lengths, const Tensor& output, const OptionalTensor& status) {
   dispatch(context, [&](const auto& call) {
@@ -107,7 +107,7 @@ void slice(const Context& context, const Tensor& input, const Tensor& offsets,
 }  // namespace
 
 void bind_durations(nb::module_& module) {
-  module.def("spread", spread);
+  module.def("spread", expand_values);
   module.def("pool", pool);
   module.def("frame_tokens_from_durations", find_frame_tokens);
   module.def("durations_from_path", count_frames);

@@ -10,8 +10,8 @@
 namespace fasttts::python {
 namespace {
 
-/// Whether its elements fill a range of memory, in any order of its axes. Strides that are all
-/// different, and that each continue where a smaller one ends, do that.
+/// Returns whether the elements fill one range of memory with no gap or overlap. They do if the
+/// axes can be ordered so that each stride is the product of the sizes of the axes before it.
 bool is_dense(const Tensor& tensor) {
   for (std::size_t covered = 1; covered < tensor.size();) {
     std::size_t axis = 0;

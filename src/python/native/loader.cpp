@@ -11,18 +11,20 @@ namespace {
 template <class Space>
 using LoaderPointer = std::shared_ptr<Loader<Space>>;
 
-struct AnyLoader : AnySpace<LoaderPointer> {
-  detail::Feeder& feeder() const {
-    return std::visit([](const auto& loader) -> detail::Feeder& { return *loader; }, held);
-  }
-};
+using AnyLoader = AnySpace<LoaderPointer>;
+
+/// Calls `use` with the loader, whichever memory space it fills.
+template <class Use>
+auto with_loader(const AnyLoader& any, Use use) {
+  return std::visit([&](const auto& loader) { return use(*loader); }, any.held);
+}
 
 AnyLoader make(const Context& context, const Corpus& corpus, const LoaderOptions& options,
                const std::vector<std::vector<std::int64_t>>& tokens) {
   return dispatch(context, [&](const auto& call) {
     using Made = Loader<SpaceOf<decltype(call.where)>>;
-    return AnyLoader{{unlocked(
-        [&] { return std::make_shared<Made>(call.where, corpus.clips, options, tokens); })}};
+    return AnyLoader{unlocked(
+        [&] { return std::make_shared<Made>(call.where, corpus.clips, options, tokens); })};
   });
 }
 
@@ -58,6 +60,7 @@ nb::object next(const Context& context, const AnyLoader& any, const nb::callable
   });
 }
 
+/// Returns the index and the reason of each clip from `first` on.
 nb::list listed(const std::vector<LeftOut>& clips, std::size_t first) {
   nb::list all;
   for (std::size_t i = first; i < clips.size(); ++i)
@@ -92,15 +95,27 @@ void bind_loader(nb::module_& module) {
 
   nb::class_<AnyLoader>(module, "Loader")
       .def(
-          "plan", [](const AnyLoader& any) -> const BatchPlan& { return any.feeder().plan(); },
+          "plan",
+          [](const AnyLoader& any) {
+            return with_loader(any, [](auto& loader) { return &loader.plan(); });
+          },
           nb::rv_policy::reference_internal)
-      .def("speakers", [](const AnyLoader& any) { return any.feeder().speakers(); })
-      .def("excluded", [](const AnyLoader& any) { return listed(any.feeder().excluded(), 0); })
-      .def("skipped", [](const AnyLoader& any,
-                         std::size_t first) { return listed(any.feeder().skipped(), first); })
+      .def("speakers",
+           [](const AnyLoader& any) {
+             return with_loader(any, [](auto& loader) { return loader.speakers(); });
+           })
+      .def("excluded",
+           [](const AnyLoader& any) {
+             return with_loader(any, [](auto& loader) { return listed(loader.excluded(), 0); });
+           })
+      .def("skipped",
+           [](const AnyLoader& any, std::size_t first) {
+             return with_loader(any, [&](auto& loader) { return listed(loader.skipped(), first); });
+           })
       .def("state",
            [](const AnyLoader& any) {
-             const LoaderState state = any.feeder().state();
+             const LoaderState state =
+                 with_loader(any, [](auto& loader) { return loader.state(); });
              return nb::make_tuple(LoaderState::version, state.seed, state.epoch, state.step,
                                    state.fingerprint);
            })
@@ -108,15 +123,20 @@ void bind_loader(nb::module_& module) {
           "restore",
           [](const AnyLoader& any, std::int64_t seed, std::int64_t epoch, std::int64_t step,
              std::int64_t fingerprint) {
-            any.feeder().restore({seed, epoch, step, fingerprint});
+            with_loader(any, [&](auto& loader) {
+              loader.restore({seed, epoch, step, fingerprint});
+            });
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def(
           "set_epoch",
-          [](const AnyLoader& any, std::int64_t epoch) { any.feeder().set_epoch(epoch); },
+          [](const AnyLoader& any, std::int64_t epoch) {
+            with_loader(any, [&](auto& loader) { loader.set_epoch(epoch); });
+          },
           nb::call_guard<nb::gil_scoped_release>())
       .def("statistics", [](const AnyLoader& any) {
-        const LoaderStatistics all = any.feeder().statistics();
+        const LoaderStatistics all =
+            with_loader(any, [](auto& loader) { return loader.statistics(); });
         return nb::make_tuple(all.consumer_wait_seconds, all.producer_wait_seconds,
                               all.prefetch_bytes, all.cached_bytes);
       });

@@ -7,7 +7,8 @@
 namespace fasttts::python {
 namespace {
 
-/// The query, the history, the lengths, and the five that steps share.
+/// The query, history and lengths come first. The five tensors that all steps share follow: keys,
+/// memory, v, filters and projection.
 using InputTensors = std::tuple<Tensor, OptionalTensor, OptionalTensor, Tensor, OptionalTensor,
                                 Tensor, OptionalTensor, OptionalTensor>;
 
@@ -27,13 +28,13 @@ LocationInputs<SpaceOf<Where>> inputs_of(const Call<Where>& call, const InputTen
           reals<2>(call, "projection", projection)};
 }
 
-void attend(const Context& context, const InputTensors& tensors, bool sigmoid,
-            const Tensor& blended, const Tensor& weights, const Tensor& saved,
-            const Tensor& status) {
+void forward(const Context& context, const InputTensors& tensors, bool sigmoid,
+             const Tensor& context_vectors, const Tensor& weights, const Tensor& saved,
+             const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = inputs_of(call, tensors);
     const LocationOutputs<SpaceOf<decltype(call.where)>> out{
-        real_output<2>(call, "context", blended), view<float, 2>(call, "weights", weights),
+        real_output<2>(call, "context", context_vectors), view<float, 2>(call, "weights", weights),
         view<float, 1>(call, "saved", saved), view<Status, 1>(call, "status", status)};
     call.run(location_attention_workspace_bytes(call.where, inputs), [&](auto workspace) {
       location_attention(call.where, inputs, out, workspace,
@@ -42,10 +43,10 @@ void attend(const Context& context, const InputTensors& tensors, bool sigmoid,
   });
 }
 
-/// Cuts the next dense array from `sums`, if it is wanted.
+/// If the gradient is wanted, takes a dense array of the shape of `like` from the front of `sums`.
 template <int Rank, class Space>
-RealOutput<Rank, Space> cut(View<float, 1, Space>& sums, bool wanted,
-                            const RealInput<Rank, Space>& like) {
+RealOutput<Rank, Space> take_array(View<float, 1, Space>& sums, bool wanted,
+                                   const RealInput<Rank, Space>& like) {
   if (!wanted) return {};
   const View<float, Rank, Space> array(sums.data(), like.shape());
   detail::Check("python").that(sums.is_contiguous() && array.size() <= sums.size(),
@@ -54,26 +55,27 @@ RealOutput<Rank, Space> cut(View<float, 1, Space>& sums, bool wanted,
   return array;
 }
 
-/// `sums` has the `wanted` gradients of the shared five, end to end.
-void differentiate(const Context& context, const InputTensors& tensors,
-                   const UpstreamTensors& upstream_tensors, const Tensor& of_query,
-                   const OptionalTensor& of_history, const Tensor& sums,
-                   const std::array<bool, 5>& wanted, bool accumulate) {
+/// `sums` holds the gradients of those of the five shared tensors that are `wanted`, one after
+/// another.
+void backward(const Context& context, const InputTensors& tensors,
+              const UpstreamTensors& upstream_tensors, const Tensor& grad_query,
+              const OptionalTensor& grad_history, const Tensor& sums,
+              const std::array<bool, 5>& wanted, bool accumulate) {
   dispatch(context, [&](const auto& call) {
     using Space = SpaceOf<decltype(call.where)>;
     const auto inputs = inputs_of(call, tensors);
-    const auto& [weights, saved, of_context, of_weights] = upstream_tensors;
+    const auto& [weights, saved, grad_context, grad_weights] = upstream_tensors;
     const LocationUpstream<Space> upstream{
         view<float, 2>(call, "weights", weights), view<float, 1>(call, "saved", saved),
-        reals<2>(call, "of_context", of_context), reals<2>(call, "of_weights", of_weights)};
+        reals<2>(call, "grad_context", grad_context), reals<2>(call, "grad_weights", grad_weights)};
     View<float, 1, Space> rest = view<float, 1>(call, "sums", sums);
-    const LocationGradients<Space> out{real_output<2>(call, "of_query", of_query),
-                                       real_output<3>(call, "of_history", of_history),
-                                       cut(rest, wanted[0], inputs.keys),
-                                       cut(rest, wanted[1], inputs.memory),
-                                       cut(rest, wanted[2], inputs.v),
-                                       cut(rest, wanted[3], inputs.filters),
-                                       cut(rest, wanted[4], inputs.projection),
+    const LocationGradients<Space> out{real_output<2>(call, "grad_query", grad_query),
+                                       real_output<3>(call, "grad_history", grad_history),
+                                       take_array(rest, wanted[0], inputs.keys),
+                                       take_array(rest, wanted[1], inputs.memory),
+                                       take_array(rest, wanted[2], inputs.v),
+                                       take_array(rest, wanted[3], inputs.filters),
+                                       take_array(rest, wanted[4], inputs.projection),
                                        accumulate};
     call.run(location_attention_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
       location_attention_backward(call.where, inputs, upstream, out, workspace);
@@ -85,8 +87,8 @@ void differentiate(const Context& context, const InputTensors& tensors,
 
 void bind_location(nb::module_& module) {
   module.def("filters_fit", detail::filters_fit);
-  module.def("location_attention", attend);
-  module.def("location_attention_backward", differentiate);
+  module.def("location_attention", forward);
+  module.def("location_attention_backward", backward);
 }
 
 }  // namespace fasttts::python

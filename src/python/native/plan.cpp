@@ -1,4 +1,4 @@
-// The batch plan, which every build has.
+// Binds the batch plan, which needs no audio library and so is in every build.
 #include <nanobind/stl/vector.h>
 
 #include <fasttts/data/plan.hpp>

@@ -59,17 +59,19 @@ void score_and_align(const Context& context, const AnyBlas& blas, const Gaussian
   });
 }
 
-void differentiate(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
-                   const Tensor& gradient, const OptionalTensor& of_frames,
-                   const OptionalTensor& of_mean, const OptionalTensor& of_log_std) {
+void score_backward(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+                    const Tensor& gradient, const OptionalTensor& grad_frames,
+                    const OptionalTensor& grad_mean, const OptionalTensor& grad_log_std) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
-    const auto of_scores = reals<3>(call, "gradient", gradient);
+    const auto grad_scores = reals<3>(call, "gradient", gradient);
     const GaussianGradients<SpaceOf<decltype(call.where)>> out{
-        real_output<3>(call, "of_frames", of_frames), real_output<3>(call, "of_mean", of_mean),
-        real_output<3>(call, "of_log_std", of_log_std)};
+        real_output<3>(call, "grad_frames", grad_frames),
+        real_output<3>(call, "grad_mean", grad_mean),
+        real_output<3>(call, "grad_log_std", grad_log_std)};
     call.run(gaussian_scores_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_scores_backward(call.where, blas.on(call.where), inputs, of_scores, out, workspace);
+      gaussian_scores_backward(call.where, blas.on(call.where), inputs, grad_scores, out,
+                               workspace);
     });
   });
 }
@@ -93,12 +95,12 @@ void forward_sum(const Context& context, const Tensor& scores, const OptionalTen
                  const Tensor& loss, const OptionalTensor& gradient, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto cells = reals<3>(call, "scores", scores);
-    const auto of_cells = real_output<3>(call, "gradient", gradient);
+    const auto grad_cells = real_output<3>(call, "gradient", gradient);
     call.run(forward_sum_workspace_bytes(call.where, cells.shape()), [&](auto workspace) {
       forward_sum_loss(
           call.where, cells, call.lengths("frame_lengths", frame_lengths),
           call.lengths("token_lengths", token_lengths),
-          {view<float, 1>(call, "loss", loss), of_cells, view<Status, 1>(call, "status", status)},
+          {view<float, 1>(call, "loss", loss), grad_cells, view<Status, 1>(call, "status", status)},
           workspace, {blank_score});
     });
   });
@@ -111,7 +113,7 @@ void bind_scores(nb::module_& module) {
   module.def("blas", make_blas);
   module.def("gaussian_scores", score);
   module.def("gaussian_align", score_and_align);
-  module.def("gaussian_scores_backward", differentiate);
+  module.def("gaussian_scores_backward", score_backward);
   module.def("beta_binomial_prior", write_prior);
   module.def("forward_sum", forward_sum);
 }
