@@ -8,6 +8,9 @@ A wrong dtype raises `TypeError`, and any other wrong argument `ValueError`. Wha
 show is reported for each item as a `Status`.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from fasttts import compat
 from fasttts._alignment.durations import (
     average_by_duration,
@@ -26,17 +29,37 @@ from fasttts._attention.relative import relative_attention
 from fasttts._data.corpus import Clip, Corpus, read_audio
 from fasttts._data.loader import Batch, Loader
 from fasttts._data.plan import BatchPlan
-from fasttts._diagnose.diagnose import diagnose
-from fasttts._diagnose.report import Report
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
 from fasttts._native import version as __version__
-from fasttts._patch.patch import Patch, patch
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
 from fasttts._spectrogram.torchaudio import MelSpectrogram
 from fasttts._status import Status
+
+if _typing.TYPE_CHECKING:
+    from fasttts._diagnose.diagnose import diagnose
+    from fasttts._diagnose.report import Report
+    from fasttts._patch.patch import Patch, patch
+else:
+    # Most programs use none of these names, so their modules are imported on first use.
+    _LAZY_MODULES = {
+        "diagnose": "fasttts._diagnose.diagnose",
+        "Report": "fasttts._diagnose.report",
+        "patch": "fasttts._patch.patch",
+        "Patch": "fasttts._patch.patch",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(_LAZY_MODULES[name]), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES})
+
 
 __all__ = [
     "Alignment",
