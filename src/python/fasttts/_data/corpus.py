@@ -55,8 +55,8 @@ class Corpus(Sequence[Clip]):
         if not os.path.exists(list_path):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(list_path))
         strings = os.fsencode(list_path), str(format or "").encode(), os.fsencode(root or "")
-        self._clips: Any = _native.read_corpus(*strings, on_error == "skip")
-        self.format: str = self._clips.format()
+        self._clips = _native.read_corpus(*strings, on_error == "skip")
+        self.format = self._clips.format()
         self.skipped = [text_of(row) for row in self._clips.skipped()]
         warn_of("Corpus", "skipped", "row", self.skipped)
 
@@ -100,14 +100,16 @@ def read_audio(
     clip = source if isinstance(source, Clip) else Clip("", source)
     rate = 0 if sample_rate is None else integer(check, "sample_rate", sample_rate, 32)
     peak = None if peak is None else real(check, "peak", peak)
-    found: Any = _native.read_audio(os.fsencode(clip.path), clip.offset, clip.duration, rate, peak)
-    return torch.frombuffer(found[0], dtype=torch.float32), found[1]
+    samples, rate = _native.read_audio(
+        os.fsencode(clip.path), clip.offset, clip.duration, rate, peak
+    )
+    return torch.frombuffer(samples, dtype=torch.float32), rate
 
 
-def native_clips(check: Check, clips: Iterable[Clip]) -> Any:
+def native_clips(check: Check, clips: Iterable[Clip]) -> "_native.Corpus":
     if isinstance(clips, Corpus):
         return clips._clips
-    held: Any = _native.Corpus()
+    held = _native.Corpus()
     for clip in clips:
         if not isinstance(clip, Clip):
             raise check.error(f"corpus holds {type(clip).__name__}, not fasttts.Clip", TypeError)

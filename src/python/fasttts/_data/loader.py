@@ -123,7 +123,7 @@ class Loader:
         check = Check("Loader")
         require_audio(check)
         check.choice("on_error", on_error, ("stop", "skip"))
-        options: Any = _native.LoaderOptions()
+        options = _native.LoaderOptions()
         options.rank, options.world_size = place(check, rank, world_size)
         options.sample_rate = integer(check, "sample_rate", sample_rate, 32)
         options.batch_seconds = real(check, "batch_seconds", batch_seconds)
@@ -148,7 +148,7 @@ class Loader:
         self._clips = native_clips(check, corpus)
         self._has_tokens = tokens is not None
         ids = self._token_ids(check, tokens)
-        self._loader: Any = call(_native.loader, self._device, self._clips, options, ids)
+        self._loader: _native.Loader = call(_native.loader, self._device, self._clips, options, ids)
         self._lock = threading.RLock()
         self._turn = 0
         self._just_loaded = False
@@ -163,7 +163,7 @@ class Loader:
         warn_of("Loader", "skipped", "clip", self._newly_skipped())
 
     def __len__(self) -> int:
-        return int(self._loader.plan().steps())
+        return self._loader.plan().steps()
 
     def __iter__(self) -> Iterator[Batch]:
         with self._lock:
@@ -235,7 +235,7 @@ class Loader:
                 tensors[name] = torch.empty(shape, dtype=torch.int64, device=self._device)
             return [to_dlpack(tensor) for tensor in tensors.values()]
 
-        found: Any = call(_native.next_batch, self._device, self._loader, allocate)
+        found = call(_native.next_batch, self._device, self._loader, allocate)
         if found is None:
             return None
         indices, host_lengths, repeats = found

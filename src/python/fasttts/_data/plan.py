@@ -1,7 +1,6 @@
 """The batch plan by itself, for any dataset."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from fasttts import _native
 from fasttts._checks import Check
@@ -45,7 +44,7 @@ class BatchPlan:
         check = Check("BatchPlan")
         self._rank, world_size = place(check, rank, world_size)
         self._seed, self._epoch, self._first_step = integer(check, "seed", seed), 0, 0
-        self._plan: Any = _native.BatchPlan(
+        self._plan = _native.BatchPlan(
             integers(check, "lengths", lengths),
             integers(check, "token_counts", token_counts),
             integer(check, "batch_samples", batch_samples),
@@ -69,11 +68,11 @@ class BatchPlan:
         self._epoch, self._first_step = integer(check, "epoch", epoch), first_step
 
     def __len__(self) -> int:
-        return int(self._plan.steps())
+        return self._plan.steps()
 
     def __getitem__(self, step: int) -> list[int]:
         step = integer(Check("BatchPlan"), "step", step)
-        return list(self._plan.batch(self._seed, self._epoch, range(len(self))[step], self._rank))
+        return self._plan.batch(self._seed, self._epoch, range(len(self))[step], self._rank)
 
     def __iter__(self) -> Iterator[list[int]]:
         # A generator, since a DataLoader may ask for an iterator that it never starts.

@@ -56,7 +56,7 @@ class Reducer:
         self,
         parameters: Iterable[Tensor],
         *,
-        group: Any = None,
+        group: "dist.ProcessGroup | None" = None,
         transport: torch.dtype | None = None,
         broadcast: bool = True,
         bucket_bytes: int = 25 << 20,

@@ -1,7 +1,7 @@
 """Losses between two batches of waveforms."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -29,6 +29,9 @@ class MelLoss(torch.nn.Module):
         """Both are [B,N]. The mean is over valid frames, and only `prediction` gets a gradient."""
         warns_as = _check("MelLoss", prediction, target, lengths)
         return _losses(self.mel, "mel", prediction, target, lengths, warns_as)[0]
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
 
 class MultiResolutionSTFTLoss(torch.nn.Module):
@@ -68,6 +71,9 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
         ]
         convergence, magnitude = torch.stack(each).mean(0).unbind()
         return convergence, magnitude
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
 
 def _check(name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None) -> str:

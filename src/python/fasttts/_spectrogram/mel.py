@@ -2,7 +2,7 @@
 
 import array
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import torch
 from torch import Tensor
@@ -131,6 +131,18 @@ class Mel(torch.nn.Module):
         Check("Mel.frames").count("samples", samples)
         return self._plan.frames(samples)
 
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: Literal[False] = False
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: Literal[True]
+    ) -> tuple[Tensor, Tensor, Tensor]: ...
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool
+    ) -> tuple[Tensor, ...]: ...
     def forward(
         self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool = False
     ) -> tuple[Tensor, ...]:
@@ -151,6 +163,9 @@ class Mel(torch.nn.Module):
         warns_as = check.warns_as(return_status, lengths)
         outputs = features(audio, lengths, self._options, ("mel",), warns_as)
         return tuple(outputs if return_status else outputs[:2])
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def features(
         self, audio: Tensor, lengths: Tensor | None = None, *, outputs: Sequence[str]

@@ -6,7 +6,7 @@ TorchScript compiles each `forward`, and skips what is under `if not is_scriptin
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -97,7 +97,10 @@ class MelSpectrogram(nn.Module):
         if not is_scripting():  # noqa: SIM102
             if self._is_fused(waveform):
                 return self.spectrogram.by_kernel(waveform, self.mel_scale.fb)
-        return self.mel_scale(self.spectrogram(waveform))  # type: ignore[no-any-return]
+        return self.mel_scale(self.spectrogram(waveform))
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def _is_fused(self, waveform: Tensor) -> bool:
         """The kernel's sparse bank is made on the host, so a bank on a GPU takes a product."""
@@ -142,6 +145,9 @@ class Spectrogram(nn.Module):
         found = plain.stft(audio, self.frame_window().to(audio), self.n_fft, self.hop_length)
         found = plain.root(found.square().sum(3), self.power / 2)
         return found.reshape(list(waveform.shape[:-1]) + list(found.shape[1:]))
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def frame_window(self) -> Tensor:
         """Normalized, and in the middle of `n_fft` samples."""
@@ -209,6 +215,9 @@ class MelScale(nn.Module):
         if not is_scripting():
             return banded(specgram, self.fb)  # type: ignore[no-any-return]
         return plain.banded(specgram, self.fb)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
 
 banded = without_autocast(plain.banded)

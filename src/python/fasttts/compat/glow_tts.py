@@ -3,7 +3,7 @@
 Coqui imports `monotonic_alignment_search`, and StyleTTS 2 Resemble AI's `monotonic_align`.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
 import torch
 from torch import Tensor
@@ -11,6 +11,10 @@ from torch import Tensor
 from fasttts._checks import Check
 from fasttts._plain import within
 from fasttts.compat import _maximum_path
+
+if TYPE_CHECKING:
+    from numpy import float32
+    from numpy.typing import NDArray
 
 __all__ = [
     "mask_from_len",
@@ -24,6 +28,37 @@ _SAME_SEARCH = "cython", "numpy", "1-step", "1-step-alt"
 _SENTINEL = -1e9
 
 
+@overload
+def maximum_path(
+    value: Tensor,
+    mask: Tensor | None = None,
+    implementation: str = "cython",
+    output_scores: Literal[False] = False,
+    *,
+    topology: str | None = None,
+    max_neg_val: float | None = None,
+) -> Tensor: ...
+@overload
+def maximum_path(
+    value: Tensor,
+    mask: Tensor | None = None,
+    implementation: str = "cython",
+    *,
+    output_scores: Literal[True],
+    topology: str | None = None,
+    max_neg_val: float | None = None,
+) -> "tuple[Tensor, NDArray[float32]]": ...
+@overload
+def maximum_path(
+    value: Tensor,
+    mask: Tensor | None,
+    implementation: str,
+    output_scores: Literal[True],
+    *,
+    topology: str | None = None,
+    max_neg_val: float | None = None,
+) -> "tuple[Tensor, NDArray[float32]]": ...
+@overload
 def maximum_path(
     value: Tensor,
     mask: Tensor | None = None,
@@ -32,7 +67,16 @@ def maximum_path(
     *,
     topology: str | None = None,
     max_neg_val: float | None = None,
-) -> Any:
+) -> "Tensor | tuple[Tensor, NDArray[float32]]": ...
+def maximum_path(
+    value: Tensor,
+    mask: Tensor | None = None,
+    implementation: str = "cython",
+    output_scores: bool = False,
+    *,
+    topology: str | None = None,
+    max_neg_val: float | None = None,
+) -> "Tensor | tuple[Tensor, NDArray[float32]]":
     """`monotonic_align.maximum_path`: the one-hot path, with the shape and dtype of `value * mask`.
 
     An item that cannot be aligned gets zeros and a `RuntimeWarning`, which on a GPU comes from a
@@ -55,11 +99,11 @@ def maximum_path(
     return (path, _totals(value, mask, name == "1-step-alt").numpy()) if output_scores else path
 
 
-def maximum_path_cython(value: Tensor, mask: Tensor) -> Any:
+def maximum_path_cython(value: Tensor, mask: Tensor) -> Tensor:
     return maximum_path(value, mask)
 
 
-def maximum_path_numpy(value: Tensor, mask: Tensor, *, max_neg_val: float | None = None) -> Any:
+def maximum_path_numpy(value: Tensor, mask: Tensor, *, max_neg_val: float | None = None) -> Tensor:
     return maximum_path(value, mask)
 
 

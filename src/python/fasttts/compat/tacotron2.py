@@ -1,7 +1,7 @@
 """Replacements for parts of NVIDIA/tacotron2."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -82,6 +82,9 @@ class Attention(nn.Module):
             energies = energies.masked_fill(mask, self.score_mask_value)
         weights = widened(energies).softmax(1)
         return (weights.to(memory.dtype)[:, None] @ memory)[:, 0], weights
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def _sequence_of(
         self, memory: Tensor, processed_memory: Tensor, mask: Tensor | None

@@ -1,6 +1,6 @@
 """Replacements for parts of the Tacotron in fatchord/WaveRNN."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import torch
 from torch import Tensor, nn
@@ -44,9 +44,20 @@ class LSA(nn.Module):
         """Returns the weights, [B,1,T]."""
         return self.attend(None, encoder_seq_proj, query, t)[1]
 
+    if TYPE_CHECKING:
+        __call__ = forward
+
+    @overload
+    def attend(
+        self, encoder_seq: Tensor, encoder_seq_proj: Tensor, query: Tensor, t: int
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def attend(
+        self, encoder_seq: None, encoder_seq_proj: Tensor, query: Tensor, t: int
+    ) -> tuple[None, Tensor]: ...
     def attend(
         self, encoder_seq: Tensor | None, encoder_seq_proj: Tensor, query: Tensor, t: int
-    ) -> tuple[Any, Tensor]:
+    ) -> tuple[Tensor | None, Tensor]:
         """Returns the context [B,M] as well, first. It is quicker than `weights @ encoder_seq`."""
         if t == 0:
             self.init_attention(encoder_seq_proj)
@@ -65,7 +76,7 @@ class LSA(nn.Module):
 
     def _fused(
         self, memory: Tensor | None, keys: Tensor, query: Tensor, history: Tensor
-    ) -> tuple[Any, Tensor]:
+    ) -> tuple[Tensor | None, Tensor]:
         weights = {"v": self.v.weight, "filters": self.conv.weight, "projection": self.L.weight}
 
         def start() -> Started:
@@ -78,13 +89,13 @@ class LSA(nn.Module):
 
     def _plain(
         self, memory: Tensor | None, keys: Tensor, query: Tensor, history: Tensor
-    ) -> tuple[Any, Tensor]:
+    ) -> tuple[Tensor | None, Tensor]:
         located = self.L(self.conv(history.to(keys.dtype)).transpose(1, 2))
         energies = self.v((self.W(query)[:, None] + keys + located).tanh())[..., 0]
         weights = nn.functional.logsigmoid(widened(energies)).softmax(1)
-        return None if memory is None else (weights.to(memory.dtype)[:, None] @ memory)[
-            :, 0
-        ], weights
+        if memory is None:
+            return None, weights
+        return (weights.to(memory.dtype)[:, None] @ memory)[:, 0], weights
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "cumulative": None, "attention": None}
