@@ -40,7 +40,7 @@ class Result(NamedTuple):
     """For an epoch's first batch, when each step also takes 20 ms on a GPU."""
     other_wait: float
     total: float
-    """Of the square roots of an epoch's mels, to check that the work is the same."""
+    """A sum over the square roots of an epoch's mels, to check that the work is the same."""
 
 
 def run(bench: Bench) -> None:
@@ -135,7 +135,7 @@ def _apart(arrangement: Arrangement, files: list[Path], device: torch.device) ->
 
 
 def _memory() -> int:
-    """Of this process and its children, with each shared page counted once."""
+    """The memory of this process and its children, with each shared page counted once."""
     processes = [os.getpid(), *(child.pid for child in multiprocessing.active_children())]
     texts = (Path(f"/proc/{process}/smaps_rollup").read_text() for process in processes)
     return sum(1024 * int(re.findall(r"^Pss:\s*(\d+)", text, re.MULTILINE)[0]) for text in texts)

@@ -18,7 +18,7 @@ Work = Callable[[], object]
 Size = TypeVar("Size")
 
 EMULATED = "emulated_torch" in sys.modules
-"""Then this is a rehearsal: the sizes are small, and no time is printed."""
+"""On the emulator the run is only a rehearsal: the sizes are small, and no time is printed."""
 
 
 def sized(real: Size, rehearsed: Size) -> Size:

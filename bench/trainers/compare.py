@@ -11,7 +11,7 @@ import side
 import steps
 
 EMULATED = "emulated_torch" in sys.modules
-"""Then this is a rehearsal: the models are narrow, and no time is printed."""
+"""On the emulator the run is only a rehearsal: the models are narrow, and no time is printed."""
 
 
 def compare(trainer: str, job: steps.Job, rounds: int, verbose: bool) -> None:

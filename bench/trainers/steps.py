@@ -22,10 +22,10 @@ from torch.amp.grad_scaler import GradScaler
 from torch.nn import functional
 
 RATE = 1e-9
-"""So low that the second of a GAN's turns does not depend on the first's rounding."""
+"""The learning rate is so low that rounding in a GAN's first update cannot change its second."""
 
 LOSS_SCALE = 8.0
-"""With float16. It is low enough that no step overflows and is skipped."""
+"""The loss scale for float16. It is low enough that no step overflows and is skipped."""
 
 Step = tuple[Callable[[], object], list[nn.Module]]
 
@@ -91,7 +91,7 @@ def read_clip(path: Path) -> Tensor:
 
 
 def _fitted(sequences: list[Tensor], size: int) -> Tensor:
-    """Each is cut to the size, or repeated up to it."""
+    """Each clip is cut to the size, or repeated up to it."""
     return torch.stack([each[torch.arange(size) % len(each)] for each in sequences])
 
 
@@ -219,9 +219,9 @@ def hifigan(job: Job) -> Step:
     if job.narrow:
         settings.upsample_initial_channel = 32
     generator = own.Generator(settings).to(job.device)
-    judges = nn.ModuleList([own.MultiPeriodDiscriminator(), own.MultiScaleDiscriminator()])
+    discriminators = nn.ModuleList([own.MultiPeriodDiscriminator(), own.MultiScaleDiscriminator()])
     optimizers = [
-        torch.optim.AdamW(m.to(job.device).parameters(), RATE) for m in (generator, judges)
+        torch.optim.AdamW(m.to(job.device).parameters(), RATE) for m in (generator, discriminators)
     ]
 
     def mel_of(audio: Tensor) -> Any:
@@ -234,15 +234,18 @@ def hifigan(job: Job) -> Step:
 
     def step() -> None:
         made = generator(mel)
-        losses = [own.discriminator_loss(*judge(real, made.detach())[:2])[0] for judge in judges]
+        losses = [
+            own.discriminator_loss(*discriminator(real, made.detach())[:2])[0]
+            for discriminator in discriminators
+        ]
         _descend(optimizers[1], losses[0] + losses[1])
         loss = 45 * functional.l1_loss(mel, mel_of(made))
-        for judge in judges:
-            _, verdicts, *maps = judge(real, made)
-            loss = loss + own.generator_loss(verdicts)[0] + own.feature_loss(*maps)
+        for discriminator in discriminators:
+            _, logits, *maps = discriminator(real, made)
+            loss = loss + own.generator_loss(logits)[0] + own.feature_loss(*maps)
         _descend(optimizers[0], loss)
 
-    return step, [generator, judges]
+    return step, [generator, discriminators]
 
 
 def matcha(job: Job) -> Step:

@@ -27,7 +27,7 @@ def without_text_or_logs() -> None:
 
 
 def without_a_gpu() -> None:
-    """Both sides use it."""
+    """Redirects the trainers' calls that name CUDA, in both the stock and the patched run."""
 
     def cuda(tensor: torch.Tensor, device: object = None, non_blocking: bool = False) -> Any:
         return tensor.to(_DEVICE, non_blocking=non_blocking)

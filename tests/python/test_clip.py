@@ -19,8 +19,8 @@ def gradients_of(parameters):
 @pytest.fixture
 def gradients(device):
     shapes = [(), (0, 3), (70001,), *[(3, 1, 5)] * 300]
-    turned = torch.randn(4, 3, 2, 2, device=device).to(memory_format=torch.channels_last)
-    return [turned, *(torch.randn(shape, device=device) for shape in shapes)]
+    permuted = torch.randn(4, 3, 2, 2, device=device).to(memory_format=torch.channels_last)
+    return [permuted, *(torch.randn(shape, device=device) for shape in shapes)]
 
 
 @pytest.mark.parametrize("max_norm", [3, 1e6, torch.inf])

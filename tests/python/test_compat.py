@@ -33,9 +33,9 @@ def test_dtypes_follow_the_originals(device, dtype):
     # Summing a bfloat16 mask would lose the 257th token.
     assert path.float().sum(1)[0].tolist() == references.durations(scores[0])
     for mask in (torch.ones(1, 257, 301, device=device), torch.ones_like(scores.mT).bool()):
-        turned = glow_tts.maximum_path(scores.mT, mask)
-        assert (turned.dtype, turned.is_contiguous()) == ((scores.mT * mask).dtype, True)
-        assert torch.equal(turned.float(), path.mT.float())
+        transposed = glow_tts.maximum_path(scores.mT, mask)
+        assert (transposed.dtype, transposed.is_contiguous()) == ((scores.mT * mask).dtype, True)
+        assert torch.equal(transposed.float(), path.mT.float())
 
 
 def test_a_failed_item_warns_with_its_reason(device):

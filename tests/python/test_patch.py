@@ -105,7 +105,7 @@ def test_only_changed_code_is_left_alone(toy):
     assert reads_of(importlib.import_module("toy.parts")) == 2
 
 
-def test_a_file_that_differs_by_its_import_is_judged_again(toy):
+def test_a_file_that_differs_by_its_import_is_checked_again(toy):
     report = fasttts.patch("toy")
     (toy / "parts.py").write_text("value = 1")
     with pytest.warns(UserWarning, match="its module does not define it"):

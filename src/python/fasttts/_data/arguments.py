@@ -1,4 +1,4 @@
-"""What the data classes do with their arguments before native code sees them."""
+"""Converts and checks the arguments of the data classes before native code receives them."""
 
 import operator
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def real(check: Check, name: str, value: Any) -> float:
 
 
 def integers(check: Check, name: str, values: Any) -> list[int]:
-    """From a tensor, an array or any iterable."""
+    """Converts a tensor, an array or any iterable to a list of integers."""
     values = values.tolist() if hasattr(values, "tolist") else values
     if not isinstance(values, Iterable):
         raise check.error(f"{name} is {type(values).__name__}, not a sequence", TypeError)
@@ -49,8 +49,8 @@ def integers(check: Check, name: str, values: Any) -> list[int]:
     ]
 
 
-def place(check: Check, rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """The rank and the world size. What is None comes from the process group, if there is one."""
+def rank_and_world_size(check: Check, rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """An argument that is None is taken from the process group, if there is one."""
     grouped = has_group()
     if world_size is None and lacks_group():
         raise check.error(

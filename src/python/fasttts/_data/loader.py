@@ -12,7 +12,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from fasttts import _native
 from fasttts._binding import call
 from fasttts._checks import Check
-from fasttts._data.arguments import integer, integers, place, real, require_audio
+from fasttts._data.arguments import integer, integers, rank_and_world_size, real, require_audio
 from fasttts._data.corpus import Clip, OnError, native_clips, text_of, warn_of
 
 Tokens = Callable[[str], Iterable[int]] | Iterable[Iterable[int]]
@@ -28,11 +28,11 @@ class Batch:
         audio: [B,N] of float32.
         lengths: [B] of int64, as are the other tensors.
         offsets: [B]: where each crop starts in its clip.
-        speaker_ids: [B]: places in the loader's `speakers`, or the speakers if they are numbers.
+        speaker_ids: [B]: indices into the loader's `speakers`, or the speakers if they are numbers.
         tokens: [B,T], or None if the loader was given none.
-        indices: The clips' places in the corpus.
+        indices: The clips' indices in the corpus.
         host_lengths: `lengths`, readable without waiting for a GPU.
-        repeats: So many of the last rows are also elsewhere in the epoch.
+        repeats: How many of the last rows hold clips that also appear elsewhere in the epoch.
     """
 
     audio: Tensor
@@ -83,7 +83,7 @@ class Loader:
         crop_samples: If above 0, a longer clip gives a window of this size, new in each epoch.
         peak: Scales each clip so that this is its largest magnitude.
         on_error: Whether a bad clip raises `ValueError`, or is left out with a warning.
-        threads: How many decode.
+        threads: The number of threads that decode audio.
         prefetch_bytes: The most memory for batches in flight, and as much again on a GPU.
         cache_bytes: Decoded clips are kept until they fill this.
 
@@ -124,7 +124,7 @@ class Loader:
         require_audio(check)
         check.choice("on_error", on_error, ("stop", "skip"))
         options = _native.LoaderOptions()
-        options.rank, options.world_size = place(check, rank, world_size)
+        options.rank, options.world_size = rank_and_world_size(check, rank, world_size)
         options.sample_rate = integer(check, "sample_rate", sample_rate, 32)
         options.batch_seconds = real(check, "batch_seconds", batch_seconds)
         options.seed = integer(check, "seed", seed)
@@ -150,7 +150,7 @@ class Loader:
         ids = self._token_ids(check, tokens)
         self._loader: _native.Loader = call(_native.loader, self._device, self._clips, options, ids)
         self._lock = threading.RLock()
-        self._turn = 0
+        self._generation = 0
         self._just_loaded = False
 
         self.excluded = {index: text_of(reason) for index, reason in self._loader.excluded()}
@@ -158,7 +158,7 @@ class Loader:
         self.speakers: list[str] = self._loader.speakers()
         self.repeats: int = self._loader.plan().repeats()
         self.shapes: list[tuple[int, int, int]] = self._loader.plan().shapes()
-        self._most_samples = max(clips * samples for clips, samples, _ in self.shapes)
+        self._max_samples = max(clips * samples for clips, samples, _ in self.shapes)
         warn_of("Loader", "excluded", "clip", list(self.excluded.values()))
         warn_of("Loader", "skipped", "clip", self._newly_skipped())
 
@@ -167,21 +167,22 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         with self._lock:
-            # A loop that counts its batches ends without asking for one more.
+            # A loop that stops after `len(loader)` batches never sees the end of its epoch, so the
+            # next loop has to notice that the epoch is over.
             state = self.state_dict()
             is_over = state["step"] == len(self) and not self._just_loaded
             self.set_epoch(state["epoch"] + is_over)
             self._just_loaded = False
-            return self._batches(self._turn)
+            return self._batches(self._generation)
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch, unless `load_state_dict` has just gone to within it."""
         with self._lock:
             self._loader.set_epoch(integer(Check("Loader"), "epoch", epoch))
-            self._turn += 1
+            self._generation += 1
 
     def state_dict(self) -> dict[str, int]:
-        """Five integers that say where it is. One rank's serve them all."""
+        """The position as five integers. Any rank's state can be loaded on every rank."""
         with self._lock:
             return dict(zip(_STATE_KEYS, self._loader.state(), strict=True))
 
@@ -202,16 +203,16 @@ class Loader:
         with self._lock:
             self._loader.restore(*(integer(check, key, state[key]) for key in _STATE_KEYS[1:]))
             self._just_loaded = True
-            self._turn += 1
+            self._generation += 1
 
     def statistics(self) -> LoaderStatistics:
         with self._lock:
             return LoaderStatistics(*self._loader.statistics())
 
-    def _batches(self, turn: int) -> Iterator[Batch]:
+    def _batches(self, generation: int) -> Iterator[Batch]:
         while True:
             with self._lock:
-                if turn != self._turn:
+                if generation != self._generation:
                     complaint = "this loop was overtaken by another, set_epoch or load_state_dict"
                     raise Check("Loader").error(complaint, RuntimeError)
                 batch = self._next()
@@ -224,10 +225,12 @@ class Loader:
         tensors: dict[str, Any] = {}
 
         def allocate(clips: int, samples: int, tokens: int) -> list[object]:
-            # Blocks of one size are reused. Ones that all differ a little would fragment the heap.
-            room = torch.empty(self._most_samples, dtype=torch.float32, device=self._device)
-            # Were none left at the end of an epoch, the heap would shrink and be paged in again.
-            tensors["audio"] = self._latest = room.resize_(clips, samples)
+            # Every batch takes a block of the largest size, which the allocator can reuse. Blocks
+            # whose sizes all differ a little would fragment the heap.
+            block = torch.empty(self._max_samples, dtype=torch.float32, device=self._device)
+            # The latest block is kept. If all were freed at the end of an epoch, the heap would
+            # shrink, and the next epoch would have to page it in again.
+            tensors["audio"] = self._latest = block.resize_(clips, samples)
             shapes = {"lengths": [clips], "offsets": [clips], "speaker_ids": [clips]}
             if self._has_tokens:
                 shapes |= {"tokens": [clips, tokens], "token_lengths": [clips]}

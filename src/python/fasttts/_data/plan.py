@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fasttts import _native
 from fasttts._checks import Check
-from fasttts._data.arguments import integer, integers, place, real
+from fasttts._data.arguments import integer, integers, rank_and_world_size, real
 from fasttts._data.corpus import warn_of
 
 
@@ -14,9 +14,9 @@ class BatchPlan:
     Every rank has `len(plan)` steps in every epoch. Call `set_epoch` for a new order.
 
     Args:
-        lengths: Of each clip, in samples or any other unit.
+        lengths: The length of each clip, in samples or any other unit.
         batch_samples: The most that a batch may hold, in that unit: its clips times its longest.
-        token_counts: Of each clip. It is needed for `batch_tokens`.
+        token_counts: The number of tokens of each clip, which `batch_tokens` needs.
 
     The other arguments are those of `Loader`. With `shapes`, pad each batch to the smallest of
     `plan.shapes` that has its number of clips and room for them.
@@ -42,7 +42,7 @@ class BatchPlan:
         shuffle: bool = True,
     ) -> None:
         check = Check("BatchPlan")
-        self._rank, world_size = place(check, rank, world_size)
+        self._rank, world_size = rank_and_world_size(check, rank, world_size)
         self._seed, self._epoch, self._first_step = integer(check, "seed", seed), 0, 0
         self._plan = _native.BatchPlan(
             integers(check, "lengths", lengths),

@@ -1,4 +1,4 @@
-"""Brings gradients into flat buckets, as a rank's share of the mean."""
+"""Copies gradients into flat buckets, scaled by this rank's share of the total weight."""
 
 import torch
 from torch import Tensor
@@ -8,10 +8,11 @@ from fasttts._binding import call
 
 
 class Buckets:
-    """Each `.grad` ends as a view of them. `weights` are this rank's weight and the sum of all.
+    """Flat buffers for the all-reduce. After a pass, each `.grad` is a view of one of them.
 
-    A GPU gathers a bucket in one fused copy. The CPU takes each gradient as it comes, while it
-    is in the cache, and so that its memory can serve the next.
+    The methods' `weights` holds this rank's weight and the sum of all ranks' weights. A GPU gathers
+    a bucket in one fused copy. The CPU copies each gradient as it arrives, while it is in the
+    cache, and so that its memory can be reused for the next.
     """
 
     def __init__(self, parameters: list[Tensor], transport: torch.dtype, *limits: int) -> None:
@@ -22,15 +23,19 @@ class Buckets:
         self.fingerprint: int = schedule.fingerprint()
 
         self._flat = parameters[0].new_zeros(schedule.size())
-        self._wire = self._flat.to(transport)
-        cuts = [schedule.size_of(bucket) for bucket in range(schedule.count())]
-        self._buckets = list(zip(self._flat.split(cuts), self._wire.split(cuts), strict=True))
-        self._members: list[list[int]] = [[] for _ in cuts]
+        self._transported = self._flat.to(transport)
+        bucket_sizes = [schedule.size_of(bucket) for bucket in range(schedule.count())]
+        self._buckets = list(
+            zip(self._flat.split(bucket_sizes), self._transported.split(bucket_sizes), strict=True)
+        )
+        self._members: list[list[int]] = [[] for _ in bucket_sizes]
         self._views: list[tuple[Tensor, Tensor]] = []
         for index, parameter in enumerate(parameters):
             strides = torch.empty_like(parameter, device="meta").stride()
             place = parameter.shape, strides, schedule.offset_of(index)
-            self._views.append((self._flat.as_strided(*place), self._wire.as_strided(*place)))
+            self._views.append(
+                (self._flat.as_strided(*place), self._transported.as_strided(*place))
+            )
             self._members[schedule.bucket_of(index)].append(index)
         self._version = self._flat._version
         self.begin()
@@ -41,19 +46,19 @@ class Buckets:
         self._closed = 0
 
     def take(self, index: int, weights: Tensor) -> list[Tensor]:
-        """For a gradient that is complete. Returns the buckets that may now be sent."""
+        """Takes a gradient that is complete, and returns the buckets that may now be sent."""
         ready = self._schedule.mark_ready(index)
         if self._flat.is_cpu:
-            self._take_alone(index, weights)
+            self._take_one(index, weights)
         return self._close(ready, weights)
 
     def take_rest(self, weights: Tensor) -> list[Tensor]:
         return self._close(len(self._buckets), weights)
 
     def end(self) -> None:
-        """Once every bucket has been summed."""
-        if self._wire is not self._flat:
-            _rescale(self._wire, self._flat, None)
+        """Converts the sums to the parameters' dtype. Call it once every bucket has been summed."""
+        if self._transported is not self._flat:
+            _rescale(self._transported, self._flat, None)
         self._version = self._flat._version
 
     def were_written(self) -> bool:
@@ -68,19 +73,19 @@ class Buckets:
         for bucket in buckets:
             if self._flat.is_cpu:
                 for index in set(self._members[bucket]) - self._taken:
-                    self._take_alone(index, weights)
+                    self._take_one(index, weights)
             else:
                 self._copy_in(self._members[bucket])
                 _rescale(*self._buckets[bucket], weights)
         return [self._buckets[bucket][1] for bucket in buckets]
 
-    def _take_alone(self, index: int, weights: Tensor) -> None:
-        parameter, (view, wire) = self._parameters[index], self._views[index]
+    def _take_one(self, index: int, weights: Tensor) -> None:
+        parameter, (view, transported) = self._parameters[index], self._views[index]
         gradient = parameter.grad
         if gradient is None or gradient.is_sparse or gradient.stride() != view.stride():
             self._copy_in([index])
             gradient = view
-        _rescale(gradient, wire, weights)
+        _rescale(gradient, transported, weights)
         parameter.grad = view
         self._taken.add(index)
 

@@ -21,15 +21,15 @@ class Channel:
         self.owner: Callable[[], object] = lambda: None
 
     def abandon(self) -> None:
-        """After a failure, work may still be in flight on it, so it serves no other reducer."""
+        """Bars the channel from reuse, since after a failure work may still be in flight on it."""
         self.owner = lambda: True
 
 
 class Channels:
-    """Those of one of the user's groups.
+    """The channels that belong to one of the user's process groups.
 
-    Ranks drop their reducers at different times, and ending a group is collective. So a channel is
-    kept, and serves a later reducer once every rank has done with it.
+    Ranks drop their reducers at different times, and destroying a group is a collective call. So a
+    channel is kept, and a later reducer reuses it once every rank has finished with it.
     """
 
     def __init__(self) -> None:
@@ -39,23 +39,23 @@ class Channels:
     def take(
         self, owner: object, group: Any, messenger: Messenger, device: torch.device
     ) -> Channel:
-        """Every rank of the group calls it. It waits for the device."""
+        """Returns a channel that is free on every rank. It is collective, and waits for the GPU."""
         latest = self._channels[-CAPACITY:]
         is_free = [each.owner() is None and each.device == device for each in latest]
         votes = messenger.send(torch.tensor(is_free, device=device), "channels").sums().tolist()
         if group.size() in votes:
             channel = latest[votes.index(group.size())]
         else:
-            channel = Channel(_group_beside(group, device, len(self._channels)), device)
+            channel = Channel(_duplicate_group(group, device, len(self._channels)), device)
             self._channels.append(channel)
         channel.owner = weakref.ref(owner)
         return channel
 
 
 def channels_of(group: Any) -> Channels:
-    """It also ends the channels of the groups that the user has destroyed."""
+    """Returns a group's channels, and destroys those of the groups that the user has destroyed."""
     world = c10d._world
-    for channel, parent in list(_ours.items()):
+    for channel, parent in list(_parent_groups.items()):
         if channel in world.pg_map and parent() not in world.pg_map:
             world.pg_names.setdefault(channel, channel.group_name)
             dist.destroy_process_group(channel)
@@ -65,7 +65,7 @@ def channels_of(group: Any) -> Channels:
 _channels: weakref.WeakKeyDictionary[Any, Channels] = weakref.WeakKeyDictionary()
 
 
-def _group_beside(group: Any, device: torch.device, number: int) -> Any:
+def _duplicate_group(group: Any, device: torch.device, number: int) -> Any:
     """A new group with the same ranks, back end and time-out, which only those ranks make.
 
     `new_group` needs every rank of the world, or else ranks that have joined equally many groups.
@@ -86,14 +86,14 @@ def _group_beside(group: Any, device: torch.device, number: int) -> Any:
     if len(ranks) < dist.get_world_size():
         # PyTorch names some later groups by the number of names, so all ranks need as many.
         del c10d._world.pg_names[made]
-    _ours[made] = weakref.ref(group)
+    _parent_groups[made] = weakref.ref(group)
     # NCCL connects in its first collective, which must not be in the middle of a backward pass.
     dist.all_reduce(torch.zeros(1, device=device), group=made)
     return made
 
 
-_ours: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
-"""For each channel's group, the user's."""
+_parent_groups: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+"""Maps each channel's process group to the user's group that it was copied from."""
 
 
 @contextlib.contextmanager
@@ -108,11 +108,14 @@ def _without_splitting() -> Iterator[None]:
 
 
 def other_collectives() -> int:
-    """How many this rank has issued so far, in all the groups that count theirs but ours."""
+    """Counts the collectives that this rank has issued outside the channels.
+
+    Groups whose back end keeps no count are left out.
+    """
     total = 0
     groups: list[Any] = list(c10d._world.pg_map)
     for group in groups:
-        if group not in _ours:
+        if group not in _parent_groups:
             with contextlib.suppress(RuntimeError):
                 total += group._get_sequence_number_for_group()
     return total

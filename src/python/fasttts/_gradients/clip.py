@@ -17,7 +17,7 @@ Parameters = Tensor | Iterable[Tensor]
 def grad_norm(parameters: Parameters) -> Tensor:
     """The 2-norm of the parameters' gradients as one vector: a float32 scalar on their device.
 
-    Parameters with no gradient are passed over. The same gradients give the same bits on every
+    Parameters with no gradient are skipped. The same gradients give the same bits on every
     rank. It is not finite if any gradient is not. After `backward(create_graph=True)` it can be
     differentiated.
     """
@@ -53,7 +53,10 @@ def clip_grad_value_(
 
 
 def with_gradients(parameters: Parameters) -> tuple[list[Tensor], list[Tensor]]:
-    """A parameter that is listed twice must not be clipped twice, by two threads at once."""
+    """Returns the parameters as a list, and their gradients with no duplicates.
+
+    A parameter that is listed twice must not be clipped twice, by two threads at once.
+    """
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     unique = {id(parameter): parameter for parameter in listed}.values()
     return listed, [gradient for parameter in unique if (gradient := parameter.grad) is not None]

@@ -15,19 +15,19 @@ from fasttts._checks import Check
 from fasttts._plain import contents_of
 
 CAPACITY = 96
-"""The values in a message. All have one size, since collectives of unequal sizes may hang."""
+"""How many values fit in a message. Each is padded to this, since unequal collectives may hang."""
 
 
 class Messenger:
-    """Sums values over a group, with a checksum of what each rank takes the call to be.
+    """Sums values over a group, together with a checksum of the call that each rank is making.
 
-    If the ranks differ, a CPU raises an error at once. A GPU's host must not wait, so there the
-    sums become NaN, and the error comes from the first call after the GPU has found it.
+    If the checksums differ, a CPU raises an error at once. A GPU's host must not wait, so there the
+    sums become NaN, and the error comes from the first call after the GPU has compared them.
     """
 
     def __init__(self, group: Any) -> None:
         self._group = group
-        self._verdicts: collections.deque[tuple[Tensor, torch.cuda.Event]] = collections.deque()
+        self._pending: collections.deque[tuple[Tensor, torch.cuda.Event]] = collections.deque()
 
     def send(self, values: Tensor, *call: object) -> "Message":
         self.check()
@@ -38,15 +38,15 @@ class Messenger:
         return Message(self, work, sums[: len(values)], sums[-1], checksum * self._group.size())
 
     def check(self) -> None:
-        while self._verdicts and self._verdicts[0][1].query():
-            _require(self._verdicts.popleft()[0])
+        while self._pending and self._pending[0][1].query():
+            _require_agreement(self._pending.popleft()[0])
 
-    def judge(self, sums: Tensor, agrees: Tensor) -> Tensor:
+    def verify(self, sums: Tensor, agrees: Tensor) -> Tensor:
         if agrees.is_cpu:
-            _require(agrees)
+            _require_agreement(agrees)
             return sums
-        self._verdicts.append((agrees.to("cpu", non_blocking=True), torch.cuda.Event()))
-        self._verdicts[-1][1].record(torch.cuda.current_stream(agrees.device))
+        self._pending.append((agrees.to("cpu", non_blocking=True), torch.cuda.Event()))
+        self._pending[-1][1].record(torch.cuda.current_stream(agrees.device))
         return sums.masked_fill(~agrees, torch.nan)
 
 
@@ -59,11 +59,15 @@ class Message:
 
     def sums(self) -> Tensor:
         self._work.wait()
-        return self._messenger.judge(self._sums, self._checksums == self._expected)
+        return self._messenger.verify(self._sums, self._checksums == self._expected)
 
 
-def _require(agrees: Tensor) -> None:
-    """It reads the byte beneath PyTorch, where `diagnose` would take it for a GPU's."""
+def _require_agreement(agrees: Tensor) -> None:
+    """Raises an error unless the ranks agree.
+
+    The flag is read from memory directly, since `diagnose` would count `bool(agrees)` as a wait for
+    the GPU.
+    """
     if contents_of(agrees) != b"\x01":
         complaint = (
             "the ranks made different calls: one has another model or options, or they are out of"

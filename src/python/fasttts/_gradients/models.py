@@ -22,14 +22,14 @@ class Models:
         self._models = [(weakref.ref(model), set(ids)) for model, ids in held if ours & set(ids)]
 
     def have_replaced(self, parameters: Iterable[Tensor]) -> bool:
-        """Whether a model has lost one of these, and has gained another to train."""
-        doubtful = set(map(id, parameters))
+        """Whether a model has lost one of these parameters, and gained another trainable one."""
+        unused = set(map(id, parameters))
         for reference, before in self._models:
             model = reference()
-            if model is not None and doubtful & before:
+            if model is not None and unused & before:
                 now = _parameters_of(model)
                 has_gained = any(now[new].requires_grad for new in now.keys() - before)
-                if has_gained and (doubtful & before) - now.keys():
+                if has_gained and (unused & before) - now.keys():
                     return True
         return False
 

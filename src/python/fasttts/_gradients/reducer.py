@@ -76,11 +76,11 @@ class Reducer:
 
         self._passes = self._bytes_sent = 0
         self._stopwatch = Stopwatch(self._device)
-        self._is_armed = self._has_failed = self._has_new_gradients = False
+        self._is_in_sync = self._has_failed = self._has_new_gradients = False
         self._channel: Channel | None = None
         if lacks_group():
             raise check.error("WORLD_SIZE is set: call init_process_group first", RuntimeError)
-        self._every, self._kinds = every, _kinds_of(every)
+        self._all_parameters, self._kinds = every, _kinds_of(every)
         self._ranks = dist.get_world_size(group) if has_group() else 1
         if self._ranks == 1:
             return
@@ -119,9 +119,9 @@ class Reducer:
         is an error.
         """
         check = Check("Reducer.sync")
-        if self._is_armed:
+        if self._is_in_sync:
             raise check.error("it is already inside sync", RuntimeError)
-        if _kinds_of(self._every) != self._kinds:
+        if _kinds_of(self._all_parameters) != self._kinds:
             complaint = "a parameter's dtype or requires_grad has changed: make a new Reducer"
             raise check.error(complaint, RuntimeError)
         own = self._packed(check, [weight])
@@ -135,7 +135,7 @@ class Reducer:
                 self._ready: list[int] = []
                 self._arrived: set[int] = set()
                 self._message = self._messenger.send(own, self._name, self._passes, int(step))
-                self._is_armed = True
+                self._is_in_sync = True
                 self._order.begin()
                 try:
                     yield
@@ -153,7 +153,7 @@ class Reducer:
         before its backward pass.
         """
         check = Check("Reducer.sum")
-        if self._is_armed:
+        if self._is_in_sync:
             raise check.error("call it outside sync", RuntimeError)
         names = sorted(values)
         sums = self._packed(check, [values[name] for name in names])
@@ -173,7 +173,7 @@ class Reducer:
         tensor.copy_(dense)
 
     def _packed(self, check: Check, scalars: list[Tensor | float]) -> Tensor:
-        """Numbers are filled in on the device, since an upload would wait for it."""
+        """Packs scalars into one tensor. Numbers are filled in, since an upload would wait."""
         packed = torch.empty(len(scalars), dtype=torch.float64, device=self._device)
         for place, scalar in zip(packed, scalars, strict=True):
             if isinstance(scalar, Tensor) and scalar.numel() != 1:
@@ -181,26 +181,26 @@ class Reducer:
             place.fill_(scalar.detach().reshape(()) if isinstance(scalar, Tensor) else scalar)
         return packed
 
-    def _share(self) -> Tensor:
-        """This rank's weight and the sum of all, once the ranks are known to agree."""
+    def _own_and_total_weight(self) -> Tensor:
+        """Returns this rank's weight and the sum of all, after checking that the ranks agree."""
         if len(self._weights) == 1:
             with self._stopwatch:
                 self._weights = torch.cat([self._weights, self._message.sums().float()])
         return self._weights
 
-    def _send(self, wires: list[Tensor]) -> None:
+    def _send(self, buckets: list[Tensor]) -> None:
         assert self._channel is not None
         send = functools.partial(dist.all_reduce, group=self._channel.group, async_op=True)
-        if wires and not self._works:
-            self._busy_ranks = self._weights.new_full((1,), self._has_new_gradients)
-            self._works.append(send(self._busy_ranks))
-        for wire in wires:
-            self._works.append(send(wire))
-            self._bytes_sent += wire.nbytes
+        if buckets and not self._works:
+            self._ranks_with_gradients = self._weights.new_full((1,), self._has_new_gradients)
+            self._works.append(send(self._ranks_with_gradients))
+        for bucket in buckets:
+            self._works.append(send(bucket))
+            self._bytes_sent += bucket.nbytes
 
     def _send_ready(self) -> None:
         while self._ready:
-            self._send(self._buckets.take(self._ready.pop(), self._share()))
+            self._send(self._buckets.take(self._ready.pop(), self._own_and_total_weight()))
 
     def _on_gradient(self, index: int) -> None:
         if index in self._arrived:
@@ -213,7 +213,7 @@ class Reducer:
             raise Check("Reducer.sync").error(complaint, RuntimeError)
         self._arrived.add(index)
         self._ready.append(index)
-        if self._order.lets_buckets_go():
+        if self._order.may_send():
             self._send_ready()
 
     def _finish(self) -> None:
@@ -222,14 +222,18 @@ class Reducer:
             raise Check("Reducer.sync").error(_REPLACED, RuntimeError)
         self._has_new_gradients = self._has_new_gradients or self._buckets.were_written()
         self._send_ready()
-        self._send(self._buckets.take_rest(self._share()))
+        self._send(self._buckets.take_rest(self._own_and_total_weight()))
         self._messenger.check()
         with self._stopwatch:
             for work in self._works:
                 work.wait()
         self._buckets.end()
         # Only a rank that had no backward pass to run waits for this.
-        if not self._has_new_gradients and self._busy_ranks == 0 and self._share()[1] > 0:
+        if (
+            not self._has_new_gradients
+            and self._ranks_with_gradients == 0
+            and self._own_and_total_weight()[1] > 0
+        ):
             complaint = f"no rank had a gradient. Either backward was not called, or {_REPLACED}"
             raise Check("Reducer.sync").error(complaint, RuntimeError)
         self._has_new_gradients = False
@@ -238,7 +242,10 @@ class Reducer:
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
-        """After any exception the ranks are out of step, and buckets may still be in flight."""
+        """Fails the reducer for good if the block raises an exception.
+
+        After any exception the ranks are out of step, and buckets may still be in flight.
+        """
         if self._has_failed:
             raise Check("Reducer").error("an earlier call failed: restart every rank", RuntimeError)
         try:
@@ -254,14 +261,14 @@ class Reducer:
                 raise Check("Reducer").error(complaint, RuntimeError) from error
             raise
         finally:
-            self._is_armed = False
+            self._is_in_sync = False
 
 
 def _on_gradient(reference: "weakref.ref[Reducer]", index: int, _: Tensor) -> None:
     reducer = reference()
     if reducer is not None:
         reducer._has_new_gradients = True
-        if reducer._is_armed:
+        if reducer._is_in_sync:
             reducer._on_gradient(index)
 
 

@@ -20,7 +20,7 @@ class Stopwatch:
         self.seconds()
 
     def seconds(self) -> float:
-        """Of the blocks that the device has finished."""
+        """The total time of the blocks that the device has finished."""
         while len(self._events) >= 2 and self._events[1].query():
             start, stop = self._events.popleft(), self._events.popleft()
             self._seconds += start.elapsed_time(stop) / 1e3

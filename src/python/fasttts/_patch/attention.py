@@ -18,7 +18,7 @@ class Padding(NamedTuple):
 
 
 def padding(mask: Tensor) -> Any:
-    """From [B,1,T]."""
+    """Turns an encoder's mask [B,1,T] into a `Padding`, or for the plain path a dense mask."""
     if needs_plain():
         return dense(Padding(mask, mask))
     torch._assert_async(
@@ -33,7 +33,7 @@ def dense(value: Any) -> Any:
 
 
 def relative(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = None) -> Any:
-    """VITS's and Glow-TTS's. There are no weights to return."""
+    """The attention of VITS and Glow-TTS. It returns None in place of the weights."""
     if not isinstance(mask, Padding) or (layer.window_size or 0) > _native.max_window:
         return NotImplemented
     tables = {}
@@ -44,7 +44,7 @@ def relative(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = 
 
 
 def rotary(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = None) -> Any:
-    """Matcha's."""
+    """The attention of Matcha-TTS, with rotary positions. It returns None for the weights."""
     if not isinstance(mask, Padding):
         return NotImplemented
     q, k, v = (tensor.unflatten(1, (layer.n_heads, -1)).mT for tensor in (query, key, value))
@@ -54,6 +54,10 @@ def rotary(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any = No
 
 
 def _options(layer: Any) -> dict[str, Any]:
-    """A mask's lengths are in range, so the status is taken and dropped."""
+    """The layer's options for `relative_attention`.
+
+    Lengths that were counted from a mask are always in range. Asking for the status, and then
+    dropping it, saves the copy to the host that a warning would need.
+    """
     dropout = layer.drop.p if layer.drop.training else 0.0
     return {"dropout": dropout, "proximal_bias": layer.proximal_bias, "return_status": True}

@@ -11,10 +11,11 @@ ANY_VERSION = "*"
 
 
 class Change(NamedTuple):
-    """`edits` has those of each function or class, such as "Decoder.forward", or "" for the module.
+    """A set of edits to one module of a trainer.
 
-    The first names the change. All the named ones must be recognised, so one that the change only
-    relies on is listed with no edits.
+    `edits` maps a function or class, such as "Decoder.forward", or "" for the whole module, to its
+    edits. The first key names the change. The code of every key must be a known version, so a
+    definition that the change only relies on is listed with no edits.
     """
 
     module: str
@@ -28,7 +29,7 @@ class Change(NamedTuple):
         return f"{self.module}.{next(iter(self.edits))}"
 
     def version_in(self, tree: ast.Module) -> str:
-        """Comments, layout, docstrings and annotations make no difference."""
+        """Hashes the named definitions, ignoring comments, layout, docstrings and annotations."""
         found = [_definitions(tree, name) for name in self.edits if name]
         return hashlib.sha256(_text_of(found).encode()).hexdigest()[:12] if all(found) else ""
 
@@ -49,14 +50,14 @@ class Change(NamedTuple):
 
 class Trainer(NamedTuple):
     changes: Sequence[Change]
-    beyond: Mapping[str, str]
-    """What only an edit to its source can improve."""
+    needs_source_edit: Mapping[str, str]
+    """The parts that only an edit to the trainer's source can improve, with advice for each."""
     prepare: Callable[[], Mapping[str, str]] | None = None
-    """Supplies what else it needs, and says what."""
+    """Supplies any missing modules that the trainer needs, and returns a note on each."""
 
 
 def _definitions(tree: ast.Module, name: str) -> list[Any]:
-    """A property has two."""
+    """Returns every definition of a dotted name. A property with a setter has two."""
     found: list[Any] = [tree]
     for part in filter(None, name.split(".")):
         found = [node for outer in found for node in outer.body if getattr(node, "name", 0) == part]
@@ -64,7 +65,7 @@ def _definitions(tree: ast.Module, name: str) -> list[Any]:
 
 
 def _text_of(node: object) -> str:
-    """Unlike `ast.dump`, it is the same in every version of Python."""
+    """Writes a tree as text that, unlike `ast.dump`, is the same in every version of Python."""
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.AST):

@@ -31,7 +31,7 @@ def _edit(rule: Callable[[Any], Any]) -> Edit:
 
 
 def _parsed(code: str, place: ast.AST, old: ast.AST | None = None) -> Any:
-    """A traceback shows the line that it replaced."""
+    """Parses new code and gives it the position of `place`, which tracebacks then show."""
     tree = ast.parse(code)
     for node in ast.walk(tree):
         ast.copy_location(node, place)
@@ -56,12 +56,12 @@ def wrapped(decorator: str) -> Edit:
 
 
 def replaced(name: str) -> Edit:
-    """By `parts.<name>`."""
+    """Replaces the definition with `parts.<name>`."""
     return wrapped(f"lambda original: _fasttts.{name}")
 
 
 def preferred(name: str) -> Edit:
-    """By `parts.<name>`, for the calls that it can serve."""
+    """Calls `parts.<name>` where it supports the arguments, and the original otherwise."""
     return wrapped(f"_fasttts.preferring(_fasttts.{name})")
 
 
@@ -80,7 +80,7 @@ def reads(attribute: str, code: str) -> Edit:
 
 
 def assignments(variable: str, code: str, using: str = "") -> Edit:
-    """Those whose value mentions `using` become the statements `code`."""
+    """Replaces the assignments to `variable` whose value mentions `using` with `code`."""
 
     def rule(node: Any) -> Any:
         named = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == variable
@@ -92,7 +92,7 @@ def assignments(variable: str, code: str, using: str = "") -> Edit:
 
 
 def imports(module: str, code: str = "pass") -> Edit:
-    """The imports of a module whose name ends so, and a `try` that begins with one."""
+    """Replaces each import of a module with this last name, and a `try` that begins with one."""
 
     def edit(tree: Any) -> bool:
         for index, statement in enumerate(tree.body):
@@ -138,8 +138,8 @@ def _without_item(code: str) -> Edit:
 
 
 made_on_device = _edit(_made_on_device)
-"""A new tensor that is then moved to a device is made there."""
+"""Makes a new tensor directly on the device that the trainer then moves it to."""
 
 kept_on_device = _without_item("_.detach()")
 kept_as_float32 = _without_item("_.detach().float()")
-remembered = _without_item("_fasttts.host_value(_)")
+item_cached = _without_item("_fasttts.host_value(_)")

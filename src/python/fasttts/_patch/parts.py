@@ -21,13 +21,16 @@ Function = Callable[..., Any]
 
 
 def preferring(ours: Function) -> Callable[[Function], Function]:
-    """The original serves float64, other devices, tracing, export and `torch.func`."""
+    """A decorator that calls `ours` in place of the trainer's function where it can.
+
+    The original still runs for float64, other devices, tracing, export and `torch.func`.
+    """
 
     def decorate(original: Function) -> Function:
         @functools.wraps(original)
         def either(*arguments: Any, **options: Any) -> Any:
             given = (*arguments, *options.values())
-            if not needs_plain() and all(map(_is_served, given)):
+            if not needs_plain() and all(map(_is_supported, given)):
                 result = ours(*arguments, **options)
                 if result is not NotImplemented:
                     return result
@@ -38,7 +41,7 @@ def preferring(ours: Function) -> Callable[[Function], Function]:
     return decorate
 
 
-def _is_served(value: object) -> bool:
+def _is_supported(value: object) -> bool:
     if not isinstance(value, Tensor):
         return True
     return (value.is_cpu or value.is_cuda) and (

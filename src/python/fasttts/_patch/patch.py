@@ -58,11 +58,11 @@ def patch(name: str) -> Patch:
         elif module in sys.modules:
             _leave(report, trainer, module, "it was already imported: call patch first")
         else:
-            _recognised(report, trainer, module, ast.parse(path.read_bytes(), path))
+            _matching_changes(report, trainer, module, ast.parse(path.read_bytes(), path))
     _warn(report, list(report.left))
     if trainer.prepare is not None:
         report.replaced |= trainer.prepare()
-    report.left |= trainer.beyond
+    report.left |= trainer.needs_source_edit
     _hook.patches[name] = report
     if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)
@@ -70,7 +70,7 @@ def patch(name: str) -> Patch:
 
 
 def _file_of(module: str) -> Path | None:
-    """`find_spec` alone would import the module's packages."""
+    """Finds a module's source without importing its packages, which `find_spec` would do."""
     top, *rest = module.split(".")
     try:
         spec = importlib.util.find_spec(top)
@@ -89,8 +89,10 @@ def _leave(report: Patch, trainer: Trainer, module: str, reason: str) -> None:
     report.left |= {change.name: reason for change in trainer.changes if change.module == module}
 
 
-def _recognised(report: Patch, trainer: Trainer, module: str, tree: ast.Module) -> list[Change]:
-    """Returns the changes that suit this source, and records every verdict."""
+def _matching_changes(
+    report: Patch, trainer: Trainer, module: str, tree: ast.Module
+) -> list[Change]:
+    """Returns the changes that suit this source, and notes in the report which do not."""
     changes = []
     for change in trainer.changes:
         if change.module != module:
@@ -134,15 +136,15 @@ class _Hook(importlib.abc.MetaPathFinder):
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
-    """It neither reads nor writes cached bytecode, which is the unpatched trainer's."""
+    """Compiles the edited source. It ignores cached bytecode, which is the unpatched code's."""
 
     def get_code(self, name: str) -> CodeType:
         tree = ast.parse(self.get_data(self.path), self.path)
         changes = []
-        # The file is judged again, since `sys.path` may have changed.
+        # The versions are checked again, since `sys.path` may have changed.
         for report in _hook.patches.values():
             promised = list(report.replaced)
-            changes += _recognised(report, TRAINERS[report.trainer], name, tree)
+            changes += _matching_changes(report, TRAINERS[report.trainer], name, tree)
             _warn(report, [each for each in promised if each in report.left])
         for change in {change.name: change for change in changes}.values():
             change.apply(tree)

@@ -16,7 +16,7 @@ def pixels(figure: Any) -> Any:
 
 
 def load_with_numpy_scalars(path: Any) -> Any:
-    """Glow-TTS saves its learning rate as one, which `torch.load` now refuses."""
+    """Loads a checkpoint of Glow-TTS, whose NumPy learning rate `torch.load` now refuses."""
     numpy = importlib.import_module("numpy")
     scalar = numpy.float64(0).__reduce__()[0]
     allowed = [scalar, numpy.dtype, type(numpy.dtype("float64"))]

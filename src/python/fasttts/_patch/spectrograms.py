@@ -11,14 +11,14 @@ from fasttts._spectrogram.plans import is_too_large, pad_of
 from fasttts._spectrogram.torchaudio import banded
 
 
-def _is_served(n_fft: int, hop_length: int, window: object) -> bool:
+def _is_supported(n_fft: int, hop_length: int, window: object) -> bool:
     return window == "hann" and not is_too_large(n_fft, hop_length)
 
 
 def tacotron(module: Any, y: Tensor) -> Any:
     """`TacotronSTFT.mel_spectrogram`, which has no gradient."""
     stft = module.stft_fn
-    if not _is_served(stft.filter_length, stft.hop_length, stft.window):
+    if not _is_supported(stft.filter_length, stft.hop_length, stft.window):
         return NotImplemented
     torch._assert_async((y.abs() <= 1).all(), "TacotronSTFT: a sample is outside [-1, 1]")
     sizes = {"n_fft": stft.filter_length, "win_length": stft.win_length}
@@ -35,7 +35,7 @@ def espnet_linear(module: Any, input: Tensor, input_lengths: Tensor | None = Non
 
 
 def espnet_mel(module: Any, input: Tensor, input_lengths: Tensor | None = None) -> Any:
-    """The bank is a buffer, which a checkpoint or a broadcast may overwrite on the device."""
+    """`LogMelFbank.forward`. Each call reads the bank's buffer, which a checkpoint may change."""
     logarithm = {None: torch.log, 10: torch.log10}.get(module.logmel.log_base)
     if logarithm is None:
         return NotImplemented
@@ -47,9 +47,9 @@ def espnet_mel(module: Any, input: Tensor, input_lengths: Tensor | None = None) 
 
 
 def _espnet(stft: Any, audio: Tensor, lengths: Tensor | None, filler: float, finish: Any) -> Any:
-    """ESPnet transforms a clip's padding with it, and then fills the frames past its end."""
+    """As ESPnet does, transforms the padded batch, and then fills each clip's extra frames."""
     plain = audio.dim() == 2 and audio.is_floating_point() and stft.onesided and not stft.normalized
-    if not (plain and _is_served(stft.n_fft, stft.hop_length, stft.window)):
+    if not (plain and _is_supported(stft.n_fft, stft.hop_length, stft.window)):
         return NotImplemented
     sizes = {"n_fft": stft.n_fft, "win_length": stft.win_length, "hop_length": stft.hop_length}
     padding = "centre" if stft.center else "none"

@@ -52,12 +52,12 @@ class Mel(torch.nn.Module):
         n_fft: From 2 to 4,096. Powers of two from 32 are the fastest.
         win_length: Up to `n_fft`. None means that of `window`, or else `n_fft`.
         hop_length: Up to `n_fft`.
-        window: [win_length], centred in the frame. None means a periodic Hann.
+        window: [win_length], centered in the frame. None means a periodic Hann.
         padding: At each end, "centre" adds `n_fft // 2` and "hifigan" `(n_fft - hop_length) // 2`.
         power: 1 or 2.
         n_mels: Up to 512, or 0 for no bank.
         f_max: In Hz. None means half the sample rate.
-        unit_area: Else each of the bank's triangles has a height of 1.
+        unit_area: Whether each of the bank's triangles has an area of 1, or else a height of 1.
         bank_sample_rate: Builds the bank as if for another rate.
         bank: [n_mels, n_fft // 2 + 1], in place of the triangles.
         log: "decibels" is 20 log10. With "none", a level is just `bank @ linear`.
@@ -173,7 +173,7 @@ class Mel(torch.nn.Module):
         """Any of "mel", "linear", "stft" and "mfcc", in one pass. The rest is as in `forward`."""
         check = Check("Mel.features")
         check.tensor("audio", audio, "BN", SAMPLES)
-        return self._find(check, audio, lengths, outputs, NAMES)
+        return self._compute(check, audio, lengths, outputs, NAMES)
 
     def from_linear(
         self,
@@ -188,12 +188,12 @@ class Mel(torch.nn.Module):
         bins = self._plan.bins
         if not is_recording() and linear.shape[1] != bins:
             raise check.error(f"linear has {linear.shape[1]} bins, but must have {bins}")
-        return self._find(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
+        return self._compute(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
 
     def extra_repr(self) -> str:
         return self._options
 
-    def _find(
+    def _compute(
         self,
         check: Check,
         source: Tensor,

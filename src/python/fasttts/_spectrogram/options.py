@@ -15,9 +15,9 @@ from fasttts import _native
 
 Table = Sequence[float]
 DROP_IN = "; as a drop-in"
-"""Ends a text whose bank may reach above half the rate, and whose sizes may pass the limits."""
+"""The suffix of a drop-in's options, which may exceed the kernels' limits and half the rate."""
 GIVEN = "given"
-"""The `bank` of a text whose calls bring theirs as a tensor."""
+"""The value of `bank` in options whose every call passes the bank as a tensor."""
 
 _DEFAULTS = _native.MelOptions()
 _NAMES = [name for name, member in vars(_native.MelOptions).items() if isinstance(member, property)]
@@ -29,7 +29,7 @@ _TABLES = ("window", "bank")
 
 
 def encode(**options: Any) -> str:
-    """Takes NumPy's numbers too, and whole numbers written as floats, as trainers have them."""
+    """Writes options as text. It accepts NumPy's numbers, and integers written as floats."""
     parts = []
     for name, value in options.items():
         if value is not None and not isinstance(value, (str, bool)):
@@ -47,7 +47,7 @@ def decode(text: str, tables: Iterable[Table]) -> _native.MelOptions:
     options, by_digest = _native.MelOptions(), {digest(table): table for table in tables}
     for part in text.removesuffix(DROP_IN).split(", "):
         name, _, literal = part.partition("=")
-        if name == "bank" and literal == repr(GIVEN):  # This follows n_fft and n_mels.
+        if name == "bank" and literal == repr(GIVEN):  # n_fft and n_mels are set by now.
             options.bank = [1.0] * (options.n_mels * options.bins())
             continue
         if name in _TABLES and literal.strip("'") not in by_digest:

@@ -1,7 +1,8 @@
 """The plans that are made from a spectrogram's options, and how long they live.
 
-A plan lives as long as something holds it: a module, or the graph of a call that has yet to be
-differentiated. Functions hold none, so the latest few that can be made again are kept too.
+A plan lives as long as something holds it: a module, or the autograd graph of a call whose backward
+pass has yet to run. The drop-in functions hold no plan, so the most recent plans that have no
+user's tables are kept too.
 """
 
 import array
@@ -71,7 +72,10 @@ _latest: collections.deque[Plan] = collections.deque(maxlen=64)
 
 
 def plan(text: str, tables: Iterable[options.Table] = ()) -> Plan:
-    """`tables` has those that the text names. An impossible option is an error that names it."""
+    """Returns the plan for these options, or raises an error that names an impossible one.
+
+    `tables` holds the user's window and bank, if the options name them by digest.
+    """
     found = _plans.get(text)
     if found is None:
         found = _plans.setdefault(text, Plan(_checked(text, tables)))
@@ -90,7 +94,8 @@ def _checked(text: str, tables: Iterable[options.Table]) -> _native.MelOptions:
     o, is_drop_in = options.decode(text, tables), text.endswith(options.DROP_IN)
     if is_drop_in and (o.f_max or 0) > o.sample_rate / 2:
         o.bank = array.array("f", o.dense_bank())
-    # A drop-in leaves what is too large to plain PyTorch. Counting the bands checks the rest.
+    # A drop-in computes sizes beyond the limits in plain PyTorch. For any other options, counting
+    # the empty bands makes a C++ plan, which checks every option.
     if not (is_drop_in and is_too_large(o.n_fft, o.hop_length, o.n_mels)):
         warn_of_empty_bands(o.empty_bands(), o.n_mels, o.n_fft)
     return o
@@ -106,9 +111,10 @@ _by_contents: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=
 
 
 def plan_with(text: str, window: Tensor | None, bank: Tensor | None) -> Plan:
-    """The plan for what a CPU's `window` [n_fft] and `bank` [bins,n_mels] hold now.
+    """Returns the plan for the current values of a CPU `window` [n_fft] and `bank` [bins,n_mels].
 
-    Anyone may overwrite a module's buffers, and comparing their bytes takes microseconds.
+    A module's buffers can be overwritten at any time, and comparing their bytes takes only
+    microseconds.
     """
     key = (
         text,

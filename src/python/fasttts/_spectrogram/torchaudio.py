@@ -90,26 +90,30 @@ class MelSpectrogram(nn.Module):
             self._add_submodules(self.spectrogram.window, self.mel_scale.fb)
 
     def _plan(self, _: object = None) -> None:
-        """The first release's pickles name this as a hook."""
+        """Does nothing. The first release's pickles refer to this method as a hook."""
 
     def forward(self, waveform: Tensor) -> Tensor:
         """From (..., time) to (..., n_mels, frames)."""
         if not is_scripting():  # noqa: SIM102
             if self._is_fused(waveform):
-                return self.spectrogram.by_kernel(waveform, self.mel_scale.fb)
+                return self.spectrogram.run_kernel(waveform, self.mel_scale.fb)
         return self.mel_scale(self.spectrogram(waveform))
 
     if TYPE_CHECKING:
         __call__ = forward
 
     def _is_fused(self, waveform: Tensor) -> bool:
-        """The kernel's sparse bank is made on the host, so a bank on a GPU takes a product."""
+        """Whether one kernel can compute both submodules.
+
+        The kernel's sparse bank is built on the host, so a bank on a GPU is applied as a matrix
+        product after the kernel.
+        """
         spectrogram, scale = self.spectrogram, self.mel_scale
         if not (is_unchanged(spectrogram, Spectrogram) and is_unchanged(scale, MelScale)):
             return False
         bank = scale.fb
         return (
-            spectrogram.is_served(waveform)
+            spectrogram.uses_kernel(waveform)
             and spectrogram.power in (1, 2)
             and spectrogram.window.is_cpu
             and bank.is_cpu
@@ -138,8 +142,8 @@ class Spectrogram(nn.Module):
 
     def forward(self, waveform: Tensor) -> Tensor:
         if not is_scripting():  # noqa: SIM102
-            if self.is_served(waveform):
-                found = self.by_kernel(waveform, None)
+            if self.uses_kernel(waveform):
+                found = self.run_kernel(waveform, None)
                 return found if self.power in (1, 2) else plain.root(found, self.power)
         audio = self.padded(plain.as_samples(waveform).reshape(-1, waveform.shape[-1]), self.center)
         found = plain.stft(audio, self.frame_window().to(audio), self.n_fft, self.hop_length)
@@ -150,7 +154,7 @@ class Spectrogram(nn.Module):
         __call__ = forward
 
     def frame_window(self) -> Tensor:
-        """Normalized, and in the middle of `n_fft` samples."""
+        """Returns the window, normalized and padded on both sides to `n_fft` samples."""
         window = widened(self.window)
         normalized = self.normalized
         if isinstance(normalized, str):
@@ -169,15 +173,15 @@ class Spectrogram(nn.Module):
             audio = functional.pad(audio[:, None], (margin, margin), self.pad_mode)[:, 0]
         return audio
 
-    def is_served(self, waveform: Tensor) -> bool:
+    def uses_kernel(self, waveform: Tensor) -> bool:
         if self.power is None or not self.onesided:
             complaint = "its spectrogram must be one-sided, with a power. For the STFT, use Mel"
             raise Check("MelSpectrogram").error(complaint)
         fits = not is_too_large(self.n_fft, self.hop_length)
         return fits and not (needs_plain(waveform) or self.window.requires_grad)
 
-    def by_kernel(self, waveform: Tensor, bank: Tensor | None) -> Tensor:
-        """The mel spectrogram, or with no bank the linear one."""
+    def run_kernel(self, waveform: Tensor, bank: Tensor | None) -> Tensor:
+        """Returns the mel spectrogram, or the linear one if `bank` is None."""
         audio = waveform.reshape(math.prod(waveform.shape[:-1]), waveform.shape[-1])
         Check("MelSpectrogram").tensor("waveform", audio, "BN", SAMPLES)
         kernel_centers = self.center and self.pad_mode in ("reflect", "constant")

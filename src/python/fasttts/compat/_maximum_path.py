@@ -35,7 +35,7 @@ def _maximum_path(
     path = scores.new_empty(scores.shape, dtype=dtype)
     if frames_last:
         scores, mask = scores.mT, mask.mT
-    # Counted and not summed, since a bfloat16 sum cannot be 257.
+    # The mask is counted and not summed, since bfloat16 cannot hold a sum such as 257.
     frame_lengths = mask[:, :, :1].count_nonzero((1, 2))
     token_lengths = mask[:, :1].count_nonzero((1, 2))
     if frames_last and not (launch is call and _is_ones_within(mask, frame_lengths, token_lengths)):

@@ -18,17 +18,18 @@ def is_linear(layer: Any, has_bias: bool) -> bool:
 
 
 def is_convolution(layer: Any) -> bool:
-    """Whether it is the one that the kernel has, with nothing but a weight."""
+    """Whether the layer is a convolution that the kernel computes: dense, and with no bias."""
     if not is_unchanged(layer, nn.Conv1d) or layer.bias is not None or layer.groups != 1:
         return False
     return bool(layer.stride == layer.dilation == (1,) and layer.padding_mode == "zeros")
 
 
 class CurrentSequence:
-    """A sequence goes on while its tensors are the same, and no backward pass has gone through it.
+    """Remembers the `LocationSequence` that a module's successive calls belong to.
 
-    It only saves work in the backward pass. So with no gradients, and under `torch.compile`, every
-    call starts afresh.
+    A call continues the sequence if its tensors are the same and no backward pass has gone through
+    it. Sharing a sequence only saves work in the backward pass. So with no gradients, and under
+    `torch.compile`, every call starts a new one.
     """
 
     _current: tuple[Started, Sequence[Tensor | None], list[object]] | None = None
@@ -39,7 +40,10 @@ class CurrentSequence:
         copied: Sequence[Tensor | None],
         start: Callable[[], Started],
     ) -> Started:
-        """The kernel reads `shared` in every step, and `start` reads `copied` only once."""
+        """Returns the current sequence, or a new one from `start` if a tensor has changed.
+
+        The kernel reads `shared` in every step, and `start` reads `copied` only once.
+        """
         if torch.compiler.is_compiling():
             return start()
         given = [tensor for tensor in (*shared, *copied) if tensor is not None]
@@ -50,7 +54,7 @@ class CurrentSequence:
         state += [contents_of(tensor) for tensor in copied if tensor is not None]
         current = self._current
         if current is None or current[2] != state or current[0][0]._was_differentiated():
-            # It holds the tensors, so that no others can take their ids.
+            # The tensors are kept alive, so that no other tensor can reuse their ids.
             current = self._current = start(), given, state
         return current[0]
 

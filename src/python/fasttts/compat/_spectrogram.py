@@ -12,7 +12,7 @@ from fasttts._spectrogram.options import DROP_IN, encode
 from fasttts._spectrogram.plans import is_too_large, pad_of
 
 
-def of_samples(
+def from_audio(
     function: str, y: Tensor, feature: str, n_fft: int, hop: int, center: bool, **options: Any
 ) -> Tensor:
     Check(f"compat.{function}").tensor("y", y, "BN", ANY_REAL)
@@ -21,10 +21,10 @@ def of_samples(
         pad = pad_of(encode(n_fft=n_fft, hop_length=hop, padding=padding, n_mels=0) + DROP_IN)
         y = torch.nn.functional.pad(y, (pad, pad), mode="reflect")
         padding = "centre" if center else "none"
-    return of_source(y, feature, n_fft=n_fft, hop_length=hop, padding=padding, **options)
+    return from_audio_or_linear(y, feature, n_fft=n_fft, hop_length=hop, padding=padding, **options)
 
 
-def of_source(source: Tensor, feature: str, **options: Any) -> Tensor:
+def from_audio_or_linear(source: Tensor, feature: str, **options: Any) -> Tensor:
     text = encode(**options) + DROP_IN
     if is_too_large(options["n_fft"], options["hop_length"], options["n_mels"]):
         found: Tensor = plain.features(source, None, None, None, text, feature)[0]

@@ -120,7 +120,7 @@ def mask_from_lens(similarity: Tensor, symbol_lens: Tensor, mel_lens: Tensor) ->
     )
 
 
-def _totals(value: Tensor, mask: Tensor, marks_the_rest: bool) -> Tensor:
+def _totals(value: Tensor, mask: Tensor, masks_unreachable: bool) -> Tensor:
     """What the Cython code leaves in its scores: each cell on some path has its best total."""
     totals, mask = (value.detach() * mask.detach()).float().cpu(), mask.cpu()
     tokens, frames = mask[:, :, :1].count_nonzero(1), mask[:, :1].count_nonzero(2)
@@ -131,7 +131,7 @@ def _totals(value: Tensor, mask: Tensor, marks_the_rest: bool) -> Tensor:
         on_a_path = is_valid & (token <= frame) & (token >= tokens + frame - frames)
         column.copy_(torch.where(on_a_path, best + column, column))
         reached = column.where(on_a_path, _SENTINEL)
-        if marks_the_rest:
+        if masks_unreachable:
             column.copy_(reached.where(is_valid, column))
         best = torch.maximum(reached, torch.nn.functional.pad(reached, (1, -1), value=_SENTINEL))
     return totals

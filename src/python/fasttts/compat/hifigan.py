@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from fasttts.compat._spectrogram import of_samples
+from fasttts.compat._spectrogram import from_audio
 
 __all__ = ["mel_spectrogram"]
 
@@ -24,4 +24,4 @@ def mel_spectrogram(
     """
     bank = {"sample_rate": sampling_rate, "n_mels": num_mels, "f_min": fmin, "f_max": fmax}
     options = {"win_length": win_size, "magnitude_epsilon": 1e-9, **bank}
-    return of_samples("hifigan.mel_spectrogram", y, "mel", n_fft, hop_size, center, **options)
+    return from_audio("hifigan.mel_spectrogram", y, "mel", n_fft, hop_size, center, **options)

@@ -32,7 +32,7 @@ class Attention(nn.Module):
         attention_location_kernel_size: int,
     ) -> None:
         super().__init__()
-        # In the trainer's order, so that one seed gives the same initial weights.
+        # The layers are made in the trainer's order, so that a seed gives the same weights.
         self.query_layer = _Linear(attention_rnn_dim, attention_dim, "tanh")
         self.memory_layer = _Linear(embedding_dim, attention_dim, "tanh")
         self.v = _Linear(attention_dim, 1, "linear")
@@ -45,7 +45,7 @@ class Attention(nn.Module):
         self.score_mask_value = -math.inf
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release's pickles lack these."""
+        """Adds the attributes that the first release's pickles lack."""
         added = {
             "_sequence": CurrentSequence(),
             "_fits_kernel": True,
@@ -67,7 +67,7 @@ class Attention(nn.Module):
         waiting, so on a GPU a wrong mask is a device-side assertion.
         """
         if not is_scripting():  # noqa: SIM102, since TorchScript skips only this form.
-            if not needs_plain(memory) and self._is_served():
+            if not needs_plain(memory) and self._is_supported():
                 query = self.query_layer(attention_hidden_state)
                 return self._sequence_of(memory, processed_memory, mask)(
                     query, attention_weights_cat
@@ -106,14 +106,14 @@ class Attention(nn.Module):
     def get_alignment_energies(
         self, query: Tensor, processed_memory: Tensor, attention_weights_cat: Tensor
     ) -> Tensor:
-        """[B,T], in plain PyTorch."""
+        """Returns the energies [B,T], computed in plain PyTorch."""
         located = self.location_layer(attention_weights_cat.to(processed_memory.dtype))
         energies: Tensor = self.v(
             (self.query_layer(query)[:, None] + located + processed_memory).tanh()
         )
         return energies[..., 0]
 
-    def _is_served(self) -> bool:
+    def _is_supported(self) -> bool:
         location = self.location_layer
         return (
             self._fits_kernel

@@ -6,7 +6,7 @@ from torch import Tensor
 from fasttts._checks import ANY_REAL, Check
 from fasttts._gradients.clip import Parameters, clip, plain_norm, with_gradients
 from fasttts.compat import _maximum_path
-from fasttts.compat._spectrogram import of_samples, of_source
+from fasttts.compat._spectrogram import from_audio, from_audio_or_linear
 
 __all__ = [
     "clip_grad_value_",
@@ -51,7 +51,7 @@ def spectrogram_torch(
 ) -> Tensor:
     """From `mel_processing`: [B,N] samples to float32 magnitudes [B,n_fft // 2 + 1,F]."""
     options = {"win_length": win_size, "magnitude_epsilon": 1e-6, "n_mels": 0}
-    return of_samples("vits.spectrogram_torch", y, "linear", n_fft, hop_size, center, **options)
+    return from_audio("vits.spectrogram_torch", y, "linear", n_fft, hop_size, center, **options)
 
 
 def spec_to_mel_torch(
@@ -61,7 +61,7 @@ def spec_to_mel_torch(
     batch = spec[None] if spec.dim() == 2 else spec.flatten(0, -3)
     Check("compat.vits.spec_to_mel_torch").tensor("spec", batch, "BKF", ANY_REAL)
     bank = {"sample_rate": sampling_rate, "n_mels": num_mels, "f_min": fmin, "f_max": fmax}
-    mel = of_source(batch, "mel", n_fft=n_fft, hop_length=1, **bank)
+    mel = from_audio_or_linear(batch, "mel", n_fft=n_fft, hop_length=1, **bank)
     return mel.view(*spec.shape[:-2], *mel.shape[1:])
 
 
@@ -79,4 +79,4 @@ def mel_spectrogram_torch(
     """From `mel_processing`: [B,N] samples to a float32 log-mel [B,num_mels,F]."""
     bank = {"sample_rate": sampling_rate, "n_mels": num_mels, "f_min": fmin, "f_max": fmax}
     options = {"win_length": win_size, "magnitude_epsilon": 1e-6, **bank}
-    return of_samples("vits.mel_spectrogram_torch", y, "mel", n_fft, hop_size, center, **options)
+    return from_audio("vits.mel_spectrogram_torch", y, "mel", n_fft, hop_size, center, **options)

@@ -64,12 +64,12 @@ class LSA(nn.Module):
         elif self.attention is None:
             raise Check("compat.wavernn.LSA").error(f"t is {t}, but a sequence must start at 0")
         history = torch.stack([self.cumulative, self.attention], 1)
-        is_served = (
+        is_supported = (
             self._fits_kernel
             and is_convolution(self.conv)
             and all(is_linear(layer, layer is not self.v) for layer in (self.L, self.W, self.v))
         )
-        step = self._fused if is_served and not needs_plain(encoder_seq_proj) else self._plain
+        step = self._fused if is_supported and not needs_plain(encoder_seq_proj) else self._plain
         context, self.attention = step(encoder_seq, encoder_seq_proj, query, history)
         self.cumulative = self.cumulative + self.attention
         return context, self.attention[:, None]

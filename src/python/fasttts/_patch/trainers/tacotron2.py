@@ -48,7 +48,7 @@ TRAINER = Trainer(
                 "": [edits.imports("tensorflow", "tf = _fasttts.shims.tensorflow")],
             },
             "needs no TensorFlow 1",
-            ANY_VERSION,  # Users keep their settings in it.
+            ANY_VERSION,  # Users edit this function to change their settings.
         ),
         common.plot("plotting_utils", "save_figure_to_numpy", "28cd1d8d9858"),
     ],

@@ -25,7 +25,7 @@ TRAINER = Trainer(
         Change(
             "models.tacotron",
             {
-                "Tacotron.r": [edits.remembered],
+                "Tacotron.r": [edits.item_cached],
                 "Decoder.forward": [edits.reads("self.r", "_fasttts.host_value(_)")],
             },
             "is read when it changes, and not on every step",
