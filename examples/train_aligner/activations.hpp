@@ -18,7 +18,7 @@ class Activations {
   View<float, 3, Space> mel;  ///< [B,mels,F]
   View<std::int32_t, 1, Space> frame_lengths;
   View<float, 3, Space> rows;  ///< [B,T,row_size]
-  View<float, 3, Space> of_rows;
+  View<float, 3, Space> grad_rows;
   View<float, 3, Space> gaussians;  ///< [B,T,channels]
   View<float, 1, Space> saved;
   View<float, 3, Space> prior;  ///< [B,F,T]
@@ -33,7 +33,7 @@ class Activations {
     take(mel, {batch, mels, frames});
     take(frame_lengths, {batch});
     take(rows, {batch, tokens, row_size});
-    take(of_rows, rows.shape());
+    take(grad_rows, rows.shape());
     take(gaussians, {batch, tokens, channels});
     take(saved, {fasttts::attention_saved_size({batch, heads, tokens, channels / heads})});
     take(prior, {batch, frames, tokens});

@@ -109,17 +109,17 @@ template <class Space>
 struct SumBySymbol {
   static constexpr Index groups = std::is_same_v<Space, fasttts::Host> ? 1 : 16;
 
-  View<const float, 3, Space> of_rows;
+  View<const float, 3, Space> grad_rows;
   View<const Index, 2, Space> tokens;
-  View<float, 2, Space> of_table;
+  View<float, 2, Space> grad_table;
 
   FASTTTS_HOST_DEVICE void operator()(Index group, Index column) const {
     for (Index item = 0; item < tokens.extent(0); ++item) {
       for (Index token = 0; token < tokens.extent(1); ++token) {
         const Index symbol = load(tokens, item, token);
         if (symbol % groups != group) continue;
-        const float sum = load(of_table, symbol, column) + load(of_rows, item, token, column);
-        store(of_table, sum, symbol, column);
+        const float sum = load(grad_table, symbol, column) + load(grad_rows, item, token, column);
+        store(grad_table, sum, symbol, column);
       }
     }
   }

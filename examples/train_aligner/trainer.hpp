@@ -174,16 +174,16 @@ class Trainer {
   void backward(const fasttts::Batch<Space>& batch, const Activations<Space>& a) {
     const auto room = workspace_.view();
     fasttts::sum_by_duration(where_, a.expanded, a.durations, a.frame_lengths, batch.token_lengths,
-                             part_of(a.of_rows, 0), {}, room);
-    const auto of_relative = relative_in(reducer_.gradient(1));
-    fasttts::relative_attention_backward(where_, attention_inputs(a, batch.token_lengths), a.saved,
-                                         heads_of(a.of_rows, 0),
-                                         {heads_of(a.of_rows, 1), heads_of(a.of_rows, 2),
-                                          heads_of(a.of_rows, 3), of_relative[0], of_relative[1]},
-                                         room, {settings_.dropout});
+                             part_of(a.grad_rows, 0), {}, room);
+    const auto grad_relative = relative_in(reducer_.gradient(1));
+    fasttts::relative_attention_backward(
+        where_, attention_inputs(a, batch.token_lengths), a.saved, heads_of(a.grad_rows, 0),
+        {heads_of(a.grad_rows, 1), heads_of(a.grad_rows, 2), heads_of(a.grad_rows, 3),
+         grad_relative[0], grad_relative[1]},
+        room, {settings_.dropout});
     reducer_.ready(where_, 1);
     for_each(where_, Shape<2>{SumBySymbol<Space>::groups, row_size},
-             SumBySymbol<Space>{a.of_rows, batch.tokens, table_in(reducer_.gradient(0))});
+             SumBySymbol<Space>{a.grad_rows, batch.tokens, table_in(reducer_.gradient(0))});
     reducer_.ready(where_, 0);
   }
 

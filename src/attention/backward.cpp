@@ -30,7 +30,7 @@ void softmax_backward(const AttentionProblem<Host>& problem, const ScoreBlock& b
     const Vector log_sum = load_floats(at(saved, problem.channels + 1));
 
     for (int key = 0; key < scores.extent(0); ++key) {
-      const Vector weight = weight_of(
+      const Vector weight = exp2_of_nonpositive(
           hn::MulSub(hn::Sub(load_floats(at(scores, key)), maximum), to_exponent, log_sum));
       const Vector factor = drops ? hn::IfThenElseZero(block.kept(key, query), gain) : gain;
       const Vector excess = hn::MulSub(load_floats(at(grads, key)), factor, mean);

@@ -28,12 +28,14 @@ void take_scores(const AttentionProblem<Host>& problem, const ScoreBlock& block,
     Vector total = splat(0);
     for (int key = 0; key < keys; ++key) {
       float* cell = scores.address(key, query);
-      const Vector weight = weight_of(hn::Mul(hn::Sub(load_floats(cell), maximum), to_exponent));
+      const Vector weight =
+          exp2_of_nonpositive(hn::Mul(hn::Sub(load_floats(cell), maximum), to_exponent));
       total = hn::Add(total, weight);
       store_floats(drops ? hn::IfThenElseZero(block.kept(key, query), weight) : weight, cell);
     }
 
-    const Vector factor = weight_of(hn::Mul(hn::Sub(load_floats(maxima), maximum), to_exponent));
+    const Vector factor =
+        exp2_of_nonpositive(hn::Mul(hn::Sub(load_floats(maxima), maximum), to_exponent));
     for (int channel = 0; channel < problem.channels; ++channel) {
       float* sums = state.address(channel, query);
       store_floats(hn::Mul(load_floats(sums), factor), sums);

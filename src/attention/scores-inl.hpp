@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "attention/head.hpp"
-#include "attention/weight-inl.hpp"
+#include "core/exp2-inl.hpp"
 #include "core/product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

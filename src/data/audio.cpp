@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "data/audio_file.hpp"
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 namespace {

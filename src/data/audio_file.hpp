@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fasttts/core/error.hpp"
+#include "fasttts/core/detail/error.hpp"
 #include "fasttts/data/audio.hpp"
 
 namespace fasttts::detail {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "data/formats.hpp"
-#include "fasttts/core/check.hpp"
+#include "fasttts/core/detail/check.hpp"
 
 namespace fasttts {
 namespace {

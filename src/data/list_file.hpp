@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fasttts/core/error.hpp"
+#include "fasttts/core/detail/error.hpp"
 #include "fasttts/data/corpus.hpp"
 
 namespace fasttts::detail {

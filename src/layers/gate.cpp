@@ -18,9 +18,9 @@ struct Gate : loops::Elementwise {
   FASTTTS_FORMULA auto backward(Real a, Real b, Real g_a, Real g_b, Real gradient) const {
     const Real filter = tanh(a + g_a);
     const Real gate = sigmoid(b + g_b);
-    const Real of_a = gradient * gate * (1 - filter * filter);
-    const Real of_b = gradient * filter * gate * (1 - gate);
-    return std::array{of_a, of_b, of_a, of_b};
+    const Real grad_a = gradient * gate * (1 - filter * filter);
+    const Real grad_b = gradient * filter * gate * (1 - gate);
+    return std::array{grad_a, grad_b, grad_a, grad_b};
   }
 };
 
@@ -60,9 +60,9 @@ loops::Operands<5, 4, Space> backward_operands(const detail::Check& check,
                         inputs.conditioning.shape());
   const auto [a, b] = halves_of(inputs.x);
   const auto [g_a, g_b] = halves_of(inputs.conditioning);
-  const auto [of_a, of_b] = halves_of(gradients.x);
-  const auto [of_g_a, of_g_b] = halves_of(gradients.conditioning);
-  return {shape, {a, b, g_a, g_b, gradient}, {of_a, of_b, of_g_a, of_g_b}, inputs.mask};
+  const auto [grad_a, grad_b] = halves_of(gradients.x);
+  const auto [grad_g_a, grad_g_b] = halves_of(gradients.conditioning);
+  return {shape, {a, b, g_a, g_b, gradient}, {grad_a, grad_b, grad_g_a, grad_g_b}, inputs.mask};
 }
 
 }  // namespace

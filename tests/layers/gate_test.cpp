@@ -13,17 +13,17 @@ struct GateCase {
   RealTensor x;
   RealTensor gradient;
   RealTensor out;
-  RealTensor of_x;
+  RealTensor grad_x;
   std::optional<RealTensor> conditioning = {};
-  std::optional<RealTensor> of_conditioning = {};
+  std::optional<RealTensor> grad_conditioning = {};
   std::optional<RealTensor> mask = {};
 
   void run(const Watcher& watch = unwatched) {
     Call call;
     fasttts::GateInputs<Space> inputs{x.input(call)};
-    fasttts::GateGradients<Space> gradients{of_x.output(call)};
+    fasttts::GateGradients<Space> gradients{grad_x.output(call)};
     if (conditioning) inputs.conditioning = conditioning->input(call);
-    if (of_conditioning) gradients.conditioning = of_conditioning->output(call);
+    if (grad_conditioning) gradients.conditioning = grad_conditioning->output(call);
     if (mask) inputs.mask = mask->input(call);
     const auto result = out.output(call);
     const auto upstream = gradient.input(call);
@@ -52,8 +52,8 @@ struct GateCase {
     const auto derivative = [&](int b, int c, int t) {
       return gradient(b, c, t) * (reference(b, c, t, 1e-5) - reference(b, c, t, -1e-5)) / 2e-5;
     };
-    of_x.check(x.shape(), derivative, 2e-6);
-    if (of_conditioning) of_conditioning->check(x.shape(), derivative, 2e-6);
+    grad_x.check(x.shape(), derivative, 2e-6);
+    if (grad_conditioning) grad_conditioning->check(x.shape(), derivative, 2e-6);
   }
 };
 
@@ -75,7 +75,7 @@ TEST_CASE(
     if (const int kind = trial % 4; kind > 0) {
       const Shape<3> given{kind == 3 ? 1 : wide[0], wide[1], kind == 1 ? length : 1};
       gate.conditioning.emplace(given, random);
-      gate.of_conditioning.emplace(given, random);
+      gate.grad_conditioning.emplace(given, random);
     }
     if (random.integer(0, 1) == 0) {
       auto& mask = gate.mask.emplace(Shape<3>{shape[0], 1, length}, random);
@@ -101,7 +101,7 @@ TEST_CASE("wavenet_gate: tiny inputs keep their precision, huge ones saturate, a
     } else {
       CHECK(std::abs(gate.out(0, c, t) - expected) <= 3e-6 * std::abs(expected) + 1e-37);
     }
-    CHECK(std::isnan(gate.of_x(0, c, t)) == std::isnan(expected));
+    CHECK(std::isnan(gate.grad_x(0, c, t)) == std::isnan(expected));
   });
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("wavenet_gate: a wrong shape is named") {
           gate.gradient = tensor({1, 3, 5});
         }) == Contains("wavenet_gate_backward: gradient has shape"));
   CHECK(error_with([&](auto& gate) {
-          gate.of_conditioning = tensor({2, 6, 1});
+          gate.grad_conditioning = tensor({2, 6, 1});
         }) == Contains("the gradient of conditioning has shape"));
 }
 
@@ -133,7 +133,7 @@ TEST_CASE("wavenet_gate: a wrong shape is named") {
 TEST_CASE("wavenet_gate: one launch each way, in vectors although the length is odd" *
           doctest::test_suite("counts")) {
   GateCase gate = dense_case({2, 16, 1001}, Type::float16);
-  gate.conditioning = gate.of_conditioning = RealTensor({2, 32, 1}, Type::float16);
+  gate.conditioning = gate.grad_conditioning = RealTensor({2, 32, 1}, Type::float16);
   std::vector<emulator::LaunchReport> launches;
   gate.run([&](const auto& call) { launches = launches_of(call); });
   REQUIRE(launches.size() == 2);

@@ -42,10 +42,11 @@ float normalize_energies(float* values, int length, bool sigmoid) {
   for (int token = 0; token < length; token += lanes) {
     const Vector energy = load_floats(values + token);
     const Vector level = sigmoid ? hn::Min(energy, splat(0)) : energy;
-    Vector numerator = weight_of(hn::Mul(hn::Sub(level, splat(maximum)), splat(log2_e)));
+    Vector numerator = exp2_of_nonpositive(hn::Mul(hn::Sub(level, splat(maximum)), splat(log2_e)));
     if (sigmoid)
-      numerator = hn::Div(numerator,
-                          hn::Add(splat(1), weight_of(hn::Mul(hn::Abs(energy), splat(-log2_e)))));
+      numerator =
+          hn::Div(numerator,
+                  hn::Add(splat(1), exp2_of_nonpositive(hn::Mul(hn::Abs(energy), splat(-log2_e)))));
     totals = hn::Add(totals, numerator);
     store_floats(numerator, values + token);
   }

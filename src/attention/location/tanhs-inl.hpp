@@ -9,7 +9,7 @@
 #include <hwy/highway.h>
 
 #include "attention/location/scratch.hpp"
-#include "attention/weight-inl.hpp"
+#include "core/exp2-inl.hpp"
 #include "core/product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,7 +17,7 @@ namespace fasttts::detail::HWY_NAMESPACE {
 
 /// The tanh to within 2e-7.
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
-  const Vector small = weight_of(hn::Mul(hn::Abs(x), splat(-2 * log2_e)));
+  const Vector small = exp2_of_nonpositive(hn::Mul(hn::Abs(x), splat(-2 * log2_e)));
   return hn::CopySign(hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small)), x);
 }
 

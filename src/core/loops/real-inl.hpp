@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "attention/weight-inl.hpp"
+#include "core/exp2-inl.hpp"
 #include "core/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -36,14 +36,14 @@ inline Real abs(const Real& x) { return Real(hn::Abs(x.value)); }
 inline Real sqrt(const Real& x) { return Real(hn::Sqrt(x.value)); }
 
 inline Real sigmoid(const Real& x) {
-  const Vector small = weight_of(hn::Mul(hn::Abs(x.value), splat(-log2_e)));
+  const Vector small = exp2_of_nonpositive(hn::Mul(hn::Abs(x.value), splat(-log2_e)));
   const Vector numerator = hn::IfThenElse(hn::Lt(x.value, splat(0)), small, splat(1));
   return Real(hn::Div(numerator, hn::Add(splat(1), small)));
 }
 
 /// Near zero the quotient would lose its relative precision, so a series takes over.
 inline Real tanh(const Real& x) {
-  const Real small(weight_of(hn::Mul(hn::Abs(x.value), splat(-2 * log2_e))));
+  const Real small(exp2_of_nonpositive(hn::Mul(hn::Abs(x.value), splat(-2 * log2_e))));
   const Vector far = hn::CopySign(((1 - small) / (1 + small)).value, x.value);
   const Real square = x * x;
   const Real near = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));

@@ -188,6 +188,7 @@ void bind_attention(nb::module_& module);
 void bind_corpus(nb::module_& module);
 void bind_durations(nb::module_& module);
 void bind_gradients(nb::module_& module);
+void bind_layers(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_location(nb::module_& module);
 void bind_mel_options(nb::module_& module);

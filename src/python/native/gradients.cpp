@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <fasttts/gradients/clip.hpp>
-#include <fasttts/gradients/rescale.hpp>
-#include <fasttts/gradients/schedule.hpp>
+#include <fasttts/gradients/detail/rescale.hpp>
+#include <fasttts/gradients/detail/schedule.hpp>
 
 #include "native/call.hpp"
 

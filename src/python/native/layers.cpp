@@ -22,17 +22,17 @@ void gate(const Context& context, const Tensor& x, const OptionalTensor& conditi
 }
 
 void gate_backward(const Context& context, const Tensor& x, const OptionalTensor& conditioning,
-                   const OptionalTensor& mask, const Tensor& gradient, const OptionalTensor& of_x,
-                   const OptionalTensor& of_conditioning) {
+                   const OptionalTensor& mask, const Tensor& gradient, const OptionalTensor& grad_x,
+                   const OptionalTensor& grad_conditioning) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gate_inputs(call, x, conditioning, mask);
-    const auto of_out = reals<3>(call, "gradient", gradient);
+    const auto grad_out = reals<3>(call, "gradient", gradient);
     const GateGradients<SpaceOf<decltype(call.where)>> gradients{
-        real_output<3>(call, "of_x", of_x),
-        real_output<3>(call, "of_conditioning", of_conditioning)};
+        real_output<3>(call, "grad_x", grad_x),
+        real_output<3>(call, "grad_conditioning", grad_conditioning)};
     call.run(wavenet_gate_backward_workspace_bytes(call.where, inputs, gradients),
              [&](auto workspace) {
-               wavenet_gate_backward(call.where, inputs, of_out, gradients, workspace);
+               wavenet_gate_backward(call.where, inputs, grad_out, gradients, workspace);
              });
   });
 }

@@ -45,6 +45,7 @@ NB_MODULE(_native, module) {
   bind_attention(module);
   bind_durations(module);
   bind_gradients(module);
+  bind_layers(module);
   bind_location(module);
   bind_mel_options(module);
   bind_plan(module);

@@ -1,9 +1,9 @@
-// The exponential of a softmax. Included once for each SIMD target.
-#if defined(FASTTTS_ATTENTION_WEIGHT_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef FASTTTS_ATTENTION_WEIGHT_INL
-#undef FASTTTS_ATTENTION_WEIGHT_INL
+// The exponential of a softmax, a sigmoid or a tanh. Included once for each SIMD target.
+#if defined(FASTTTS_CORE_EXP2_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTTTS_CORE_EXP2_INL
+#undef FASTTTS_CORE_EXP2_INL
 #else
-#define FASTTTS_ATTENTION_WEIGHT_INL
+#define FASTTTS_CORE_EXP2_INL
 #endif
 
 #include <hwy/highway.h>
@@ -15,7 +15,7 @@ namespace fasttts::detail::HWY_NAMESPACE {
 
 /// 2^x for x up to about zero, within 2e-7. A negligible result is zero, and never a slow
 /// subnormal.
-HWY_INLINE Vector weight_of(Vector x) {
+HWY_INLINE Vector exp2_of_nonpositive(Vector x) {
   // Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
   const Vector shifter = splat(0x1.8p23F + 127);
   const Vector shifted = hn::Add(x, shifter);
