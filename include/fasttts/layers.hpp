@@ -49,7 +49,8 @@ void wavenet_gate_backward(Where where, const GateInputs<SpaceOf<Where>>& inputs
                            const GateGradients<SpaceOf<Where>>& gradients,
                            Workspace<SpaceOf<Where>> workspace);
 
-/// The size depends on the views' shapes and strides, and not on their addresses or contents.
+/// The size depends on the views' shapes and strides. It reads no element, but a view with no data
+/// counts as absent.
 template <class Where>
 std::int64_t wavenet_gate_backward_workspace_bytes(Where where,
                                                    const GateInputs<SpaceOf<Where>>& inputs,

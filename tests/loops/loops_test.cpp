@@ -41,13 +41,14 @@ struct Pair {
 
   Pair(const Shape<3>& full, Random& random)
       : shape(full),
-        a(shape, random),
+        a(random.integer(0, 4) == 0 ? draw_broadcast(shape, random) : shape, random),
         b(draw_broadcast(shape, random), random),
         product(draw_output(shape, random), random),
         distance(draw_output(shape, random), random) {
     if (random.integer(0, 1) == 0) return;
     mask.emplace(draw_broadcast(shape, random), random);
     mask->fill([&](int, int, int) { return 0.5F * static_cast<float>(random.integer(0, 2)); });
+    if (a.shape() != shape) return;
     a.fill([&](int i, int c, int t) { return (*mask)(i, c, t) == 0 ? NAN : a(i, c, t); });
   }
 
@@ -170,12 +171,17 @@ TEST_CASE("loops: operands that do not fit are refused before anything is writte
   RealTensor wrong({2, 2, 5}, Type::float32);
   RealTensor over_items({1, 3, 5}, Type::float32);
   RealTensor total({1, 1, 1}, Type::float32);
+  RealTensor whole(shape, Type::float32);
   a.fill([](int, int, int) { return 1.0F; });
   Call call;
   const auto input = a.input(call);
   const PairList<Where>::value_type good{shape, {input, input}, {total.output(call)}};
   const auto refuse = [&](const PairList<Where>& list) { compare(where(), list, {}); };
-  CHECK_ERROR(refuse({good, {shape, {input, wrong.input(call)}, {}}}),
+
+  // The good jobs fill more than one launch.
+  PairList<Where> mostly_good(100, {shape, {input, input}, {whole.output(call)}});
+  mostly_good.push_back({shape, {input, wrong.input(call)}, {}});
+  CHECK_ERROR(refuse(mostly_good),
               "fasttts::compare: a tensor of shape [2, 2, 5] cannot be broadcast to [2, 3, 5]");
   CHECK_ERROR(refuse({{shape, {input}, {over_items.output(call)}}}), "its last extent is not 1");
   CHECK_ERROR(refuse({good}), "workspace has 0 bytes");
@@ -184,7 +190,7 @@ TEST_CASE("loops: operands that do not fit are refused before anything is writte
                                                  {1 << 29, 5, 1});
   CHECK_ERROR(refuse({{shape, {far}, {}}}), "a stride is 536870912");
   call.run(unwatched, 0, [](auto /*workspace*/) {});
-  CHECK(std::isnan(total(0, 0, 0)));
+  CHECK(std::isnan(whole(0, 0, 0)));
 }
 
 #ifdef FASTTTS_TEST_EMULATOR

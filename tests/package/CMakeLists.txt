@@ -1,7 +1,7 @@
 foreach(case IN ITEMS moved subdirectory)
   fasttts_add_test(package.${case} ${CMAKE_COMMAND}
     -DCASE=${case} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
-    -DCOMPILER=${CMAKE_CXX_COMPILER} -DWITH_CUDA=${FASTTTS_WITH_CUDA}
+    -DCOMPILER=${CMAKE_CXX_COMPILER} -DWITH_CUDA=${FASTTTS_WITH_CUDA} -DNVCC=${CMAKE_CUDA_COMPILER}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/consume.cmake
     LABELS package)
 endforeach()

@@ -33,6 +33,14 @@ if(CASE STREQUAL "moved")
   install_and_move(${BUILD})
   if(WITH_CUDA)
     consume("with CUDA" ${prefix} -DCOMPONENTS=cuda -DLINK=FastTTS)
+
+    # A user's own kernel needs only the installed headers.
+    run(${CMAKE_COMMAND} -S ${SOURCE}/examples/own_operation -B ${work}/own -G Ninja ${prefix}
+        -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CUDA_COMPILER=${NVCC}
+        -DCMAKE_CUDA_ARCHITECTURES=75 -DCMAKE_CUDA_FLAGS=--Werror=all-warnings)
+    run(${CMAKE_COMMAND} --build ${work}/own)
+    execute_process(COMMAND ${work}/own/own_operation OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+    expect("${output}" "1.00 1.03 1.06")
   endif()
   consume("without CUDA" ${prefix} -DCOMPONENTS=cpu -DLINK=cpu)
 elseif(CASE STREQUAL "subdirectory")

@@ -26,7 +26,7 @@ namespace fasttts {
 /// device memory only from an operation. Like a pointer, it does not check the indices.
 template <class T, int Rank, class Space, class... Indices>
 FASTTTS_HOST_DEVICE auto load(const View<T, Rank, Space>& view, Indices... indices) {
-  return detail::widened(detail::read_element(Space{}, view.address(indices...)));
+  return detail::widened(detail::read_element(Space{}, detail::address_in(view, indices...)));
 }
 
 /// The same for a view of any type. It returns a float for reals, and an int64 for integers.
@@ -40,7 +40,7 @@ FASTTTS_HOST_DEVICE auto load(const AnyView<Rank, Space, Types...>& view, Indice
 template <class T, int Rank, class Space, class... Indices>
 FASTTTS_HOST_DEVICE void store(const View<T, Rank, Space>& view, detail::Widened<T> value,
                                Indices... indices) {
-  detail::write_element(Space{}, view.address(indices...), detail::narrowed<T>(value));
+  detail::write_element(Space{}, detail::address_in(view, indices...), detail::narrowed<T>(value));
 }
 
 template <int Rank, class Space, class... Indices>
@@ -51,6 +51,7 @@ FASTTTS_HOST_DEVICE void store(const RealOutput<Rank, Space>& view, float value,
 
 /// Calls `operation(indices...)` once for each index of `shape`, with one int64 for each axis. The
 /// calls run at the same time and in any order, so no call may write what another reads or writes.
+/// The operation's views must be in the memory of `where`. Give it lengths as an `IntegerInput`.
 ///
 /// Throws `Error` for a negative extent, or for more than 2^37 indices. If a call throws, the other
 /// threads finish, and one of the exceptions is thrown again here.

@@ -13,7 +13,9 @@
 #include "core/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace fasttts::detail::HWY_NAMESPACE {
+namespace fasttts::detail::loops::HWY_NAMESPACE {
+
+using namespace detail::HWY_NAMESPACE;
 
 /// Vector `i` is at `data + i * step`.
 struct Vectors {
@@ -29,7 +31,7 @@ struct Chunk {
   static constexpr int max_vectors = 32;
   using Buffer = float[max_vectors * lanes];
 
-  loops::Segment segment;
+  Segment segment;
   bool lanes_take_rows;
   int first;  ///< Its first element, counted in the segment.
   int vectors;
@@ -37,7 +39,7 @@ struct Chunk {
 
   /// The operand's own memory if that holds whole vectors of floats, and otherwise a converted copy
   /// in `buffer`. An absent operand reads as `otherwise`. Lanes beyond `width` are zero.
-  HWY_NOINLINE Vectors read(const loops::Operand& operand, float otherwise, Buffer& buffer) const {
+  HWY_NOINLINE Vectors read(const Operand& operand, float otherwise, Buffer& buffer) const {
     if (is_in_place(operand)) return in_place(operand);
     const auto is_inside = hn::FirstN(floats, width);
     if (operand.data == nullptr) {
@@ -58,11 +60,11 @@ struct Chunk {
   }
 
   /// Where to put an output's results. `write` must follow.
-  HWY_INLINE Vectors room_for(const loops::Operand& operand, Buffer& buffer) const {
+  HWY_INLINE Vectors room_for(const Operand& operand, Buffer& buffer) const {
     return is_in_place(operand) ? in_place(operand) : Vectors{buffer, lanes};
   }
 
-  HWY_NOINLINE void write(const loops::Operand& operand, const Buffer& buffer) const {
+  HWY_NOINLINE void write(const Operand& operand, const Buffer& buffer) const {
     if (operand.data == nullptr || is_in_place(operand)) return;
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
@@ -74,29 +76,28 @@ struct Chunk {
 
  private:
   /// The elements from one vector to the next, and from one lane to the next.
-  HWY_INLINE std::int64_t step_of(const loops::Operand& operand) const {
+  HWY_INLINE std::int64_t step_of(const Operand& operand) const {
     return operand.in_elements(operand.stride) * (lanes_take_rows ? 1 : lanes);
   }
 
-  HWY_INLINE std::int64_t lane_stride_of(const loops::Operand& operand) const {
+  HWY_INLINE std::int64_t lane_stride_of(const Operand& operand) const {
     return operand.in_elements(lanes_take_rows ? operand.row_stride : operand.stride);
   }
 
-  HWY_INLINE std::byte* address_in(const loops::Operand& operand) const {
+  HWY_INLINE std::byte* address_in(const Operand& operand) const {
     return operand.address(segment.item, segment.row, segment.start + first);
   }
 
-  HWY_INLINE bool is_in_place(const loops::Operand& operand) const {
-    return operand.element == loops::Element::float32 && width == lanes &&
-           lane_stride_of(operand) == 1;
+  HWY_INLINE bool is_in_place(const Operand& operand) const {
+    return operand.element == Element::float32 && width == lanes && lane_stride_of(operand) == 1;
   }
 
-  HWY_INLINE Vectors in_place(const loops::Operand& operand) const {
+  HWY_INLINE Vectors in_place(const Operand& operand) const {
     return {reinterpret_cast<float*>(address_in(operand)), step_of(operand)};
   }
 };
 
-}  // namespace fasttts::detail::HWY_NAMESPACE
+}  // namespace fasttts::detail::loops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -12,13 +12,11 @@
 /// Marks a functor's methods, and any function that they call.
 #define FASTTTS_FORMULA inline
 
-namespace fasttts::detail {
-
-HWY_EXPORT(target_bit);
-
-namespace loops {
+namespace fasttts::detail::loops {
 
 using Where = Cpu;
+
+HWY_EXPORT(target_bit);
 
 /// Calls `use(target)` for the target that Highway has chosen. Its own dispatch takes no templates.
 template <std::int64_t candidates = HWY_TARGETS, class Use>
@@ -59,5 +57,4 @@ void run_jobs(const char* /*operation*/, Cpu where, const Function& function, co
   });
 }
 
-}  // namespace loops
-}  // namespace fasttts::detail
+}  // namespace fasttts::detail::loops

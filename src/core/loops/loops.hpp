@@ -21,11 +21,14 @@ namespace fasttts::detail::loops {
 
 using Space = SpaceOf<Where>;
 
-struct Call {
+/// It is a template because one program may hold both back ends.
+template <class Place>
+struct CallOn {
   const char* operation;  ///< The public function's name, for errors and profilers.
-  Where where;
-  Workspace<Space> workspace = {};
+  Place where;
+  Workspace<SpaceOf<Place>> workspace = {};
 };
+using Call = CallOn<Where>;
 
 /// Runs jobs that add up partial sums. It is the same for every functor, so is compiled once.
 void run_sums(const char* operation, Where where, const JobList<SumJob>& jobs);

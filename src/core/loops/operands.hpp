@@ -19,10 +19,12 @@ struct Elementwise {
 /// The base of a functor whose `forward` and `backward` take a `row`, which runs along the last
 /// axis. To work along another axis, transpose the views.
 ///
-///     row.length()         The number of elements, as a float.
-///     row.sum(term)        The sum of `term(inputs...)` over the elements that are not masked.
+///     row.length()         The number of elements, masked or not, as a float.
+///     row.sum(term)        The sum of `term(inputs...)` where the mask is not zero.
 ///     row.write(formula)   Writes the array `formula(inputs...)` to the first outputs.
 ///     row.store(k, value)  Writes one value for the whole row to output k, whose length is 1.
+///
+/// The mask multiplies only what `write` writes.
 struct RowWise {
   static constexpr bool is_row_wise = true;
 };

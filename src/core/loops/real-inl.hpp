@@ -12,7 +12,9 @@
 #include "core/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace fasttts::detail::HWY_NAMESPACE {
+namespace fasttts::detail::loops::HWY_NAMESPACE {
+
+using namespace detail::HWY_NAMESPACE;
 
 /// A functor is compiled for no target in particular, and gets this target's instructions when it
 /// is inlined into the loop. So what it calls is `inline` and not HWY_INLINE, which would be an
@@ -50,7 +52,7 @@ inline Real tanh(const Real& x) {
   return Real(hn::IfThenElse(hn::Lt(square.value, splat(1.0F / 16)), near.value, far));
 }
 
-}  // namespace fasttts::detail::HWY_NAMESPACE
+}  // namespace fasttts::detail::loops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

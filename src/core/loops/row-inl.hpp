@@ -17,13 +17,13 @@
 #include "core/loops/real-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace fasttts::detail::HWY_NAMESPACE {
+namespace fasttts::detail::loops::HWY_NAMESPACE {
 
 /// One segment of a row, or if the lanes take rows, of a vector of rows. `RowWise` describes it.
 template <int inputs_count, int outputs_count>
 class Row {
  public:
-  Row(const loops::Job<inputs_count, outputs_count>& job, const loops::Segment& segment)
+  Row(const Job<inputs_count, outputs_count>& job, const Segment& segment)
       : job_(job), segment_(segment) {}
 
   float length() const { return static_cast<float>(segment_.length); }
@@ -45,7 +45,7 @@ class Row {
     constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs(), 0, Indices()))>;
     static_assert(count <= outputs_count, "the formula has more results than there are outputs");
     Vector sums[count];
-    loops::Operand stored[count];
+    Operand stored[count];
     for (int k = 0; k < count; ++k) {
       sums[k] = splat(0);
       if (!job_.is_sum(k)) stored[k] = job_.outputs[k];
@@ -74,7 +74,7 @@ class Row {
   }
 
   void store(int index, const Real& value) const {
-    const loops::Operand& output = job_.outputs[index];
+    const Operand& output = job_.outputs[index];
     if (output.data == nullptr) return;
     output.visit(segment_.sum_in(output), [&](auto* to) HWY_ATTR {
       store_floats(value.value, to, output.in_elements(output.row_stride), row_count());
@@ -118,8 +118,8 @@ class Row {
     }
   }
 
-  const loops::Job<inputs_count, outputs_count>& job_;
-  loops::Segment segment_;
+  const Job<inputs_count, outputs_count>& job_;
+  Segment segment_;
 };
 
 /// What the dispatcher needs from this target.
@@ -139,7 +139,7 @@ struct Target {
 
 inline std::int64_t target_bit() { return HWY_TARGET; }
 
-}  // namespace fasttts::detail::HWY_NAMESPACE
+}  // namespace fasttts::detail::loops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 namespace fasttts::detail::loops {

@@ -33,7 +33,7 @@ struct ForEach {
 
 template <std::size_t Rank, class Operation>
 __global__ void __launch_bounds__(ForEach<Rank, Operation>::max_threads)
-    for_each_kernel(const __grid_constant__ ForEach<Rank, Operation> kernel) {
+    for_each_kernel(const ForEach<Rank, Operation> kernel) {
   kernel(std::make_index_sequence<Rank>());
 }
 
@@ -41,7 +41,9 @@ template <std::size_t Rank, class Operation>
 void launch_for_each(Cuda where, const std::array<std::int64_t, Rank>& shape,
                      const Operation& operation) {
   using Kernel = ForEach<Rank, Operation>;
-  static_assert(std::is_trivially_copyable_v<Operation>, "an operation is copied to the GPU");
+  static_assert(std::is_trivially_copyable_v<Operation>,
+                "an operation is copied to the GPU, so it must be a trivially copyable struct");
+  static_assert(!is_written_for<Operation, Host>, "an operation on Host memory needs Cpu");
   Kernel kernel{operation, shape, index_count(shape)};
   if (kernel.count == 0) return;
   void* arguments[] = {&kernel};

@@ -76,6 +76,19 @@ FASTTTS_HOST_DEVICE T read_element(Device space, const T* address);
 template <class T>
 FASTTTS_HOST_DEVICE void write_element(Device space, T* address, T value);
 
+template <class T, int Rank, class Space, class... Indices>
+FASTTTS_HOST_DEVICE T* address_in(const View<T, Rank, Space>& view, Indices... indices) {
+  static_assert((std::is_integral_v<Indices> && ...),
+                "indices must be integers: store takes the value first, and then the indices");
+  return view.address(indices...);
+}
+
+/// Whether an operation is a template whose one argument is `Space`.
+template <class Operation, class Space>
+inline constexpr bool is_written_for = false;
+template <template <class> class Operation, class Space>
+inline constexpr bool is_written_for<Operation<Space>, Space> = true;
+
 /// The number of indices in `shape`. One thread for each must fit a CUDA grid.
 template <std::size_t Rank>
 std::int64_t index_count(const std::array<std::int64_t, Rank>& shape) {
@@ -112,6 +125,7 @@ void for_each_range(Cpu where, std::int64_t count, RangeFunction function, const
 template <std::size_t Rank, class Operation>
 void for_each_on_threads(Cpu where, const std::array<std::int64_t, Rank>& shape,
                          const Operation& operation) {
+  static_assert(!is_written_for<Operation, Device>, "an operation on Device memory needs Cuda");
   const auto run = [&](std::int64_t first, std::int64_t end) {
     while (first < end) {
       auto indices = unravel(first, shape);
