@@ -5,6 +5,7 @@
 #                             header                     library        Debian package
 set(fasttts_dep_benchmark     benchmark/benchmark.h      benchmark      libbenchmark-dev)
 set(fasttts_dep_boost_context boost/context/fiber.hpp    boost_context  libboost-context-dev)
+set(fasttts_dep_boost_locale  boost/locale/utf.hpp       -              libboost-dev)
 set(fasttts_dep_lockfree      boost/lockfree/spsc_queue.hpp -           libboost-dev)
 set(fasttts_dep_cli11         CLI/CLI.hpp                -              libcli11-dev)
 set(fasttts_dep_doctest       doctest/doctest.h          -              doctest-dev)
@@ -12,6 +13,7 @@ set(fasttts_dep_eigen         Eigen/Core                 -              libeigen
 set(fasttts_dep_gloo          gloo/allreduce.h           gloo           libgloo-dev)
 set(fasttts_dep_highway       hwy/highway.h              hwy            libhwy-dev)
 set(fasttts_dep_json          nlohmann/json.hpp          -              nlohmann-json3-dev)
+set(fasttts_dep_rapidjson     rapidjson/encodedstream.h  -              rapidjson-dev)
 set(fasttts_dep_sndfile       sndfile.hh                 sndfile        libsndfile1-dev)
 set(fasttts_dep_soxr          soxr.h                     soxr           libsoxr-dev)
 set(fasttts_dep_stb           stb/stb_image_write.h      stb            libstb-dev)

@@ -6,7 +6,7 @@ fasttts_add_program(example_parts OBJECTS
           forced_aligner/model.cpp forced_aligner/output.cpp forced_aligner/picture.cpp
           forced_aligner/synthetic.cpp train_aligner/checkpoint.cpp
   LINK FastTTS::audio
-  NEEDS eigen json sndfile stb)
+  NEEDS boost_locale eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)
 
 foreach(name IN ITEMS extract_features forced_aligner train_aligner)

@@ -37,7 +37,7 @@ if(FASTTTS_WITH_GLOO)
   set_target_properties(fasttts_gloo PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
 
-set(audio_needs json lockfree sndfile soxr)
+set(audio_needs json lockfree rapidjson sndfile soxr)
 if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)
   fasttts_require(${audio_needs})
 endif()

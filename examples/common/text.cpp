@@ -1,27 +1,11 @@
 #include "common/text.hpp"
 
-#include <iconv.h>
-
+#include <boost/locale/encoding_utf.hpp>
 #include <locale>
 #include <stdexcept>
 
 namespace example {
 namespace {
-
-/// The input must be valid.
-template <class From, class To>
-void convert(const char* from_name, std::basic_string_view<From> from, const char* to_name,
-             std::basic_string<To>& to) {
-  to.resize(4 * from.size() / sizeof(To) + from.size());
-  auto* in = const_cast<char*>(reinterpret_cast<const char*>(from.data()));
-  auto* out = reinterpret_cast<char*>(to.data());
-  std::size_t in_left = from.size() * sizeof(From);
-  std::size_t out_left = to.size() * sizeof(To);
-  iconv_t converter = iconv_open(to_name, from_name);
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  to.resize(to.size() - out_left / sizeof(To));
-}
 
 const std::ctype<wchar_t>& unicode() {
   static const std::locale locale = [] {
@@ -43,15 +27,11 @@ bool is_space(char32_t character) {
 }  // namespace
 
 std::u32string from_utf8(std::string_view bytes) {
-  std::u32string text;
-  convert("UTF-8", bytes, "WCHAR_T", text);
-  return text;
+  return boost::locale::conv::utf_to_utf<char32_t>(bytes.data(), bytes.data() + bytes.size());
 }
 
 std::string to_utf8(std::u32string_view text) {
-  std::string bytes;
-  convert("WCHAR_T", text, "UTF-8", bytes);
-  return bytes;
+  return boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size());
 }
 
 std::u32string squeeze_spaces(std::u32string_view text) {
@@ -70,7 +50,8 @@ std::u32string squeeze_spaces(std::u32string_view text) {
 char32_t sound_of(char32_t character) {
   if (character == U'\'' || character == U'\u2019') return U'\'';
   const auto wide = static_cast<wchar_t>(character);
-  // Locales count combining marks as punctuation. Those of Latin and of the IPA are not.
+  // Locales count modifier letters and combining marks as punctuation, but in Latin scripts and
+  // in the IPA they are part of a word.
   const bool is_mark = character >= 0x2b0 && character <= 0x36f;
   if (is_space(character) || (!is_mark && unicode().is(std::ctype_base::punct, wide))) return gap;
   return static_cast<char32_t>(unicode().tolower(wide));

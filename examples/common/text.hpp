@@ -11,10 +11,11 @@ std::string to_utf8(std::u32string_view text);
 /// The text with each run of white space made one space, and with none at its ends.
 std::u32string squeeze_spaces(std::u32string_view text);
 
-/// The sound that spaces and punctuation share.
+/// The aligner models all spaces and punctuation as this one symbol.
 inline constexpr char32_t gap = U' ';
 
-/// A character in lower case, or `gap`. An apostrophe is part of its word.
+/// Returns the character in lower case, or `gap` for a space or punctuation. An apostrophe counts
+/// as part of its word.
 char32_t sound_of(char32_t character);
 
 }  // namespace example

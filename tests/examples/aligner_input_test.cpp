@@ -70,6 +70,8 @@ TEST_CASE("aligner: text stays text in durations.jsonl") {
   clip.durations = {3, 1};
   CHECK(durations_jsonl({clip}) == R"({"id":"a\"b","tokens":["É","\\"],"durations":[3,1]})"
                                    "\n");
+  CHECK(from_utf8("aé你😀") == U"aé你😀");
+  CHECK(to_utf8(U"aé你😀") == "aé你😀");
   CHECK(sound_of(U'É') == U'é');
   CHECK(sound_of(U'\u2014') == gap);
   CHECK(sound_of(U'\u02c8') != gap);
