@@ -62,7 +62,8 @@ fasttts_add_component(audio
   data/kaldi.cpp
   data/list_file.cpp
   data/nemo.cpp
-  data/paths.cpp)
+  data/paths.cpp
+  data/truncation.cpp)
 list(TRANSFORM audio_needs PREPEND fasttts_dep::)
 target_link_libraries(fasttts_audio PRIVATE ${audio_needs} Threads::Threads)
 target_compile_definitions(fasttts_audio INTERFACE FASTTTS_HAS_AUDIO)

@@ -2,16 +2,16 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
-#include <cstring>
 #include <numeric>
 #include <system_error>
 #include <utility>
+
+#include "data/truncation.hpp"
 
 namespace fasttts::detail {
 namespace {
@@ -21,45 +21,7 @@ constexpr int mpeg_format = 0x230000;  // It has no name before libsndfile 1.1.
 
 std::string describe_errno(int error) { return std::generic_category().message(error); }
 
-/// What ffmpeg, sox and arecord state when they write to a pipe, and cannot know.
-bool means_unknown(long long bytes) {
-  return bytes == 0xffffffff || (bytes > 0x7fffef00 && bytes <= 0x7ffff000) || bytes == 0x80000000;
-}
-
-/// Whether libsndfile's log has "label : stated (should be present)", with less present.
-std::optional<bool> overstates(const char* log, const char* label) {
-  const char* line = std::strstr(log, label);
-  if (line == nullptr) return {};
-  long long stated = 0;
-  long long present = 0;
-  return std::sscanf(line + std::strlen(label), "%lld (should be %lld", &stated, &present) == 2 &&
-         stated > present + 1 && !means_unknown(stated);
-}
-
 }  // namespace
-
-AudioFile::Bytes::~Bytes() {
-  if (descriptor >= 0) close(descriptor);
-}
-
-sf_count_t AudioFile::Bytes::read(void* to, sf_count_t count) {
-  sf_count_t done = 0;
-  while (done < count && position < size) {
-    const ssize_t got = pread(descriptor, static_cast<char*>(to) + done, count - done, position);
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) error = errno;
-    if (got <= 0) break;
-    done += got;
-    position += got;
-  }
-  return done;
-}
-
-std::string AudioFile::Bytes::at(sf_count_t offset, sf_count_t count) const {
-  std::string text(count, '\0');
-  text.resize(std::max<ssize_t>(0, pread(descriptor, text.data(), count, offset)));
-  return text;
-}
 
 AudioFile::AudioFile(const AudioSource& source) : path_(source.path) {
   open_bytes();
@@ -73,11 +35,11 @@ AudioFile::AudioFile(const AudioSource& source) : path_(source.path) {
     refuse("has a rate of ", info_.sample_rate, " Hz, but it must be from ", min_sample_rate,
            " to ", max_sample_rate);
   }
-  if (is_cut_short(header)) refuse("is shorter than its header says");
+  if (is_truncated(decoder_.get(), header, bytes_)) refuse("is shorter than its header says");
   if ((header.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG) check_last_ogg_page();
   if (header.frames == SF_COUNT_MAX)
     refuse("does not state its length: it is cut short, or was written to a pipe");
-  // FLAC's silence, which nothing beats, has under 5,000 samples to a byte.
+  // No audio compresses better than silence in FLAC, which has under 5,000 samples in a byte.
   if (header.frames / 8192 > bytes_.size)
     refuse("claims ", header.frames, " samples in ", bytes_.size, " bytes");
   if (static_cast<double>(header.frames) > max_seconds * info_.sample_rate)
@@ -104,23 +66,23 @@ void AudioFile::open_bytes() {
 }
 
 SF_INFO AudioFile::open_decoder() {
-  static SF_VIRTUAL_IO functions{[](void* bytes) { return static_cast<Bytes*>(bytes)->size; },
-                                 [](sf_count_t offset, int whence, void* opaque) {
-                                   Bytes& bytes = *static_cast<Bytes*>(opaque);
-                                   const sf_count_t base = whence == SEEK_SET   ? 0
-                                                           : whence == SEEK_CUR ? bytes.position
-                                                                                : bytes.size;
-                                   if (offset < -base || offset > SF_COUNT_MAX - base)
-                                     return sf_count_t{-1};
-                                   return bytes.position = base + offset;
-                                 },
-                                 [](void* to, sf_count_t count, void* bytes) {
-                                   return static_cast<Bytes*>(bytes)->read(to, count);
-                                 },
-                                 nullptr,
-                                 [](void* bytes) { return static_cast<Bytes*>(bytes)->position; }};
+  static SF_VIRTUAL_IO functions{
+      [](void* bytes) { return static_cast<AudioBytes*>(bytes)->size; },
+      [](sf_count_t offset, int whence, void* opaque) {
+        AudioBytes& bytes = *static_cast<AudioBytes*>(opaque);
+        const sf_count_t base = whence == SEEK_SET   ? 0
+                                : whence == SEEK_CUR ? bytes.position
+                                                     : bytes.size;
+        if (offset < -base || offset > SF_COUNT_MAX - base) return sf_count_t{-1};
+        return bytes.position = base + offset;
+      },
+      [](void* to, sf_count_t count, void* bytes) {
+        return static_cast<AudioBytes*>(bytes)->read(to, count);
+      },
+      nullptr, [](void* bytes) { return static_cast<AudioBytes*>(bytes)->position; }};
 
-  // The cause of a failure is in a global, which other threads overwrite. Ask until it repeats.
+  // libsndfile keeps the cause of a failed open in a global, which other threads overwrite. So open
+  // the file again until the same cause comes twice.
   int cause = SF_ERR_NO_ERROR;
   for (int attempt = 0; attempt < 8; ++attempt) {
     SF_INFO header{};
@@ -134,26 +96,7 @@ SF_INFO AudioFile::open_decoder() {
          bytes_.error != 0 ? describe_errno(bytes_.error) : sf_error_number(cause));
 }
 
-/// libsndfile plays an uncompressed file as far as it goes, and says so only in its log.
-bool AudioFile::is_cut_short(const SF_INFO& header) const {
-  if ((header.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_NIST) {
-    const std::string text = bytes_.at(0, 1024);
-    const char* field = std::strstr(text.c_str(), "sample_count -i");
-    long long stated = 0;
-    return field != nullptr && std::sscanf(field, "sample_count -i %lld", &stated) == 1 &&
-           stated > header.frames;
-  }
-  std::array<char, 4096> log{};
-  sf_command(decoder_.get(), SFC_GET_LOG_INFO, log.data(), log.size() - 1);
-  // The first that is there decides. Long metadata may fill the log before the samples' own line.
-  for (const char* label : {"  Riff size :", "\nriff :", "\ndata :", " SSND :", "Data Size   :",
-                            "\nRIFF :", "\nFORM :"}) {
-    if (const std::optional<bool> verdict = overstates(log.data(), label)) return *verdict;
-  }
-  return false;
-}
-
-/// Ogg has no length but that in its last page, so a file that is cut short looks whole.
+/// Ogg states its length only in its last page, so a truncated file looks like a shorter one.
 void AudioFile::check_last_ogg_page() const {
   constexpr std::size_t header_bytes = 27;
   const std::string tail = bytes_.at(std::max<sf_count_t>(0, bytes_.size - (1 << 16)), 1 << 16);
@@ -172,7 +115,8 @@ void AudioFile::check_last_ogg_page() const {
     refuse("has several streams, and only the first could be read");
 }
 
-/// Otherwise libsndfile's length is an estimate.
+/// Whether an MP3 file has a Xing or Info header. Without one, libsndfile only estimates the
+/// length.
 bool AudioFile::states_mp3_length() const {
   const std::string tag = bytes_.at(0, 10);
   sf_count_t start = 0;
@@ -212,8 +156,8 @@ void AudioFile::choose_part(const AudioSource& source) {
 }
 
 void AudioFile::seek(std::int64_t sample) {
-  // A lossy decoder is wrong for a while after a seek, and Vorbis's is wrong in its whole last
-  // page.
+  // A lossy decoder gives wrong samples for a while after a seek, and after a seek into the last
+  // page of Vorbis they are all wrong. So seek to an earlier sample, and decode from there.
   const std::int64_t wanted = first_ + sample;
   const std::int64_t start = wanted - (is_lossless_ ? 0 : 1 << 18);
   if (start > position_) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "data/audio_bytes.hpp"
 #include "fasttts/core/error.hpp"
 #include "fasttts/data/audio.hpp"
 
@@ -15,7 +16,7 @@ namespace fasttts::detail {
 inline constexpr int min_sample_rate = 1000;
 inline constexpr int max_sample_rate = 768000;
 
-/// A file's fault, which a loader may skip.
+/// An error that one audio file causes. A loader may skip that file and go on.
 class AudioError : public Error {
  public:
   using Error::Error;
@@ -33,16 +34,16 @@ class AudioFile {
   AudioFile(const AudioFile&) = delete;
   AudioFile& operator=(const AudioFile&) = delete;
 
-  /// Of the source, which may be a part of the file.
+  /// Describes the source, which may be only a part of the file.
   const AudioInfo& info() const { return info_; }
 
-  /// Whether a seek gives the very samples that decoding up to there would.
+  /// Whether a seek gives exactly the samples that decoding from the start would give.
   bool seeks_exactly() const { return is_lossless_; }
 
-  /// Only forwards.
+  /// Moves to a sample of the source. It cannot move backward.
   void seek(std::int64_t sample);
 
-  /// The next `count` means of the channels.
+  /// Reads the next `count` samples, and averages their channels.
   void read(float* to, std::int64_t count);
 
   template <class... Parts>
@@ -51,28 +52,15 @@ class AudioFile {
   }
 
  private:
-  /// libsndfile is given these and not a name, so that it can only go by content.
-  struct Bytes {
-    int descriptor = -1;
-    sf_count_t size = 0;
-    sf_count_t position = 0;
-    int error = 0;
-
-    ~Bytes();
-    sf_count_t read(void* to, sf_count_t count);
-    std::string at(sf_count_t offset, sf_count_t count) const;
-  };
-
   void open_bytes();
   SF_INFO open_decoder();
-  bool is_cut_short(const SF_INFO& header) const;
   void check_last_ogg_page() const;
   bool states_mp3_length() const;
   std::int64_t count_by_decoding();
   void choose_part(const AudioSource& source);
 
   std::string path_;
-  Bytes bytes_;
+  AudioBytes bytes_;
   std::unique_ptr<SNDFILE, decltype(&sf_close)> decoder_{nullptr, sf_close};
   AudioInfo info_{};
   std::int64_t first_ = 0;

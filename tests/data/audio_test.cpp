@@ -47,6 +47,62 @@ TEST_CASE("audio: each format is known by content, and refused when cut short") 
   }
 }
 
+TEST_CASE("audio: a truncated file is refused by its header, before any decoding") {
+  const TemporaryFolder folder;
+  const auto write = [&](const std::string& bytes) { return write_bytes(folder / "a", bytes); };
+  constexpr int pcm = SF_FORMAT_PCM_16;
+  constexpr int formats[] = {SF_FORMAT_WAV | pcm,
+                             SF_FORMAT_WAV | pcm | SF_ENDIAN_BIG,
+                             SF_FORMAT_WAV | SF_FORMAT_IMA_ADPCM,
+                             SF_FORMAT_WAV | SF_FORMAT_GSM610,
+                             SF_FORMAT_WAVEX | SF_FORMAT_PCM_24,
+                             SF_FORMAT_RF64 | pcm,
+                             SF_FORMAT_W64 | pcm,
+                             SF_FORMAT_AIFF | pcm,
+                             SF_FORMAT_AIFF | SF_FORMAT_FLOAT,
+                             SF_FORMAT_AU | pcm,
+                             SF_FORMAT_AU | pcm | SF_ENDIAN_LITTLE,
+                             SF_FORMAT_CAF | pcm,
+                             SF_FORMAT_SVX | pcm,
+                             SF_FORMAT_NIST | pcm};
+  for (const int format : formats) {
+    CAPTURE(format);
+    const std::string whole = bytes_of(write_audio(folder / "a", tone(3001), 8000, format));
+    CHECK(fasttts::audio_info({write(whole)}).samples >= 3001);
+    CHECK(fasttts::audio_info({write(whole + std::string(30, '\0'))}).samples >= 3001);
+    const std::size_t smallest_cut = format == (SF_FORMAT_CAF | pcm) ? 7 : 3;
+    for (const std::size_t cut : {smallest_cut, whole.size() / 10}) {
+      CAPTURE(cut);
+      CHECK_ERROR(fasttts::audio_info({write(whole.substr(0, whole.size() - cut))}),
+                  "is shorter than its header says");
+    }
+  }
+}
+
+TEST_CASE("audio: a WAV file is truncated only if samples are missing, whatever its metadata") {
+  const TemporaryFolder folder;
+  const auto write = [&](const std::string& bytes) { return write_bytes(folder / "a", bytes); };
+  for (const bool is_big_endian : {false, true}) {
+    const auto size_field = [&](std::size_t size) {
+      std::string field{static_cast<char>(size), static_cast<char>(size >> 8), 0, 0};
+      if (is_big_endian) std::reverse(field.begin(), field.end());
+      return field;
+    };
+    const int format = SF_FORMAT_WAV | SF_FORMAT_PCM_16 | (is_big_endian ? SF_ENDIAN_BIG : 0);
+    std::string wav = bytes_of(write_audio(folder / "a", tone(999), 8000, format));
+    const Floats samples = read_audio({folder / "a"});
+    const std::string chunk = "note" + size_field(12) + "twelve bytes";
+    for (int i = 0; i < 200; ++i) wav.insert(36, chunk);
+    wav += chunk;
+    wav.replace(4, 4, size_field(wav.size() - 8));
+
+    CHECK(read_audio({write(wav)}) == samples);
+    CHECK(read_audio({write(wav.substr(0, wav.size() - 5))}) == samples);
+    CHECK_ERROR(fasttts::audio_info({write(wav.substr(0, wav.size() - chunk.size() - 2))}),
+                "is shorter than its header says");
+  }
+}
+
 TEST_CASE("audio: channels are mixed down, and resampled to the stated length") {
   const TemporaryFolder folder;
   for (const int rate : {8000, 22050, 44100, 48000}) {
