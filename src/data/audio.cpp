@@ -14,7 +14,7 @@ namespace {
 
 using detail::AudioFile;
 
-/// A source's samples at the rate wanted, in order.
+/// Reads a source's samples in order, at the requested rate.
 class Samples {
  public:
   static constexpr std::int64_t block = 8192;
@@ -35,7 +35,8 @@ class Samples {
 
   std::int64_t size() const { return size_; }
 
-  /// Returns whether it could go there without decoding. Nothing must have been read.
+  /// Seeks to a sample if that needs no decoding, and returns whether it did. Call it before
+  /// `read`.
   bool jump_to(std::int64_t sample) {
     if (resampler_ || !file_.seeks_exactly()) return false;
     file_.seek(sample);
@@ -71,7 +72,7 @@ class Samples {
       }
       std::size_t taken = 0;
       std::size_t made = 0;
-      // With no input it gives what it has held back.
+      // A null input flushes the samples that soxr has buffered.
       const soxr_error_t error =
           soxr_process(resampler_.get(), filled_ > 0 ? &input_[used_] : nullptr, filled_ - used_,
                        &taken, to, count, &made);
@@ -94,20 +95,20 @@ class Samples {
 };
 
 float peak_of(const float* samples, std::int64_t count) {
-  // Magnitudes order as their bits do, and a maximum of integers is vectorised.
+  // Non-negative floats sort as their bits do, and the compiler vectorizes a maximum of integers.
   std::int32_t most = 0;
   for (std::int64_t i = 0; i < count; ++i)
     most = std::max(most, detail::bit_cast<std::int32_t>(samples[i]) & INT32_MAX);
   return detail::bit_cast<float>(most);
 }
 
-/// Silence stays as it is.
+/// Scales the samples so that `peak` becomes `wanted`. Silence stays as it is.
 void scale(float* samples, std::int64_t count, float peak, float wanted) {
   for (std::int64_t i = 0; peak > 0 && i < count; ++i) samples[i] = samples[i] / peak * wanted;
 }
 
-/// Reads so many samples, and returns only their peak.
-float pass_over(Samples& samples, std::int64_t count) {
+/// Reads and discards `count` samples, and returns their peak.
+float skip_samples(Samples& samples, std::int64_t count) {
   std::vector<float> block(std::min(count, Samples::block));
   float peak = 0;
   for (; count > 0; count -= Samples::block) {
@@ -124,7 +125,7 @@ AudioInfo audio_info(const AudioSource& source) { return AudioFile(source).info(
 
 std::vector<float> read_audio(const AudioSource& source, const AudioOptions& options) {
   Samples samples(source, options);
-  // It grows only as samples arrive, since a compressed file's header may lie.
+  // The vector grows only as samples arrive, since a compressed file's header may overstate them.
   std::vector<float> all;
   for (std::int64_t done = 0, end = 0; done < samples.size(); done = end) {
     end = std::min(samples.size(), std::max<std::int64_t>(4 * done, 1 << 20));
@@ -148,10 +149,10 @@ std::int64_t read_audio(const AudioSource& source, const AudioOptions& options, 
                                      " samples, and not ", to.size(), " from ", first, " on");
   }
 
-  const float before = !options.peak && samples.jump_to(first) ? 0 : pass_over(samples, first);
+  const float before = !options.peak && samples.jump_to(first) ? 0 : skip_samples(samples, first);
   samples.read(to.data(), to.size());
   if (options.peak) {
-    const float after = pass_over(samples, samples.size() - first - to.size());
+    const float after = skip_samples(samples, samples.size() - first - to.size());
     scale(to.data(), to.size(), std::max({before, peak_of(to.data(), to.size()), after}),
           *options.peak);
   }

@@ -9,7 +9,7 @@ namespace {
 
 using Row = std::vector<std::string_view>;
 
-/// Some rows from all over the list.
+/// Up to 1,000 rows, evenly spaced through the list.
 std::vector<Row> sample_of(const ListFile& list) {
   std::vector<Row> rows;
   for (std::size_t i = 0; i < list.lines().size(); i += list.lines().size() / 1000 + 1) {
@@ -18,7 +18,7 @@ std::vector<Row> sample_of(const ListFile& list) {
   return rows;
 }
 
-/// The usual number of columns. Of two as common, it is that of the earlier row.
+/// The most common number of columns. In a tie, the number that occurs first wins.
 std::size_t width_of(const std::vector<Row>& rows) {
   std::map<std::size_t, int> counts;
   for (const Row& row : rows) ++counts[row.size()];
@@ -27,10 +27,10 @@ std::size_t width_of(const std::vector<Row>& rows) {
   return usual;
 }
 
-/// What the rows of three columns have in one of them.
+/// The kind of values in one column, judged from the rows that have three columns.
 struct Column {
   bool is_numbers = true;
-  bool is_labels = false;  ///< Numbers, or a few values many times
+  bool is_labels = false;  ///< The values are numbers, or a few values repeat.
   bool is_sentences = false;
 
   Column(const std::vector<Row>& rows, int index) {
@@ -57,7 +57,7 @@ bool finds_audio(const ListFile& list, const Row& row, const char* format,
   return std::filesystem::exists(clips[0].audio.path, ignored);
 }
 
-[[noreturn]] void undecided(const ListFile& list, const char* formats) {
+[[noreturn]] void fail_as_ambiguous(const ListFile& list, const char* formats) {
   fail("read_corpus", list.path().string(), " could be in the format ", formats, ": say which");
 }
 
@@ -66,7 +66,7 @@ bool finds_audio(const ListFile& list, const Row& row, const char* format,
 Clips read_columns(const ListFile& list, std::string_view format) {
   const bool is_ljspeech = format == "ljspeech";
   const int text = format == "styletts2" ? 1 : 2;
-  const std::string form = is_ljspeech ? "id|text or id|raw|normalised"
+  const std::string form = is_ljspeech ? "id|text or id|raw|normalized"
                            : text == 1 ? "path|text|speaker"
                                        : "path|text or path|speaker|text";
   const std::vector<Row> sample = sample_of(list);
@@ -77,7 +77,7 @@ Clips read_columns(const ListFile& list, std::string_view format) {
   }
 
   Clips clips;
-  list.each_row([&](const Line& line) {
+  list.for_each_row([&](const Line& line) {
     const Row row = columns_of(line.text);
     if (row.empty()) return;
     if (row.size() == 1) throw BadRow("it has no text after a \"|\", but rows are " + form);
@@ -99,7 +99,7 @@ Clips read_columns(const ListFile& list, std::string_view format) {
 
 Clips read_paths(const ListFile& list) {
   Clips clips;
-  list.each_row([&](const Line& line) {
+  list.for_each_row([&](const Line& line) {
     const Row row = columns_of(line.text);
     if (row.size() > 1) throw BadRow("it has a \"|\", but rows are only a path");
     if (!row.empty()) clips.push_back(clip_of(row[0]));
@@ -120,10 +120,10 @@ std::string guess_format(const ListFile& list, const std::string& root) {
   if (width == 1 && is_path) return "paths";
   if (width == 1 || width > 3) {
     fail("read_corpus", list.path().string(), " is in no known format: most rows have ", width,
-         " columns, if \"|\" parts them");
+         " columns, if \"|\" is the separator");
   }
 
-  // Piper's rows read as these do. It differs only in where it looks for audio.
+  // Piper's rows look like those of vits and ljspeech. Only the place of the audio differs.
   const auto or_piper = [&](const char* format) {
     return !finds_audio(list, row, format, root) && finds_audio(list, row, "piper", root) ? "piper"
                                                                                           : format;
@@ -134,12 +134,12 @@ std::string guess_format(const ListFile& list, const std::string& root) {
   if (middle.is_numbers && !last.is_numbers) return is_path ? or_piper("vits") : "piper";
   if (last.is_numbers && !middle.is_numbers && is_path) return "styletts2";
   if (is_path)
-    undecided(list, "vits or piper (path|speaker|text), or styletts2 (path|text|speaker)");
+    fail_as_ambiguous(list, "vits or piper (path|speaker|text), or styletts2 (path|text|speaker)");
   const auto same = std::count_if(sample.begin(), sample.end(), [](const Row& each) {
     return each.size() == 3 && each[1] == each[2];
   });
   if (2 * static_cast<std::size_t>(same) > sample.size()) return "ljspeech";
-  undecided(list, "ljspeech (id|raw|normalised) or piper (file|speaker|text)");
+  fail_as_ambiguous(list, "ljspeech (id|raw|normalized) or piper (file|speaker|text)");
 }
 
 }  // namespace fasttts::detail

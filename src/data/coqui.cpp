@@ -25,7 +25,7 @@ std::optional<std::string> take_quoted(std::string_view& rest, char separator) {
   throw BadRow("a quote is not closed, and a text cannot go on to the next line");
 }
 
-/// Less any empty ones at the end.
+/// Splits a row into fields, and drops the empty fields at its end.
 std::vector<std::string> fields_of(std::string_view rest, char separator) {
   std::vector<std::string> fields;
   while (!rest.empty()) {
@@ -95,7 +95,7 @@ Clips read_coqui(const ListFile& list) {
     clips.push_back(clip_of(header.field(row, "audio_file"), header.field(row, "text"),
                             header.field(row, "speaker_name")));
   };
-  list.each_row(read, 1);
+  list.for_each_row(read, 1);
   return clips;
 }
 

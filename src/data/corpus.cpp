@@ -11,17 +11,17 @@ namespace {
 namespace fs = std::filesystem;
 using namespace detail;
 
-/// Every audio file below it, in order of path. Hidden files and folders are passed over.
+/// Every audio file below the folder, sorted by path. Hidden files and folders are skipped.
 Clips clips_below(const fs::path& folder) {
   Clips clips;
-  std::set<fs::path> seen{fs::canonical(folder)};  // Links may lead in a circle.
+  std::set<fs::path> seen{fs::canonical(folder)};  // Symbolic links may form a cycle.
   for (fs::recursive_directory_iterator
            entry(fs::absolute(folder), fs::directory_options::follow_directory_symlink),
        end;
        entry != end; ++entry) {
-    const bool is_again =
+    const bool was_visited =
         entry->is_directory() && !seen.insert(fs::canonical(entry->path())).second;
-    if (is_again || entry->path().filename().native()[0] == '.') {
+    if (was_visited || entry->path().filename().native()[0] == '.') {
       entry.disable_recursion_pending();
     } else if (has_audio_extension(entry->path().native()) && !entry->is_directory()) {
       clips.push_back(clip_of(entry->path().native()));
@@ -32,7 +32,7 @@ Clips clips_below(const fs::path& folder) {
   return clips;
 }
 
-/// For a folder: the list in it, or nothing if it is itself the corpus.
+/// Returns the list in a folder, or an empty path if the folder's audio files are the corpus.
 fs::path list_in(const fs::path& folder, const std::string& format) {
   const bool has_kaldi = fs::exists(folder / "wav.scp");
   if (format == "kaldi" || (format.empty() && has_kaldi)) return folder / "wav.scp";

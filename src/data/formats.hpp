@@ -18,7 +18,7 @@ inline Clip clip_of(std::string_view path, std::string_view text = {},
   return clip;
 }
 
-/// The formats with "|" and no header.
+/// Reads the formats that have "|" between columns and no header.
 Clips read_columns(const ListFile& list, std::string_view format);
 Clips read_paths(const ListFile& list);
 Clips read_coqui(const ListFile& list);
@@ -27,7 +27,7 @@ Clips read_kaldi(const std::filesystem::path& wav_scp, RowFaults& faults);
 
 bool has_coqui_header(const ListFile& list);
 
-/// Throws `Error`, with the formats that fit, unless the list has one reading.
+/// Returns the one format that fits the list. If several fit, it throws `Error` and names them.
 std::string guess_format(const ListFile& list, const std::string& root);
 
 bool has_audio_extension(std::string_view path);
@@ -41,7 +41,7 @@ inline bool is_number(std::string_view text) {
 void resolve_paths(Clips& clips, std::string_view format, const std::filesystem::path& list,
                    const std::string& root);
 
-/// Gives the clips that have no id one from their path.
+/// Derives an id from the path for each clip that has none.
 void name_clips(Clips& clips);
 
 }  // namespace fasttts::detail

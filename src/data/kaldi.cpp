@@ -20,10 +20,10 @@ std::string take_word(std::string_view& rest) {
 
 /// Calls `use(key, value)` for each row.
 template <class Use>
-void each_entry(const fs::path& path, RowFaults& faults, Use use) {
+void for_each_entry(const fs::path& path, RowFaults& faults, Use use) {
   const ListFile list(path, faults);
   std::unordered_set<std::string> keys;
-  list.each_row([&](const Line& line) {
+  list.for_each_row([&](const Line& line) {
     std::string_view value = line.text;
     const std::string key = take_word(value);
     if (value.empty()) throw BadRow("there is nothing after the key " + key);
@@ -34,8 +34,9 @@ void each_entry(const fs::path& path, RowFaults& faults, Use use) {
 
 Table table_of(const fs::path& path, RowFaults& faults) {
   Table table;
-  each_entry(path, faults,
-             [&](const std::string& key, std::string_view value) { table.emplace(key, value); });
+  for_each_entry(path, faults, [&](const std::string& key, std::string_view value) {
+    table.emplace(key, value);
+  });
   return table;
 }
 
@@ -51,7 +52,7 @@ std::string path_of(std::string_view value) {
         "it is a shell command, which is never run: write the audio to files, and list those");
   const std::size_t colon = value.rfind(':');
   if (colon != std::string_view::npos && is_number(value.substr(colon + 1)))
-    throw BadRow("it is a place in an archive: write the audio to files, and list those");
+    throw BadRow("it is an offset into a Kaldi archive: write the audio to files, and list those");
   return std::string(value);
 }
 
@@ -91,15 +92,16 @@ Clips read_kaldi(const fs::path& wav_scp, RowFaults& faults) {
                      has_speakers ? look_up(speakers, id, "utt2spk") : ""});
   };
   if (!fs::exists(folder / "segments", ignored)) {
-    each_entry(wav_scp, faults,
-               [&](const std::string& id, std::string_view value) { add(id, {path_of(value)}); });
+    for_each_entry(wav_scp, faults, [&](const std::string& id, std::string_view value) {
+      add(id, {path_of(value)});
+    });
     return clips;
   }
   Table recordings;
-  each_entry(wav_scp, faults, [&](const std::string& key, std::string_view value) {
+  for_each_entry(wav_scp, faults, [&](const std::string& key, std::string_view value) {
     recordings.emplace(key, path_of(value));
   });
-  each_entry(folder / "segments", faults, [&](const std::string& id, std::string_view value) {
+  for_each_entry(folder / "segments", faults, [&](const std::string& id, std::string_view value) {
     add(id, segment_of(value, recordings));
   });
   return clips;

@@ -1,4 +1,4 @@
-// A list's lines, as UTF-8, however it was saved.
+// The lines of a list, in UTF-8 whatever the file's encoding and line endings.
 #pragma once
 
 #include <cstdint>
@@ -13,13 +13,13 @@
 
 namespace fasttts::detail {
 
-/// Thrown while a row is read. It says only the cause.
+/// A reader throws this for a bad row, with the cause. `ListFile` adds the file and the line.
 class BadRow : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Stops at a bad row, or keeps a note of it.
+/// Throws at a bad row or records it, as `on_error` says.
 struct RowFaults {
   OnError on_error;
   std::vector<std::string> skipped{};
@@ -44,7 +44,7 @@ class ListFile {
 
   /// Calls `read(line)` for each line but the first `skipped`. It may throw `BadRow`.
   template <class Read>
-  void each_row(Read read, std::size_t skipped = 0) const {
+  void for_each_row(Read read, std::size_t skipped = 0) const {
     for (std::size_t i = skipped; i < lines_.size(); ++i) {
       try {
         read(lines_[i]);
@@ -60,10 +60,10 @@ class ListFile {
   std::vector<Line> lines_;
 };
 
-/// Without the white space, no-break spaces and byte-order marks at its ends.
+/// Returns the text without white space, no-break spaces and byte-order marks at its ends.
 std::string_view trimmed(std::string_view text);
 
-/// The trimmed columns, less any empty ones at the end.
+/// Splits a line into trimmed columns, and drops the empty columns at its end.
 std::vector<std::string_view> columns_of(std::string_view line, char separator = '|');
 
 }  // namespace fasttts::detail

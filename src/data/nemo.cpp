@@ -8,7 +8,7 @@ namespace {
 
 using nlohmann::json;
 
-/// Null counts as absent.
+/// Returns nullptr for a member that is absent or null.
 const json* member(const json& row, const char* name) {
   const auto found = row.find(name);
   return found == row.end() || found->is_null() ? nullptr : &*found;
@@ -47,7 +47,7 @@ json parsed(const std::string& line) {
 
 Clips read_nemo(const ListFile& list) {
   Clips clips;
-  list.each_row([&](const Line& line) {
+  list.for_each_row([&](const Line& line) {
     const json row = parsed(line.text);
     Clip clip = clip_of(text_of(row, "audio_filepath"), text_of(row, "normalized_text"));
     if (clip.audio.path.empty()) throw BadRow("it has no audio_filepath");

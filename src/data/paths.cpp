@@ -1,4 +1,4 @@
-// From paths as a list has them to files, and from files to ids.
+// Resolves a list's paths to files, and derives clip ids from those paths.
 #include <cmath>
 
 #include "data/formats.hpp"
@@ -13,8 +13,9 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-/// Trainers resolve paths from where they are run, which is most often above the list. One folder
-/// serves the whole list: the first that has any of a few of its clips.
+/// Trainers resolve paths from their working folder, which is most often above the list. This picks
+/// one base for the whole list: the first candidate under which any of up to 16 sampled clips
+/// exists.
 fs::path base_of(const Clips& clips, const fs::path& folder) {
   std::error_code ignored;
   const fs::path above = folder.parent_path();
@@ -42,8 +43,10 @@ bool has_audio_extension(std::string_view path) {
   const std::size_t dot = path.rfind('.');
   if (dot == std::string_view::npos) return false;
   std::string extension(path.substr(dot + 1));
-  for (char& c : extension) c = static_cast<char>(c | 0x20);  // Lower case, and digits stay.
-  // Those that libsndfile cannot decode are here too, so that they are refused and not overlooked.
+  for (char& c : extension)
+    c = static_cast<char>(c | 0x20);  // This lowers letters and keeps digits.
+  // Formats that libsndfile cannot decode are listed too, so that such a file gives an error and is
+  // not skipped in silence.
   constexpr std::string_view known[] = {"wav", "flac", "mp3",  "ogg", "oga", "opus",
                                         "aif", "aiff", "aifc", "au",  "caf", "sph",
                                         "w64", "rf64", "m4a",  "aac", "wma"};

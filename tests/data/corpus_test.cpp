@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(Lists, "corpus: each format reads the same however it was save
          {text, mark + windows, replaced(text, "\n", "\r"), text.substr(0, text.size() - 1),
           "\n \n" + replaced(text, "\n", " \t\xc2\xa0\n\n " + mark),
           replaced(text, "wav|", "wav | "), as_utf16(mark + windows, false),
-          as_utf16(mark + text, true), as_utf16(text, false)}) {
+          as_utf16(mark + text, true), as_utf16(text, false), as_utf16(text, true)}) {
       CAPTURE(saved);
       CHECK(rows(read(sample.format, saved)) == sample.rows);
     }
@@ -91,9 +91,37 @@ TEST_CASE_FIXTURE(Lists, "corpus: each format reads the same however it was save
   }
 }
 
+TEST_CASE_FIXTURE(Lists, "corpus: UTF-16 with no byte-order mark needs one ASCII character first") {
+  for (const bool big_endian : {false, true})
+    CHECK(rows(read("vits", as_utf16("1号.wav|你好", big_endian))) == Strings{"1号;1号.wav;你好;"});
+}
+
+TEST_CASE_FIXTURE(Lists, "corpus: a broken character costs only its own line") {
+  const auto check = [&](const std::string& bytes, const std::string& encoding) {
+    CAPTURE(bytes);
+    const fasttts::Corpus corpus = read("vits", bytes, OnError::skip);
+    CHECK(rows(corpus) == Strings{"a;a.wav;é;", "c;c.wav;\ufffd;"});
+    const std::string cause = ": it is not " + encoding + " text: save the list as UTF-8";
+    CHECK(corpus.skipped == Strings{folder / ("list:2" + cause), folder / ("list:4" + cause)});
+  };
+  const std::string before = "a.wav|é\r\nb.wav|x";
+  const std::string between = "\nc.wav|\ufffd\rd.wav|x";
+  // These are Latin-1, a character that ends early, an overlong one, and a surrogate.
+  for (const char* broken : {"\xe9", "\xf0\x9f", "\xc0\x8a", "\xed\xa0\x80"})
+    check(before + broken + between + broken, "UTF-8");
+  for (const bool big_endian : {false, true}) {
+    const std::string emoji = as_utf16("😀", big_endian);
+    for (const std::size_t bytes_at_end : {1, 2, 3}) {
+      check(as_utf16(before, big_endian) + emoji.substr(0, 2) + as_utf16(between, big_endian) +
+                emoji.substr(0, bytes_at_end),
+            big_endian ? "UTF-16BE" : "UTF-16LE");
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Lists, "corpus: a list with more than one reading is not guessed") {
   CHECK_ERROR(read("", "a.wav|Ann|one\n"), "vits or piper (path|speaker|text), or styletts2");
-  CHECK_ERROR(read("", "a|Ann|one\n"), "ljspeech (id|raw|normalised) or piper");
+  CHECK_ERROR(read("", "a|Ann|one\n"), "ljspeech (id|raw|normalized) or piper");
   CHECK_ERROR(read("", "a,one\n"), "in no known format");
   CHECK_ERROR(read("vits", "a.wav|one two|7\n"), "Is it in the format styletts2?");
   CHECK_ERROR(read("styletts2", "a.wav|Ann|one two\nb.wav|Ann|two one\n"),
@@ -140,7 +168,7 @@ TEST_CASE_FIXTURE(Lists, "corpus: Kaldi's segments and speakers, and never its c
   CHECK_ERROR(read("kaldi", "r touch " + (folder / "ran").string() + " |\n"),
               "wav.scp:1: it is a shell command");
   CHECK_FALSE(std::filesystem::exists(folder / "ran"));
-  CHECK_ERROR(read("kaldi", "r a.ark:12\n"), "a place in an archive");
+  CHECK_ERROR(read("kaldi", "r a.ark:12\n"), "an offset into a Kaldi archive");
   CHECK_ERROR(read("kaldi", "r a.wav\nr b.wav\n"),
               "wav.scp:2: the key r is also on an earlier line");
   CHECK_ERROR(read("kaldi", "s a.wav\n"), "segments:1: r has no good row in wav.scp");

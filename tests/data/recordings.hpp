@@ -33,15 +33,16 @@ struct Recordings {
     return static_cast<float>(clip) + static_cast<float>(n) / 4096;
   }
 
-  /// Only decoding shows that a clip is spoilt.
-  void write(std::int64_t clip, bool spoilt) const {
+  /// A corrupt clip has a good header and NaN samples, so only decoding finds the fault.
+  void write(std::int64_t clip, bool corrupt) const {
     std::vector<float> samples(length_of(clip));
-    for (int n = 0; n < length_of(clip); ++n) samples[n] = spoilt ? NAN : sample_of(clip, n);
+    for (int n = 0; n < length_of(clip); ++n) samples[n] = corrupt ? NAN : sample_of(clip, n);
     write_audio(clips[clip].audio.path, samples, 8000);
   }
 };
 
-/// A batch's copy. It is queued when this is made, and may be read once the stream has finished.
+/// A copy of a batch on the host. The constructor queues the copy, which may be read once the
+/// stream has finished.
 struct Copied {
   Numbers clips;
   std::int64_t repeats;
@@ -88,7 +89,7 @@ struct Copied {
   }
 };
 
-/// The rest of an epoch, checked. The host runs ahead, and waits only at the end.
+/// Reads and checks the rest of an epoch. The host runs ahead, and waits only at the end.
 inline std::vector<Copied> epoch_of(Loader& loader, const Recordings& recordings) {
   std::vector<Copied> batches;
   while (const auto batch = loader.next(where())) batches.emplace_back(*batch);
