@@ -13,7 +13,6 @@ set(fasttts_dep_eigen         Eigen/Core                 -              libeigen
 set(fasttts_dep_gloo          gloo/allreduce.h           gloo           libgloo-dev)
 set(fasttts_dep_highway       hwy/highway.h              hwy            libhwy-dev)
 set(fasttts_dep_json          nlohmann/json.hpp          -              nlohmann-json3-dev)
-set(fasttts_dep_rapidjson     rapidjson/encodedstream.h  -              rapidjson-dev)
 set(fasttts_dep_sndfile       sndfile.hh                 sndfile        libsndfile1-dev)
 set(fasttts_dep_soxr          soxr.h                     soxr           libsoxr-dev)
 set(fasttts_dep_stb           stb/stb_image_write.h      stb            libstb-dev)

@@ -20,13 +20,13 @@ install_python_tools() {
 pack_libraries() {
   local header library soname
   mkdir -p "$1"/{include,lib}
-  for header in benchmark CLI doctest eigen3 hwy nlohmann rapidjson sndfile.h sndfile.hh soxr.h \
-    stb; do
+  for header in benchmark CLI doctest eigen3 hwy nlohmann sndfile.h sndfile.hh soxr.h stb; do
     cp -rL "/usr/include/$header" "$1/include"
   done
-  # Of Boost, only what the ring, the examples and the emulator include.
+  # Of Boost, only what the ring, the text decoders and the emulator include.
   printf '#include <%s>\n' fasttts/data/ring.hpp boost/core/demangle.hpp \
-    boost/context/{fiber,protected_fixedsize_stack}.hpp boost/locale/encoding_utf.hpp |
+    boost/context/{fiber,protected_fixedsize_stack}.hpp boost/locale/encoding_utf.hpp \
+    boost/endian/arithmetic.hpp |
     g++ -M -Iinclude -x c++ - | grep -o 'boost/[^ ]*' | sort -u |
     (cd /usr/include && xargs cp -r --parents -t "$1/include" boost/config boost/predef)
   for library in benchmark boost_context hwy sndfile soxr stb; do

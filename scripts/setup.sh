@@ -1,7 +1,7 @@
 # Installing and building, for ./run.
 
 demo_packages=(g++ cmake ninja-build libhwy-dev libsndfile1-dev libsoxr-dev libeigen3-dev
-  libcli11-dev nlohmann-json3-dev rapidjson-dev libstb-dev libboost-dev)
+  libcli11-dev nlohmann-json3-dev libstb-dev libboost-dev)
 test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev
   libgloo-dev iproute2)
 

@@ -37,7 +37,7 @@ if(FASTTTS_WITH_GLOO)
   set_target_properties(fasttts_gloo PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
 
-set(audio_needs json lockfree rapidjson sndfile soxr)
+set(audio_needs boost_locale json lockfree sndfile soxr)
 if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)
   fasttts_require(${audio_needs})
 endif()
@@ -63,6 +63,7 @@ fasttts_add_component(audio
   data/list_file.cpp
   data/nemo.cpp
   data/paths.cpp
+  data/text_file.cpp
   data/truncation.cpp)
 list(TRANSFORM audio_needs PREPEND fasttts_dep::)
 target_link_libraries(fasttts_audio PRIVATE ${audio_needs} Threads::Threads)

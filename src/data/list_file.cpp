@@ -1,7 +1,5 @@
 #include "data/list_file.hpp"
 
-#include <rapidjson/stringbuffer.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -10,7 +8,7 @@
 namespace fasttts::detail {
 namespace {
 
-constexpr int max_line_characters = 1 << 20;
+constexpr std::size_t max_line_bytes = 1 << 20;
 
 /// No row after such a fault could be trusted, so it is an error even where bad rows are skipped.
 [[noreturn]] void refuse(const std::filesystem::path& path, std::int64_t line, const char* cause) {
@@ -21,33 +19,24 @@ constexpr int max_line_characters = 1 << 20;
 
 ListFile::ListFile(std::filesystem::path path, RowFaults& faults)
     : path_(std::move(path)), faults_(faults) {
-  // Lines are split as the text is decoded, so that a huge file that is not a list fails at once.
-  TextFile file(path_);
-  rapidjson::StringBuffer line;
-  char32_t character = file.next();
-  for (std::int64_t number = 1; character != TextFile::end_of_file; ++number) {
-    line.Clear();
-    bool is_valid = true;
-    for (int count = 0;
-         character != '\n' && character != '\r' && character != TextFile::end_of_file;
-         character = file.next()) {
-      if (character == 0)
-        refuse(path_, number, "it has a NUL character, so this is not a list in UTF-8 or UTF-16");
-      if (++count > max_line_characters) refuse(path_, number, "the line is over 1 MiB long");
-      if (character == TextFile::invalid) {
-        is_valid = false;
-      } else {
-        rapidjson::UTF8<>::Encode(line, character);
-      }
-    }
-    if (!is_valid) {
+  const Text text = read_text(path_);
+  std::string_view rest = text.utf8;
+  for (std::int64_t number = 1; !rest.empty(); ++number) {
+    const auto ends_line = [](char c) { return c == '\r' || c == '\n'; };
+    const std::string_view line =
+        rest.substr(0, std::find_if(rest.begin(), rest.end(), ends_line) - rest.begin());
+    rest.remove_prefix(line.size());
+    rest.remove_prefix(rest.substr(0, 2) == "\r\n" ? 2 : rest.substr(0, 1).size());
+
+    if (line.find('\0') != line.npos)
+      refuse(path_, number, "it has a NUL character, so this is not a list in UTF-8 or UTF-16");
+    if (line.size() > max_line_bytes) refuse(path_, number, "the line is over 1 MiB long");
+    if (line.find(Text::invalid) != line.npos) {
       faults.add(path_, number,
-                 std::string("it is not ") + file.encoding() + " text: save the list as UTF-8");
-    } else if (const std::string_view text = trimmed({line.GetString(), line.GetSize()});
-               !text.empty()) {
-      lines_.push_back({number, std::string(text)});
+                 std::string("it is not ") + text.encoding + " text: save the list as UTF-8");
+    } else if (const std::string_view row = trimmed(line); !row.empty()) {
+      lines_.push_back({number, std::string(row)});
     }
-    if (std::exchange(character, file.next()) == '\r' && character == '\n') character = file.next();
   }
 }
 
