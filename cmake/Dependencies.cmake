@@ -5,6 +5,7 @@
 #                             header                     library        Debian package
 set(fasttts_dep_benchmark     benchmark/benchmark.h      benchmark      libbenchmark-dev)
 set(fasttts_dep_boost_context boost/context/fiber.hpp    boost_context  libboost-context-dev)
+set(fasttts_dep_boost_locale  boost/locale/utf.hpp       -              libboost-dev)
 set(fasttts_dep_lockfree      boost/lockfree/spsc_queue.hpp -           libboost-dev)
 set(fasttts_dep_cli11         CLI/CLI.hpp                -              libcli11-dev)
 set(fasttts_dep_doctest       doctest/doctest.h          -              doctest-dev)
