@@ -1,10 +1,17 @@
-"""One small call of every public operation, for the tests that apply to them all."""
+"""Small calls for the tests that apply to every operation.
+
+They are the example that each operation declares, and some combinations that no one example shows:
+one operation feeding another, transposed memory, shared arguments and drop-ins.
+"""
+
+import functools
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import fasttts
+from fasttts._examples import EXAMPLES
 from fasttts.compat import glow_tts, hifigan, vits
 
 _mel = fasttts.Mel.recipe("hifigan")
@@ -96,9 +103,19 @@ def _lengths(*values):
     return torch.tensor(values)
 
 
-# name: (the call, its arguments for a size n, whether it has a gradient)
-OPERATIONS = {
-    "align": (
+def _declared(example):
+    modules = () if example.module is None else (example.module().eval(),)
+
+    def call(*inputs):
+        found = example.function(*modules, *inputs)
+        return (found,) if isinstance(found, torch.Tensor) else tuple(found)
+
+    return call, functools.partial(example.inputs, 2, channels=8), False
+
+
+# name: (the call, its arguments for a size n, whether to require a gradient of every real one)
+COMBINATIONS = {
+    "search": (
         _search,
         lambda n: (torch.randn(2, n, 3 * n), _lengths(3 * n, n), _lengths(n, 2)),
         False,
@@ -120,12 +137,18 @@ OPERATIONS = {
     "shared": (_shared, lambda n: (torch.rand(2, n, 8), _lengths(4, 2)), True),
     "hifigan": (_hifigan, lambda n: (torch.randn(2, 300 * n),), True),
 }
+OPERATIONS = {name: _declared(example) for name, example in EXAMPLES.items()} | COMBINATIONS
+assert len(OPERATIONS) == len(EXAMPLES) + len(COMBINATIONS)
 
 
 def arguments(name, device, size=7):
     _, make, differentiable = OPERATIONS[name]
-    tensors = [tensor.to(device) for tensor in make(size)]
-    return [t.requires_grad_(differentiable and t.is_floating_point()) for t in tensors]
+    return [
+        t.detach()
+        .to(device)
+        .requires_grad_(t.requires_grad or (differentiable and t.is_floating_point()))
+        for t in make(size)
+    ]
 
 
 def results(function, inputs):

@@ -1,4 +1,8 @@
-"""A call of each public operation, for test_transforms.py. A new public name must be added here."""
+"""A call of each public name, for test_transforms.py.
+
+An operation's calls are the examples that it declares. The table here adds the modules and drop-ins
+that are built on the operations.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +12,7 @@ import torch
 from torch import nn
 
 import fasttts
+from fasttts._examples import EXAMPLES
 from fasttts.compat import glow_tts, hifigan, tacotron2, vits, wavernn
 
 NO_TORCHSCRIPT = "this PyTorch no longer has TorchScript"
@@ -44,6 +49,8 @@ class Case(NamedTuple):
     """It takes float64 and exports to ONNX, as every module does."""
     keeps_operator: bool = False
     """A recording of it needs `import fasttts`."""
+    constants: tuple = ()
+    """The places of the real inputs that are masks or targets."""
 
     def call(self):
         torch.manual_seed(1)
@@ -62,14 +69,6 @@ def masked_scores(n):
     return torch.randn(2, n, 3 * n), torch.ones(2, n, 3 * n)
 
 
-def gaussians(n):
-    return torch.randn(2, 4, 3 * n), torch.randn(2, 4, n), torch.rand(2, 4, n), *scores(n)[1:]
-
-
-def durations(n):
-    return torch.randint(0, 4, (2, n))
-
-
 def audio(n):
     return torch.randn(2, 100 * n), lengths(100 * n, 250)
 
@@ -84,34 +83,10 @@ def tokens(n):
     return torch.randn(2, 6, n), (valid[:, None, :, None] & valid[:, None, None]).float()
 
 
-def step_inputs(n):
-    shared = torch.randn(2, n, 4), torch.randn(2, n, 6), lengths(n, 3)
-    weights = torch.randn(4), torch.randn(3, 2, 3) / 2, torch.randn(4, 3) / 2
-    return torch.randn(2, 4), torch.rand(2, 2, n), *shared, *weights
-
-
-def one_step(query, history, keys, memory, valid, v, filters, projection):
-    weights = {"v": v, "filters": filters, "projection": projection}
-    return fasttts.location_attention(query, keys, memory, valid, history=history, **weights)
-
-
-def two_steps(query, history, keys, memory, valid, v, filters, projection):
-    weights = {"v": v, "filters": filters, "projection": projection}
-    attend = fasttts.LocationSequence(keys, memory, valid, normalize="sigmoid", **weights)
-    context, first = attend(query, history)
-    return attend(context[:, :4], history + first[:, None])
-
-
 def tacotron2_steps(layer, hidden, memory, history, mask):
     keys = layer.memory_layer(memory)
     context, first = layer(hidden, memory, keys, history, mask)
     return layer(context[:, :4], memory, keys, history + first[:, None], mask)
-
-
-def attention(q, k, v, valid, rel_keys, rel_values):
-    tables = {"rel_keys": rel_keys, "rel_values": rel_values}
-    options = {"heads": 2, "proximal_bias": True, "band_limit": 3}
-    return fasttts.relative_attention(q, k, v, valid, **tables, **options)
 
 
 def every_feature(module, samples, valid):
@@ -144,60 +119,25 @@ def search(function):
     return Case(function, masked_scores, keeps_operator=True)
 
 
-CASES = {
-    "align": Case(fasttts.align, scores, keeps_operator=True),
-    "average_by_duration": Case(
-        fasttts.average_by_duration, lambda n: (torch.randn(2, 4, 3 * n), durations(n))
-    ),
-    "beta_binomial_prior": Case(
-        lambda like, *sizes: fasttts.beta_binomial_prior(*sizes, like.shape[1], like.shape[2]),
-        scores,
-    ),
-    "dense_path": Case(
-        lambda given: fasttts.dense_path(given.int(), given.shape[1]), lambda n: (durations(n),)
-    ),
-    "durations_from_path": Case(fasttts.durations_from_path, scores),
-    "expand": Case(
-        lambda values, given, valid: fasttts.expand(values, given, 3 * given.shape[1], valid),
-        lambda n: (torch.randn(2, 4, n), durations(n), lengths(n, 3)),
-    ),
-    "forward_sum_loss": Case(
-        lambda *given: (
-            fasttts.forward_sum_loss(*given),
-            fasttts.forward_sum_loss(*given, blank_score=None),
-        ),
-        scores,
-        keeps_operator=True,
-    ),
-    "gaussian_align": Case(fasttts.gaussian_align, gaussians, keeps_operator=True),
-    "gaussian_scores": Case(
-        lambda prior, *given: fasttts.gaussian_scores(*given, prior=prior),
-        lambda n: (scores(n)[0], *gaussians(n)),
-    ),
-    "path_from_durations": Case(
-        lambda given: fasttts.path_from_durations(given, 3 * given.shape[1]),
-        lambda n: (durations(n),),
-    ),
-    "slice_segments": Case(
-        lambda values, offsets, valid: fasttts.slice_segments(values, offsets, 4, valid),
-        lambda n: (torch.randn(2, 4, n), lengths(1, 0), lengths(n, 3)),
-    ),
-    "relative_attention": Case(
-        attention,
-        lambda n: (
-            *(torch.randn(2, 6, n) for _ in "qkv"),
-            lengths(n, 3),
-            torch.randn(5, 3),
-            torch.randn(2, 5, 3),
-        ),
-    ),
-    "location_attention": Case(one_step, step_inputs),
-    "LocationSequence": Case(two_steps, step_inputs),
+def declared(example):
+    def inputs(n):
+        return tuple(tensor.detach() for tensor in example.inputs(2, n, 3))
+
+    # An operation with no gradient must still accept inputs that require one.
+    learned = [tensor.requires_grad for tensor in example.inputs(2, 6, 3)]
+    constants = tuple(place for place, flag in enumerate(learned) if any(learned) and not flag)
+    flags = example.is_drop_in, example.keeps_operator
+    return Case(example.function, inputs, example.module, *flags, constants)
+
+
+DECLARED = {name: declared(example) for name, example in EXAMPLES.items()}
+BUILT_ON_THEM = {
     "GraphedDecoder": Case(graphed, lambda n: (torch.randn(2, n, 4),), Decoder),
     "MultiHeadAttention": Case(
         lambda layer, x, mask: (layer(x, x, mask), layer(x, x, mask[:, :, :1]), layer(x)),
         tokens,
         lambda: fasttts.MultiHeadAttention(6, 4, 2, window_size=4),
+        constants=(1,),
     ),
     "Mel": Case(
         every_feature,
@@ -206,9 +146,14 @@ CASES = {
             "deep_vc", win_length=50, n_mfcc=4, clip_max=None, magnitude_epsilon=0.1, **SMALL
         ),
     ),
-    "MelLoss": Case(called, audio_pair, lambda: fasttts.MelLoss(fasttts.Mel(power=2, **SMALL))),
+    "MelLoss": Case(
+        called, audio_pair, lambda: fasttts.MelLoss(fasttts.Mel(power=2, **SMALL)), constants=(1,)
+    ),
     "MultiResolutionSTFTLoss": Case(
-        called, audio_pair, lambda: fasttts.MultiResolutionSTFTLoss((64, 50), (32, 25), (64, 40))
+        called,
+        audio_pair,
+        lambda: fasttts.MultiResolutionSTFTLoss((64, 50), (32, 25), (64, 40)),
+        constants=(1,),
     ),
     "MelSpectrogram": Case(
         lambda module, x: (module(x), module.mel_scale(module.spectrogram(x))),
@@ -259,3 +204,5 @@ CASES = {
         lambda: wavernn.LSA(4, 3, 3),
     ),
 }
+CASES = DECLARED | BUILT_ON_THEM
+assert len(CASES) == len(DECLARED) + len(BUILT_ON_THEM)

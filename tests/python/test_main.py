@@ -3,7 +3,7 @@ import sys
 import torch
 
 import fasttts
-from fasttts import __main__
+from fasttts import __main__, _native
 
 
 def test_it_describes_the_build_and_passes(monkeypatch, capsys):
@@ -21,6 +21,6 @@ def test_it_describes_the_build_and_passes(monkeypatch, capsys):
 
 def test_it_notices_a_wrong_kernel(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["fasttts"])
-    monkeypatch.setattr(fasttts, "dense_path", lambda *_: torch.zeros(2, 301, 70))
+    monkeypatch.setattr(_native, "dense_path", lambda *given: torch.from_dlpack(given[-1]).zero_())
     assert __main__.main() == 1
     assert "FAILED" in capsys.readouterr().out

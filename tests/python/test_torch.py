@@ -1,14 +1,18 @@
 """Every operation under the parts of PyTorch that trainers use."""
 
 import concurrent.futures
+import functools
 import os
 import subprocess
 import sys
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import fasttts
+from fasttts import _binding
+from fasttts._examples import EXAMPLES
 from operations import OPERATIONS, arguments, operator_calls, results
 
 each_operation = pytest.mark.parametrize("name", OPERATIONS)
@@ -16,6 +20,23 @@ each_operation = pytest.mark.parametrize("name", OPERATIONS)
 
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def test_every_operator_is_reached_by_an_example():
+    reached = {call.name() for name in EXAMPLES for call, _ in operator_calls(name, "cpu")}
+    assert {name.removeprefix("fasttts::") for name in _binding.costs.keys() - reached} == {
+        "clip_gradients",  # It works on `.grad`: see test_clip.py.
+        "maximum_path",  # It is a drop-in's, and among the combinations.
+        "spectrogram_table",  # Only a compiled transform calls it: see test_transforms.py.
+        *("features", "features_backward", "spectral_loss", "spectral_loss_backward"),
+    }
+
+
+@each_operation
+def test_activation_checkpointing(device, name):
+    function, inputs = OPERATIONS[name][0], arguments(name, device)
+    recomputed = functools.partial(checkpoint, function, use_reentrant=False)
+    assert_same(results(recomputed, inputs), results(function, inputs))
 
 
 @each_operation

@@ -16,15 +16,13 @@ pytestmark = pytest.mark.filterwarnings(
 )
 each_case = pytest.mark.parametrize("name", CASES)
 DROP_INS = [name for name, case in CASES.items() if case.module or case.is_drop_in]
-NO_GRADIENT = {"MultiHeadAttention": 1, "MelLoss": 1, "MultiResolutionSTFTLoss": 1}
-"""The input that is a mask or a target."""
 
 
 def test_every_public_name_is_in_the_table():
     names = set(fasttts.__all__)
     for trainer in fasttts.compat.__all__:
         names |= {f"compat.{trainer}.{name}" for name in getattr(fasttts.compat, trainer).__all__}
-    assert names == CASES.keys() | NOT_OPERATIONS
+    assert names == {name.partition("/")[0] for name in CASES} | NOT_OPERATIONS
 
 
 def assert_near(found, expected, tolerance=2e-5):
@@ -43,7 +41,7 @@ class Problem:
         self._places = [
             index
             for index, tensor in enumerate(self.inputs)
-            if tensor.is_floating_point() and index != NO_GRADIENT.get(name)
+            if tensor.is_floating_point() and index not in CASES[name].constants
         ]
         self.reals = tuple(self.inputs[index] for index in self._places)
         self.direction = tuple(torch.randn(real.shape).to(real) for real in self.reals)
@@ -210,7 +208,7 @@ for imports in (False, True):
 
 def test_recordings_load_in_a_new_process(tmp_path):
     for name, case in CASES.items():
-        stem, inputs = tmp_path / f"{case.keeps_operator}-{name}", case.inputs(11)
+        stem, inputs = tmp_path / f"{case.keeps_operator}-{name.replace('/', '-')}", case.inputs(11)
         torch.export.save(exported(name, strict=False), f"{stem}.pt2")
         traced(name).save(f"{stem}.pt")
         torch.save((inputs, [each.detach() for each in case.call()(*inputs)]), f"{stem}.data")
@@ -218,7 +216,10 @@ def test_recordings_load_in_a_new_process(tmp_path):
     assert len(loaded.split()) == len(CASES)
 
 
-@pytest.mark.parametrize("name", [*DROP_INS, "expand", "relative_attention", "path_from_durations"])
+ATTENTION = ["relative_attention", "relative_attention/banded"]
+
+
+@pytest.mark.parametrize("name", [*DROP_INS, "expand", *ATTENTION, "path_from_durations"])
 @pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_onnx_with_a_free_length(name, dynamo):
     runtime = pytest.importorskip("onnxruntime")
@@ -251,7 +252,7 @@ def test_float64(device, name):
     assert_near(problem.gradients()[1], expected[1], 1e-4)
 
 
-@pytest.mark.parametrize("name", ["Mel", "expand", "relative_attention", "LocationSequence"])
+@pytest.mark.parametrize("name", ["Mel", "expand", *ATTENTION, "LocationSequence"])
 def test_transforms_inside_a_compiled_function(name):
     problem = Problem(name, "cpu")
 

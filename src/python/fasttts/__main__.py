@@ -22,16 +22,17 @@ def main() -> int:
     print(f"GPU:                {gpu}")
 
     failures = int(bool(problem))
-    torch.manual_seed(0)
+    width = max(map(len, CHECKS)) + 2
     for device in ["cpu", "cuda"] if has_gpu and not problem else ["cpu"]:
-        for check in CHECKS:
+        for name, check in CHECKS.items():
+            torch.manual_seed(0)
             try:
                 check(torch.device(device))
                 outcome = "ok"
             except (AssertionError, RuntimeError) as error:
                 failures += 1
                 outcome = f"FAILED: {error}"
-            print(f"{device:5}{check.__name__:22}{outcome}")
+            print(f"{device:5}{name:{width}}{outcome}")
     return 1 if failures else 0
 
 

@@ -1,15 +1,20 @@
 """Joins native functions to PyTorch: as operators, on the tensors' device and current stream."""
 
 import functools
+import inspect
+import typing
 import weakref
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from fasttts import _failures
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 Launch = Callable[..., object]
 """Either `call`, or while shapes are being traced, a function that does nothing."""
@@ -27,48 +32,131 @@ class Cost(NamedTuple):
 costs: dict[str, Callable[..., Cost]] = {}
 """For `diagnose`, by the operator's qualified name. Each takes the operator's arguments."""
 
+_parameters: dict[object, dict[str, Any]] = {}
+
 
 def operator(
-    schema: str, cost: Callable[..., Cost] = lambda *_: Cost()
-) -> Callable[[Callable[..., Any]], Any]:
-    """Makes `torch.ops.fasttts.<name>` from `body(launch, *arguments)`.
+    name: str, cost: Callable[..., Cost] = lambda: Cost(), *, mutates: Collection[str] = ()
+) -> Callable[[Callable[Concatenate[Launch, P], R]], Callable[P, R]]:
+    """Makes `torch.ops.fasttts.<name>` from `body(launch, *arguments)`, whose annotations give the
+    schema. `torch.library.custom_op` would cost more on every call.
 
     The body allocates its outputs and passes them to `launch`, so it is also its own fake
-    implementation. `torch.library.custom_op` would cost more on every call.
+    implementation. Where it returns None in a tuple, the operator returns an empty tensor.
 
-    If the schema's last argument is `str warns_as`, the body does not take it. Unless it is empty,
-    failures in the last output, a status, are reported under that name. The operator does this
-    itself, since `torch.compile` would drop a separate report as dead code.
+    If the last parameter is `warns_as`, the last output is a status, and unless `warns_as` is empty
+    the failed items are reported under that name. The operator does this itself, since
+    `torch.compile` would drop a separate report as dead code.
+
+    Args:
+        name: It must never change, and nor must the schema, since exported programs hold them.
+        cost: It takes any of the operator's arguments, by the names of its own parameters.
+        mutates: The names of the arguments that the body writes to.
     """
-    name, parenthesis, rest = schema.partition("(")
+    if "(" in name:
+        return _operator_from_schema(name, cost)  # type: ignore[no-any-return]
     qualified = f"fasttts::{name}"
-    warns = "str warns_as)" in rest
-    costs[qualified] = functools.partial(_cost_with_report, cost) if warns else cost
 
-    def register(body: Callable[..., Any]) -> Any:
-        if warns:
-            body = functools.partial(_with_report, body)
+    def register(body: Any) -> Any:
+        parameters = dict(list(parameters_of(body).items())[1:])
+        returns = inspect.signature(body).return_annotation
+        if Tensor | None in typing.get_args(returns):
+            body = functools.partial(_with_empty_for_none, body)
+        warns = list(parameters)[-1] == "warns_as"
+        kernel = functools.partial(_with_report, body) if warns else functools.partial(body, call)
+
         # An output's layout may follow an input's, so Inductor must keep the order of its strides.
         tags = (torch.Tag.needs_fixed_stride_order,)
+        schema = _schema(parameters, returns, mutates)
+        torch.library.define(qualified, schema, lib=_library, tags=tags)
+        torch.library.impl(qualified, ("cpu", "cuda"), kernel, lib=_library)
+        torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
+        places = [list(parameters).index(each) for each in parameters_of(cost)]
+        costs[qualified] = functools.partial(_cost_of, cost, places, warns)
+        overload = getattr(torch.ops.fasttts, name).default
+        _parameters[overload] = parameters
+        return overload
+
+    return register
+
+
+def _operator_from_schema(schema: str, cost: Callable[..., Cost]) -> Any:
+    name, parenthesis, rest = schema.partition("(")
+    qualified, warns = f"fasttts::{name}", "str warns_as)" in rest
+    each = cost if parameters_of(cost) else lambda *_: Cost()
+    costs[qualified] = lambda *a: _cost_of(each, range(len(a) - warns), warns, *a)
+
+    def register(given: Any) -> Any:
+        body = (lambda *a: given(*a[:-1])) if warns else given
+        kernel = functools.partial(_with_report, body) if warns else functools.partial(body, call)
+        tags = (torch.Tag.needs_fixed_stride_order,)
         torch.library.define(qualified, parenthesis + rest, lib=_library, tags=tags)
-        torch.library.impl(qualified, ("cpu", "cuda"), functools.partial(body, call), lib=_library)
+        torch.library.impl(qualified, ("cpu", "cuda"), kernel, lib=_library)
         torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
         return getattr(torch.ops.fasttts, name).default
 
     return register
 
 
-def _with_report(body: Callable[..., Any], launch: Launch, *arguments: Any) -> Any:
-    outputs = body(launch, *arguments[:-1])
-    if arguments[-1] and launch is call:
+def parameters_of(function: Callable[..., object]) -> dict[str, Any]:
+    """The annotation of each parameter of a function, or of one of our operators."""
+    if function in _parameters:
+        return _parameters[function]
+    return {name: each.annotation for name, each in inspect.signature(function).parameters.items()}
+
+
+_SCHEMA_TYPES: dict[object, str] = {
+    Tensor: "Tensor",
+    int: "SymInt",
+    float: "float",
+    bool: "bool",
+    str: "str",
+    torch.dtype: "ScalarType",
+}
+
+
+def _schema_type(annotation: Any, alias: str = "") -> str:
+    match typing.get_args(annotation):
+        case () if annotation in _SCHEMA_TYPES:
+            return _SCHEMA_TYPES[annotation] + alias
+        case (element,) if typing.get_origin(annotation) is list:
+            return _schema_type(element, alias) + "[]"
+        case (present, _) if annotation == present | None:
+            return _schema_type(present, alias) + "?"
+    raise TypeError(f"an operator's schema has no type for {annotation}")
+
+
+def _schema(parameters: dict[str, Any], returns: Any, mutates: Collection[str]) -> str:
+    """`torch.library.infer_schema` does the same, but only from PyTorch 2.5."""
+    aliases = {name: f"({chr(ord('a') + index)}!)" for index, name in enumerate(mutates)}
+    inputs = [
+        f"{_schema_type(annotation, aliases.get(name, ''))} {name}"
+        for name, annotation in parameters.items()
+    ]
+    if typing.get_origin(returns) is not tuple:
+        return f"({', '.join(inputs)}) -> {_schema_type(returns)}"
+    outputs = [_schema_type(each).removesuffix("?") for each in typing.get_args(returns)]
+    return f"({', '.join(inputs)}) -> ({', '.join(outputs)})"
+
+
+def _with_empty_for_none(body: Any, launch: Launch, first: Tensor, *rest: Any) -> Any:
+    outputs = body(launch, first, *rest)
+    return tuple([first.new_empty(0) if output is None else output for output in outputs])
+
+
+def _with_report(body: Any, *arguments: Any) -> Any:
+    outputs = body(call, *arguments)
+    if arguments[-1]:
         _failures.report(arguments[-1], outputs[-1])
     return outputs
 
 
-def _cost_with_report(cost: Callable[..., Cost], *arguments: Any) -> Cost:
-    """A report copies the status to the host."""
-    launches, flops = cost(*arguments[:-1])
-    return Cost(launches + bool(arguments[-1]), flops)
+def _cost_of(
+    cost: Callable[..., Cost], places: Sequence[int], warns: bool, *arguments: Any
+) -> Cost:
+    """A report of failed items is one more launch, which copies the status to the host."""
+    launches, flops = cost(*[arguments[place] for place in places])
+    return Cost(launches + bool(warns and arguments[-1]), flops)
 
 
 class State:
@@ -149,6 +237,12 @@ def empty_along(like: Tensor, length: int) -> Tensor:
         # Not a transposed view, which autograd would not let a user change in place.
         return like.new_empty_strided((batch, channels, length), (channels * length, 1, channels))
     return like.new_empty(batch, channels, length)
+
+
+def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | None) -> Any:
+    """A tuple with a tensor like each input whose gradient is wanted, and None for the others."""
+    pairs = zip(inputs, wanted, strict=True)
+    return tuple([torch.empty_like(t) if needed and t is not None else None for t, needed in pairs])
 
 
 def distinct(*arguments: Any) -> tuple[Any, ...]:

@@ -4,13 +4,40 @@ import atexit
 import collections
 import threading
 import warnings
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any, Literal, NamedTuple, ParamSpec, Protocol, cast, overload
 
 import torch
 from torch import Tensor
 
 from fasttts._status import Status
+
+P = ParamSpec("P")
+
+
+class OptionalStatus(Protocol[P]):
+    """A function that returns a tensor, or with `return_status=True` the tensor and a status."""
+
+    __name__: str
+
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, *args: Any, return_status: Literal[True], **kwargs: Any
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(self, *args: Any, return_status: Literal[False], **kwargs: Any) -> Tensor: ...
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, *args: Any, return_status: bool, **kwargs: Any
+    ) -> Tensor | tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
+
+
+def optional_status(function: Callable[P, Tensor | tuple[Tensor, Tensor]]) -> OptionalStatus[P]:
+    """Gives a function those overloads for type checkers, and changes nothing at run time."""
+    return cast("OptionalStatus[P]", function)
+
 
 _EVIDENT = Status.EMPTY, Status.BAD_SCORE
 """An empty item has nothing to lose, and a bad score gives NaN."""

@@ -10,7 +10,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,8 @@ from fasttts import _failures
 from fasttts._status import Status
 
 Function = Callable[..., Any]
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def constant_when_compiled(function: Any) -> Any:
@@ -104,7 +106,8 @@ def gradients_by(
         # With new views the derivatives are partial, even if one argument was made from another.
         for index in chosen:
             inputs[index] = inputs[index].view_as(inputs[index])
-        pairs = zip(plain(*inputs), upstream, strict=False)
+        outputs = plain(*inputs)
+    pairs = zip([outputs] if isinstance(outputs, Tensor) else outputs, upstream, strict=False)
     flows = [
         (output, given) for output, given in pairs if given is not None and output.requires_grad
     ]
@@ -119,15 +122,16 @@ def gradients_by(
     return [found.get(index) for index in range(len(inputs))]
 
 
-def without_autocast(function: Function) -> Function:
+def without_autocast(function: Callable[P, R]) -> Callable[P, R]:
     """The kernels compute in float32 under autocast too. The first argument gives the device."""
 
     @functools.wraps(function)
-    def exact(first: Tensor, *rest: Any, **options: Any) -> Any:
+    def exact(*arguments: Any, **options: Any) -> R:
+        first = arguments[0]
         if first.is_meta or not torch.is_autocast_enabled(first.device.type):
-            return function(first, *rest, **options)
+            return function(*arguments, **options)
         with torch.autocast(first.device.type, enabled=False):
-            return function(first, *rest, **options)
+            return function(*arguments, **options)
 
     return exact
 

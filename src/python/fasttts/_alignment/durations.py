@@ -1,18 +1,19 @@
 """Between tokens and frames, by durations."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
-from fasttts._alignment.search import dense_path
-from fasttts._binding import Launch, distinct, empty_along, empty_status, operator
+from fasttts._alignment.search import dense_path, example_scores
+from fasttts._binding import Launch, empty_along, empty_status, operator
 from fasttts._checks import INTEGER, REAL, Check
-from fasttts._plain import needs_plain, needs_plain_backward, route
+from fasttts._examples import example, ragged, variable
+from fasttts._failures import optional_status
+from fasttts._operation import operation
 
 
+@optional_status
 def expand(
     values: Tensor,
     durations: Tensor,
@@ -20,7 +21,7 @@ def expand(
     token_lengths: Tensor | None = None,
     *,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Repeats each token's values for its frames: [B,C,T] to [B,C,F], with a gradient.
 
     It equals a product with the one-hot path. Frames past the durations' total are zero. An item
@@ -40,12 +41,12 @@ def expand(
     check.tensor("durations", durations, "BT", INTEGER)
     check.count("frames", frames)
     check.lengths("token_lengths", token_lengths)
-    function = route(plain.expand, _Expand.apply, _expand, values)
     warns_as = check.warns_as(return_status, durations)
-    outputs = function(values, durations, frames, token_lengths, warns_as)
+    outputs = _expand(values, durations, frames, token_lengths, warns_as)
     return outputs if return_status else outputs[0]
 
 
+@optional_status
 def average_by_duration(
     values: Tensor,
     durations: Tensor,
@@ -54,7 +55,7 @@ def average_by_duration(
     *,
     skip_zeros: bool = False,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Averages each token's frames: [B,C,F] to [B,C,T], with a gradient.
 
     A token with nothing to average gets zero. Bad durations are treated as in `expand`.
@@ -73,13 +74,12 @@ def average_by_duration(
     check.tensor("durations", durations, "BT", INTEGER)
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
-    function = route(plain.average, _Average.apply, _average, values)
-    lengths = distinct(frame_lengths, token_lengths)
     warns_as = check.warns_as(return_status, durations)
-    averages, _, status = function(values, durations, *lengths, skip_zeros, warns_as)
-    return (averages, status) if return_status else averages
+    outputs = _average(values, durations, frame_lengths, token_lengths, skip_zeros, warns_as)
+    return outputs if return_status else outputs[0]
 
 
+@optional_status
 def path_from_durations(
     durations: Tensor,
     frames: int,
@@ -87,134 +87,67 @@ def path_from_durations(
     *,
     dtype: torch.dtype = torch.float32,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """The one-hot path [B,F,T] for `durations` [B,T]. The arguments are as in `expand`."""
     check = Check("path_from_durations")
     check.tensor("durations", durations, "BT", INTEGER)
     check.count("frames", frames)
     check.lengths("token_lengths", token_lengths)
     check.choice("dtype", dtype, REAL)
-    function = plain.frame_tokens if needs_plain() else _frame_tokens
     warns_as = check.warns_as(return_status, durations)
-    frame_tokens, status = function(durations, frames, token_lengths, warns_as)
+    frame_tokens, status = _frame_tokens(durations, frames, token_lengths, warns_as)
     path = dense_path(frame_tokens, durations.shape[1], dtype=dtype)
     return (path, status) if return_status else path
 
 
+@optional_status
 def durations_from_path(
     path: Tensor,
     frame_lengths: Tensor | None = None,
     token_lengths: Tensor | None = None,
     *,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """For each token, the frames at which `path` [B,F,T] is not zero: [B,T] of int32."""
     check = Check("durations_from_path")
     check.tensor("path", path, "BFT", REAL)
     check.lengths("frame_lengths", frame_lengths)
     check.lengths("token_lengths", token_lengths)
-    function = plain.durations if needs_plain() else _durations
+    path = path.detach() if path.requires_grad else path
     lengths = frame_lengths, token_lengths
-    outputs = function(path, *lengths, check.warns_as(return_status, *lengths))
+    outputs = _durations(path, *lengths, check.warns_as(return_status, *lengths))
     return outputs if return_status else outputs[0]
 
 
-class _Expand(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        values: Tensor,
-        durations: Tensor,
-        frames: int,
-        token_lengths: Tensor | None,
-        warns_as: str,
-    ) -> Any:
-        ctx.save_for_backward(durations, token_lengths)
-        return _expand(values, durations, frames, token_lengths, warns_as)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
-        durations, lengths = ctx.saved_tensors
-        if needs_plain_backward(gradient):
-            places = plain.frame_tokens(durations, gradient.shape[2], lengths, "")[0]
-            sums = plain.sum_by_token(gradient, places, durations.shape[1])
-        else:
-            sums = _sum(gradient, durations, lengths)
-        return sums, None, None, None, None
-
-
-class _Average(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        values: Tensor,
-        durations: Tensor,
-        frame_lengths: Tensor | None,
-        token_lengths: Tensor | None,
-        skip_zeros: bool,
-        warns_as: str,
-    ) -> Any:
-        averages, counts, status = _average(
-            values, durations, frame_lengths, token_lengths, skip_zeros, warns_as
-        )
-        ctx.save_for_backward(counts, durations, token_lengths)
-        ctx.mark_non_differentiable(counts)
-        ctx.frames = values.shape[2]
-        return averages, counts, status
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
-        counts, durations, lengths = ctx.saved_tensors
-        if needs_plain_backward(gradient):
-            shares = plain.divided(gradient, counts)
-            result = plain.expand(shares, durations, ctx.frames, lengths, "")[0]
-        else:
-            result = _average_backward(gradient, ctx.frames, counts, durations, lengths)
-        return result, None, None, None, None, None
-
-
-@operator(
-    "expand(Tensor values, Tensor durations, SymInt frames, Tensor? lengths, str warns_as)"
-    " -> (Tensor, Tensor)"
-)
-def _expand(
-    launch: Launch, values: Tensor, durations: Tensor, frames: int, lengths: Tensor | None
-) -> tuple[Tensor, ...]:
-    outputs = empty_along(values, frames), empty_status(values)
-    launch(_native.spread, values.device, values, durations, lengths, None, *outputs)
-    return outputs
-
-
-@operator("sum_by_duration(Tensor values, Tensor durations, Tensor? lengths) -> Tensor")
+@operator("sum_by_duration")
 def _sum(launch: Launch, values: Tensor, durations: Tensor, lengths: Tensor | None) -> Tensor:
     sums = empty_along(values, durations.shape[1])
     launch(_native.pool, values.device, values, durations, None, lengths, None, sums, None, None)
     return sums
 
 
-@operator(
-    "average_by_duration(Tensor values, Tensor durations, Tensor? frames, Tensor? tokens,"
-    " bool skip_zeros, str warns_as) -> (Tensor, Tensor, Tensor)"
+@operation(
+    plain.expand,
+    lambda gradient, durations, lengths: _sum(gradient, durations, lengths),
+    differentiable=("values",),
+    plain_backward=plain.expand_backward,
 )
-def _average(
+@operator("expand")
+def _expand(
     launch: Launch,
     values: Tensor,
     durations: Tensor,
-    frames: Tensor | None,
-    tokens: Tensor | None,
-    skip_zeros: bool,
-) -> tuple[Tensor, ...]:
-    averages = empty_along(values, durations.shape[1])
-    outputs = averages, torch.empty_like(averages, dtype=torch.float32), empty_status(values)
-    launch(_native.pool, values.device, values, durations, frames, tokens, skip_zeros, *outputs)
+    frames: int,
+    lengths: Tensor | None,
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
+    outputs = empty_along(values, frames), empty_status(values)
+    launch(_native.spread, values.device, values, durations, lengths, None, *outputs)
     return outputs
 
 
-@operator(
-    "average_by_duration_backward(Tensor gradient, SymInt frames, Tensor counts, Tensor durations,"
-    " Tensor? lengths) -> Tensor"
-)
-def _average_backward(
+@operator("average_by_duration_backward")
+def _expand_and_divide(
     launch: Launch,
     gradient: Tensor,
     frames: int,
@@ -227,25 +160,88 @@ def _average_backward(
     return result
 
 
-@operator(
-    "frame_tokens(Tensor durations, SymInt frames, Tensor? lengths, str warns_as)"
-    " -> (Tensor, Tensor)"
+def _average_backward(
+    gradient: Tensor,
+    values_shape: torch.Size,
+    counts: Tensor,
+    durations: Tensor,
+    tokens: Tensor | None,
+) -> Tensor:
+    return _expand_and_divide(gradient, values_shape[2], counts, durations, tokens)
+
+
+@operation(
+    plain.average,
+    _average_backward,
+    differentiable=("values",),
+    outputs=("averages", "_counts", "status"),
+    plain_backward=plain.average_backward,
 )
+@operator("average_by_duration")
+def _average(
+    launch: Launch,
+    values: Tensor,
+    durations: Tensor,
+    frames: Tensor | None,
+    tokens: Tensor | None,
+    skip_zeros: bool,
+    warns_as: str,
+) -> tuple[Tensor, Tensor, Tensor]:
+    averages = empty_along(values, durations.shape[1])
+    outputs = averages, torch.empty_like(averages, dtype=torch.float32), empty_status(values)
+    launch(_native.pool, values.device, values, durations, frames, tokens, skip_zeros, *outputs)
+    return outputs
+
+
+@operation(plain.frame_tokens)
+@operator("frame_tokens")
 def _frame_tokens(
-    launch: Launch, durations: Tensor, frames: int, lengths: Tensor | None
-) -> tuple[Tensor, ...]:
+    launch: Launch, durations: Tensor, frames: int, lengths: Tensor | None, warns_as: str
+) -> tuple[Tensor, Tensor]:
     frame_tokens = durations.new_empty(durations.shape[0], frames, dtype=torch.int32)
     outputs = frame_tokens, empty_status(durations)
     launch(_native.frame_tokens_from_durations, durations.device, durations, lengths, *outputs)
     return outputs
 
 
-@operator(
-    "durations(Tensor path, Tensor? frames, Tensor? tokens, str warns_as) -> (Tensor, Tensor)"
-)
+@operation(plain.durations)
+@operator("durations")
 def _durations(
-    launch: Launch, path: Tensor, frames: Tensor | None, tokens: Tensor | None
-) -> tuple[Tensor, ...]:
+    launch: Launch, path: Tensor, frames: Tensor | None, tokens: Tensor | None, warns_as: str
+) -> tuple[Tensor, Tensor]:
     outputs = path.new_empty(path.shape[0], path.shape[2], dtype=torch.int32), empty_status(path)
     launch(_native.durations_from_path, path.device, path, frames, tokens, *outputs)
     return outputs
+
+
+@example(
+    lambda values, given, lengths: expand(values, given, 3 * given.shape[1], lengths),
+    lambda values, given, lengths: plain.expand(values, given, 3 * given.shape[1], lengths, "")[0],
+    "expand",
+)
+def _expand_example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
+    durations = torch.randint(0, 4, (batch, length))
+    return variable(batch, channels, length), durations, ragged(batch, length, 3)
+
+
+@example(average_by_duration, lambda x, given: plain.average(x, given, None, None, False, "")[0])
+def _average_example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
+    return variable(batch, channels, 3 * length), torch.randint(0, 4, (batch, length))
+
+
+def _plain_path(durations: Tensor) -> Tensor:
+    frame_tokens = plain.frame_tokens(durations, 3 * durations.shape[1], None, "")[0]
+    return plain.dense_path(frame_tokens, durations.shape[1], torch.float32)
+
+
+@example(
+    lambda given: path_from_durations(given, 3 * given.shape[1]), _plain_path, "path_from_durations"
+)
+def _path_example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    return (torch.randint(0, 4, (batch, length)),)
+
+
+@example(durations_from_path, lambda *given: plain.durations(*given)[0])
+def _durations_example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    scores, *lengths = example_scores(batch, length)
+    return scores.relu(), *lengths

@@ -7,8 +7,11 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
+from fasttts._alignment.search import example_scores
 from fasttts._binding import Cost, Launch, empty_status, operator
 from fasttts._checks import REAL, Check
+from fasttts._examples import example
+from fasttts._failures import optional_status
 from fasttts._plain import (
     gradients_by,
     is_recording,
@@ -18,6 +21,7 @@ from fasttts._plain import (
 )
 
 
+@optional_status
 def forward_sum_loss(
     scores: Tensor,
     frame_lengths: Tensor | None = None,
@@ -25,7 +29,7 @@ def forward_sum_loss(
     *,
     blank_score: float | None = -1.0,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Minus the log of the total probability of all monotonic paths: [B] of float32.
 
     With a blank score it is the loss of RAD-TTS, NeMo and JETS: a blank column is put first, each
@@ -59,11 +63,7 @@ def forward_sum_loss(
     return (loss, status) if return_status else loss
 
 
-@operator(
-    "forward_sum(Tensor scores, Tensor? frames, Tensor? tokens, float? blank, bool with_gradient,"
-    " str warns_as) -> (Tensor, Tensor, Tensor)",
-    lambda *_: Cost(2),
-)
+@operator("forward_sum", lambda: Cost(2))
 def _forward_sum(
     launch: Launch,
     scores: Tensor,
@@ -71,9 +71,10 @@ def _forward_sum(
     tokens: Tensor | None,
     blank: float | None,
     with_gradient: bool,
-) -> tuple[Tensor, ...]:
+    warns_as: str,
+) -> tuple[Tensor, Tensor, Tensor]:
     loss = scores.new_empty(scores.shape[0], dtype=torch.float32)
-    # In float32, since half precision would underflow before a loss scale is applied.
+    # The gradient is float32, since half precision would underflow before a loss scale is applied.
     gradient = loss.new_empty(scores.shape if with_gradient else (0,))
     status = empty_status(scores)
     outputs = loss, gradient if with_gradient else None, status
@@ -103,5 +104,18 @@ def _backward(ctx: Any, weights: Tensor | None, *_: object) -> Any:
     return gradient, None, None, None, None, None
 
 
-# The operator has its own gradient, so that a traced or exported call keeps it.
+# A trace or an export holds the operator, and would lose a gradient that `operation` added around
+# it. So this operator has a gradient of its own.
 torch.library.register_autograd("fasttts::forward_sum", _backward, setup_context=_save)
+
+
+@example(
+    lambda *given: (forward_sum_loss(*given), forward_sum_loss(*given, blank_score=None)),
+    lambda scores, f, t: [plain.forward_sum(scores, f, t, blank)[0] for blank in (-1.0, None)],
+    "forward_sum_loss",
+    magnitude=0.2,
+    keeps_operator=True,
+)
+def _example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    scores, *lengths = example_scores(batch, length)
+    return scores.requires_grad_(), *lengths

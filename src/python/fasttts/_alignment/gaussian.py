@@ -1,18 +1,22 @@
 """The Gaussian scores of Glow-TTS and VITS."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
-from fasttts._alignment.search import Alignment, empty_alignment
-from fasttts._binding import Cost, Launch, State, distinct, empty_status, operator
+from fasttts._alignment.search import Alignment, empty_alignment, example_scores
+from fasttts._binding import Cost, Launch, State, empty_status, operator
 from fasttts._checks import REAL, Check
-from fasttts._plain import gradients_by, needs_plain_backward, route
+from fasttts._examples import example, variable
+from fasttts._failures import optional_status
+from fasttts._operation import operation
+from fasttts._plain import gradients_by, needs_plain, needs_plain_backward
 
 
+@optional_status
 def gaussian_scores(
     frames: Tensor,
     mean: Tensor,
@@ -23,7 +27,7 @@ def gaussian_scores(
     prior: Tensor | None = None,
     noise_scale: Tensor | float | None = None,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """The log-likelihood of each frame under each token's diagonal Gaussian: [B,F,T] of float32.
 
     Padding is zero. The product is in full float32, whatever autocast and TF32 are set to. It has
@@ -43,10 +47,9 @@ def gaussian_scores(
     inputs = frames, mean, log_std, frame_lengths, token_lengths, prior
     check = Check("gaussian_scores")
     scale = _checked_scale(check, *inputs, noise_scale)
-    function = route(plain.gaussian_scores, _Scores.apply, _scores, frames, mean, log_std, prior)
-    seed = None if function is plain.gaussian_scores else _seed_for(scale)
+    seed = None if scale is None or needs_plain() else _seed_for(scale)
     warns_as = check.warns_as(return_status, frame_lengths, token_lengths)
-    outputs = function(*distinct(*inputs), scale, seed, warns_as)
+    outputs = _scores(*inputs, scale, seed, warns_as)
     return outputs if return_status else outputs[0]
 
 
@@ -100,39 +103,60 @@ def _checked_scale(
 
 
 def _seed_for(scale: Tensor | None) -> Tensor | None:
-    """It is drawn on the device, so that it changes between replays of a captured graph."""
+    """The seed is drawn on the device, so that it changes between replays of a captured graph."""
     return None if scale is None else torch.randint(2**62, (1,), device=scale.device)
 
 
-class _Scores(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        frames: Tensor,
-        mean: Tensor,
-        log_std: Tensor | None,
-        frame_lengths: Tensor | None,
-        token_lengths: Tensor | None,
-        prior: Tensor | None,
-        scale: Tensor | None,
-        seed: Tensor | None,
-        warns_as: str,
-    ) -> Any:
-        inputs = frames, mean, log_std, frame_lengths, token_lengths
-        ctx.save_for_backward(*inputs)
-        return _scores(*inputs, prior, scale, seed, warns_as)
+_blas = State("gaussian_scores", _native.blas)
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
-        wanted = list(ctx.needs_input_grad[:3])
-        saved = ctx.saved_tensors  # Under checkpointing they can be read only once.
-        if needs_plain_backward(gradient):
-            found = gradients_by(plain.gaussian_scores, saved, wanted, [gradient])[:3]
-        else:
-            found = _scores_backward(*saved, gradient, wanted)
-        of_inputs = [g if needed else None for g, needed in zip(found, wanted, strict=True)]
-        of_prior = _masked(gradient, *saved[3:]) if ctx.needs_input_grad[5] else None
-        return *of_inputs, None, None, of_prior, None, None, None
+
+def _flops(frames: Tensor, mean: Tensor, log_std: Tensor | None) -> int:
+    return 2 * frames.numel() * mean.shape[2] * (1 if log_std is None else 2)
+
+
+def _backward_cost(
+    frames: Tensor, mean: Tensor, log_std: Tensor | None, wanted: list[bool]
+) -> Cost:
+    products = wanted[0] + any(wanted[1:])
+    return Cost(1 + products + any(wanted), products * _flops(frames, mean, log_std))
+
+
+@operator("gaussian_scores_backward", _backward_cost)
+def _gradients(
+    launch: Launch,
+    frames: Tensor,
+    mean: Tensor,
+    log_std: Tensor | None,
+    frame_lengths: Tensor | None,
+    token_lengths: Tensor | None,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    inputs = frames, mean, log_std, frame_lengths, token_lengths
+    grad_frames = frames.new_empty(frames.shape) if wanted[0] else None
+    grad_mean = mean.new_empty(mean.shape) if wanted[1] else None
+    grad_log_std = log_std.new_empty(log_std.shape) if wanted[2] and log_std is not None else None
+    found = grad_frames, grad_mean, grad_log_std
+    launch(_native.gaussian_scores_backward, gradient.device, _blas, inputs, gradient, *found)
+    return found
+
+
+def _backward(
+    frames: Tensor,
+    mean: Tensor,
+    log_std: Tensor | None,
+    frame_lengths: Tensor | None,
+    token_lengths: Tensor | None,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> tuple[Tensor | None, ...]:
+    """The prior's gradient does not depend on the prior, which is therefore not saved."""
+    inputs = frames, mean, log_std, frame_lengths, token_lengths
+    if needs_plain_backward(gradient):
+        found = gradients_by(plain.gaussian_scores, inputs, wanted[:3], [gradient])[:3]
+    else:
+        found = list(_gradients(*inputs, gradient, wanted[:3]))
+    return *found, _masked(gradient, frame_lengths, token_lengths) if wanted[3] else None
 
 
 def _masked(cells: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None) -> Tensor:
@@ -146,54 +170,78 @@ def _masked(cells: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor |
     return cells
 
 
-_blas = State("gaussian_scores", _native.blas)
-_INPUTS = (
-    "Tensor frames, Tensor mean, Tensor? log_std, Tensor? frame_lengths, Tensor? token_lengths"
+@operation(
+    plain.gaussian_scores,
+    _backward,
+    differentiable=("frames", "mean", "log_std", "prior"),
+    plain_backward=_backward,
 )
-_TERMS = "Tensor? prior, Tensor? noise_scale, Tensor? noise_seed"
-
-
-def _flops(frames: Tensor, mean: Tensor, log_std: Tensor | None) -> int:
-    return 2 * frames.numel() * mean.shape[2] * (1 if log_std is None else 2)
-
-
-def _backward_cost(*arguments: Any) -> Cost:
-    wanted = arguments[6]
-    products = wanted[0] + any(wanted[1:])
-    return Cost(1 + products + any(wanted), products * _flops(*arguments[:3]))
-
-
-@operator(
-    f"gaussian_scores({_INPUTS}, {_TERMS}, str warns_as) -> (Tensor, Tensor)",
-    lambda *arguments: Cost(2, _flops(*arguments[:3])),
-)
-def _scores(launch: Launch, *tensors: Any) -> tuple[Tensor, ...]:
-    frames, mean = tensors[:2]
+@operator("gaussian_scores", lambda frames, mean, log_std: Cost(2, _flops(frames, mean, log_std)))
+def _scores(
+    launch: Launch,
+    frames: Tensor,
+    mean: Tensor,
+    log_std: Tensor | None,
+    frame_lengths: Tensor | None,
+    token_lengths: Tensor | None,
+    prior: Tensor | None,
+    noise_scale: Tensor | None,
+    noise_seed: Tensor | None,
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
     scores = frames.new_empty(frames.shape[0], frames.shape[2], mean.shape[2], dtype=torch.float32)
-    outputs = scores, empty_status(frames)
-    launch(_native.gaussian_scores, frames.device, _blas, tensors[:5], tensors[5:], *outputs)
+    inputs = frames, mean, log_std, frame_lengths, token_lengths
+    terms, outputs = (prior, noise_scale, noise_seed), (scores, empty_status(frames))
+    launch(_native.gaussian_scores, frames.device, _blas, inputs, terms, *outputs)
     return outputs
 
 
-@operator(
-    f"gaussian_align({_INPUTS}, {_TERMS}, bool move_on_ties) -> (Tensor, Tensor, Tensor)",
-    lambda *arguments: Cost(3, _flops(*arguments[:3])),
-)
-def _align(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
-    frames, mean = arguments[:2]
+@operator("gaussian_align", lambda frames, mean, log_std: Cost(3, _flops(frames, mean, log_std)))
+def _align(
+    launch: Launch,
+    frames: Tensor,
+    mean: Tensor,
+    log_std: Tensor | None,
+    frame_lengths: Tensor | None,
+    token_lengths: Tensor | None,
+    prior: Tensor | None,
+    noise_scale: Tensor | None,
+    noise_seed: Tensor | None,
+    move_on_ties: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
     outputs = empty_alignment(frames.shape[0], frames.shape[2], mean.shape[2], frames.device)
-    inputs, terms, move = arguments[:5], arguments[5:8], arguments[8]
-    launch(_native.gaussian_align, frames.device, _blas, inputs, terms, move, *outputs)
+    inputs = frames, mean, log_std, frame_lengths, token_lengths
+    terms = prior, noise_scale, noise_seed
+    launch(_native.gaussian_align, frames.device, _blas, inputs, terms, move_on_ties, *outputs)
     return outputs
 
 
-@operator(
-    f"gaussian_scores_backward({_INPUTS}, Tensor gradient, bool[] wanted)"
-    " -> (Tensor, Tensor, Tensor)",
-    _backward_cost,
+@example(
+    lambda *given: gaussian_scores(*given[:5], prior=given[5]),
+    lambda *given: plain.gaussian_scores(*given)[0],
+    "gaussian_scores",
 )
-def _scores_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
-    inputs, gradient, wanted = arguments[:5], arguments[5], arguments[6]
-    found = [t.new_empty(t.shape) if w else None for t, w in zip(inputs, wanted, strict=False)]
-    launch(_native.gaussian_scores_backward, gradient.device, _blas, inputs, gradient, *found)
-    return tuple(gradient.new_empty(0) if g is None else g for g in found)
+def _scores_example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
+    prior, *lengths = example_scores(batch, length)
+    frames, mean = variable(batch, channels, 3 * length), variable(batch, channels, length)
+    return (
+        frames,
+        mean,
+        torch.rand(mean.shape, requires_grad=True),
+        *lengths,
+        prior.requires_grad_(),
+    )
+
+
+@example(
+    gaussian_align,
+    lambda *given: plain.align(plain.gaussian_scores(*given)[0], *given[3:]),
+    keeps_operator=True,
+)
+def _align_example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
+    """Each frame lies near one token's mean, so that rounding cannot change the best path."""
+    _, frames, tokens = example_scores(batch, length)
+    mean = torch.randn(batch, channels, length)
+    owners = (torch.arange(3 * length) * tokens[:, None] // frames[:, None]).clamp(max=length - 1)
+    near = mean.gather(2, owners[:, None].expand(-1, channels, -1))
+    return near + torch.randn_like(near) / 8, mean, torch.rand_like(mean) / 4, frames, tokens

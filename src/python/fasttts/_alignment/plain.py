@@ -1,4 +1,4 @@
-"""The alignment operations in plain PyTorch. Each takes and returns what its operator does."""
+"""The alignment operations in plain PyTorch. Each takes the arguments of its operator."""
 
 import math
 from typing import Any
@@ -7,11 +7,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fasttts._plain import checked_lengths, status_of, widened, within, without_autocast
+from fasttts._plain import (
+    checked_lengths,
+    gradients_by,
+    status_of,
+    widened,
+    within,
+    without_autocast,
+)
 from fasttts._status import Status
 
 _IMPOSSIBLE = -1e30
-"""In place of minus infinity, whose log-sum-exp has NaN for a derivative."""
+"""This stands for minus infinity, whose log-sum-exp has NaN for a derivative."""
 
 
 def _sizes(
@@ -22,6 +29,23 @@ def _sizes(
     token_lengths, bad_tokens = checked_lengths(lengths[1], like, tokens)
     is_bad = bad_frames | bad_tokens
     return frame_lengths.masked_fill(is_bad, 0), token_lengths.masked_fill(is_bad, 0), is_bad
+
+
+def align(scores: Tensor, frame_lengths: Tensor, token_lengths: Tensor) -> tuple[Tensor, ...]:
+    """The self-check's search, on the CPU. It stays on ties, and every item must have a path."""
+    batch, frames, tokens = scores.shape
+    totals = pad(scores[:, 0, :1].float(), (0, tokens - 1), value=-math.inf)
+    moves = [torch.zeros(batch, tokens, dtype=torch.bool)]
+    for row in scores[:, 1:].float().unbind(1):
+        moved = pad(totals[:, :-1], (1, 0), value=-math.inf)
+        moves.append(moved > totals)
+        totals = row + torch.maximum(moved, totals)
+    path, token = torch.empty(batch, frames, dtype=torch.int32), token_lengths - 1
+    for frame in reversed(range(frames)):
+        is_valid = frame < frame_lengths
+        path[:, frame] = token.where(is_valid, -1)
+        token = token - (moves[frame][torch.arange(batch), token] & is_valid).long()
+    return dense_path(path, tokens, torch.int32).sum(1), path, torch.zeros(batch, dtype=torch.int32)
 
 
 def frame_tokens(
@@ -46,7 +70,7 @@ def dense_path(frame_tokens: Tensor, tokens: Any, dtype: torch.dtype) -> Tensor:
 
 
 def durations(
-    path: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None, warns_as: str
+    path: Tensor, frame_lengths: Tensor | None, token_lengths: Tensor | None, warns_as: str = ""
 ) -> tuple[Tensor, Tensor]:
     _, frames, tokens = path.shape
     *lengths, is_bad = _sizes(path, frames, tokens, frame_lengths, token_lengths)
@@ -69,8 +93,13 @@ def expand(
     return _gathered(values, places), status
 
 
+def expand_backward(gradient: Tensor, durations: Tensor, lengths: Tensor | None) -> Tensor:
+    places = frame_tokens(durations, gradient.shape[2], lengths, "")[0]
+    return _sum_by_token(gradient, places, durations.shape[1])
+
+
 @without_autocast
-def sum_by_token(values: Tensor, places: Tensor, tokens: Any) -> Tensor:
+def _sum_by_token(values: Tensor, places: Tensor, tokens: Any) -> Tensor:
     valid = widened(values).masked_fill(places[:, None] < 0, 0)
     return valid @ dense_path(places, tokens, valid.dtype)
 
@@ -82,16 +111,26 @@ def average(
     token_lengths: Tensor | None,
     skip_zeros: bool,
     warns_as: str,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor]:
     places, status = frame_tokens(
         durations, values.shape[2], token_lengths, warns_as, frame_lengths
     )
     counted = values != 0 if skip_zeros else torch.ones_like(values)
-    sums, counts = (sum_by_token(each, places, durations.shape[1]) for each in (values, counted))
-    return divided(sums, counts).to(values.dtype), counts, status
+    sums, counts = (_sum_by_token(each, places, durations.shape[1]) for each in (values, counted))
+    return _divided(sums, counts).to(values.dtype), status
 
 
-def divided(sums: Tensor, counts: Tensor) -> Tensor:
+def average_backward(
+    gradient: Tensor,
+    values_shape: torch.Size,
+    counts: Tensor,
+    durations: Tensor,
+    tokens: Tensor | None,
+) -> Tensor:
+    return expand(_divided(gradient, counts), durations, values_shape[2], tokens, "")[0]
+
+
+def _divided(sums: Tensor, counts: Tensor) -> Tensor:
     return (sums / counts.clamp(min=1)).masked_fill(counts == 0, 0)
 
 
@@ -104,6 +143,15 @@ def slice_segments(
     places = places.masked_fill(bad_offset[:, None] | (places >= lengths[:, None]), -1)
     failures = (bad_length, Status.BAD_LENGTH), (bad_offset, Status.BAD_OFFSET)
     return _gathered(values, places), status_of(values, warns_as, *failures)
+
+
+def slice_segments_backward(
+    gradient: Tensor, values_shape: torch.Size, offsets: Tensor, lengths: Tensor | None
+) -> Tensor | None:
+    """The operation is linear, so zeros can stand for the values, which are not saved."""
+    values = torch.zeros(values_shape, device=gradient.device, requires_grad=True)
+    arguments = values, gradient.shape[2], offsets, lengths, ""
+    return gradients_by(slice_segments, arguments, [True], [gradient])[0]
 
 
 def prior(
@@ -143,16 +191,16 @@ def gaussian_scores(
     token_lengths: Tensor | None,
     prior: Tensor | None = None,
     noise_scale: Tensor | None = None,
-    _seed: None = None,
+    _seed: Tensor | None = None,
     warns_as: str = "",
 ) -> tuple[Tensor, Tensor]:
     sizes = frames.shape[2], mean.shape[2]
     *lengths, is_bad = _sizes(frames, *sizes, frame_lengths, token_lengths)
     in_frames, in_tokens = (within(*pair)[:, None] for pair in zip(lengths, sizes, strict=True))
-    x = frames.float().masked_fill(~in_frames, 0).transpose(1, 2)
-    mean = mean.float().masked_fill(~in_tokens, 0)
+    x = widened(frames).masked_fill(~in_frames, 0).transpose(1, 2)
+    mean = widened(mean).masked_fill(~in_tokens, 0)
     log_std = (
-        torch.zeros_like(mean) if log_std is None else log_std.float().masked_fill(~in_tokens, 0)
+        torch.zeros_like(mean) if log_std is None else widened(log_std).masked_fill(~in_tokens, 0)
     )
     precision = (-2 * log_std).exp()
     constant = (math.log(2 * math.pi) / 2 + log_std + mean * mean * precision / 2).sum(1, True)

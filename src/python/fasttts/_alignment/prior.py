@@ -1,17 +1,21 @@
 """The beta-binomial prior."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
+from fasttts._alignment.search import example_scores
 from fasttts._binding import Launch, empty_status, operator
 from fasttts._checks import INTEGER, Check
-from fasttts._plain import needs_plain
+from fasttts._examples import example
+from fasttts._failures import optional_status
+from fasttts._operation import operation
 
 
+@optional_status
 def beta_binomial_prior(
     frame_lengths: Tensor,
     token_lengths: Tensor,
@@ -22,7 +26,7 @@ def beta_binomial_prior(
     convention: Literal["nemo", "coqui", "jets"] = "nemo",
     log: bool = False,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """The diagonal prior of RAD-TTS: [B,F,T] of float32, with zeros on padding.
 
     For an item of F frames, `prior[f,t]` is the probability of t under a beta-binomial with
@@ -45,15 +49,12 @@ def beta_binomial_prior(
     check.count("tokens", tokens)
     check.choice("convention", convention, ("nemo", "coqui", "jets"))
     options = scale, convention != "nemo", log, check.warns_as(return_status, frame_lengths)
-    function = plain.prior if needs_plain() else _prior
-    outputs = function(frame_lengths, token_lengths, frames, tokens, *options)
+    outputs = _prior(frame_lengths, token_lengths, frames, tokens, *options)
     return outputs if return_status else outputs[0]
 
 
-@operator(
-    "beta_binomial_prior(Tensor frames, Tensor tokens, SymInt most_frames, SymInt most_tokens,"
-    " float scale, bool all_trials, bool log, str warns_as) -> (Tensor, Tensor)"
-)
+@operation(plain.prior)
+@operator("beta_binomial_prior")
 def _prior(
     launch: Launch,
     frames: Tensor,
@@ -63,7 +64,8 @@ def _prior(
     scale: float,
     all_trials: bool,
     log: bool,
-) -> tuple[Tensor, ...]:
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
     outputs = (
         frames.new_empty(frames.shape[0], most_frames, most_tokens, dtype=torch.float32),
         empty_status(frames),
@@ -72,3 +74,15 @@ def _prior(
         _native.beta_binomial_prior, frames.device, frames, tokens, scale, all_trials, log, *outputs
     )
     return outputs
+
+
+@example(
+    lambda like, f, t: beta_binomial_prior(f, t, like.shape[1], like.shape[2]),
+    lambda like, f, t: plain.prior(f, t, like.shape[1], like.shape[2], 1.0, False, False, "")[0],
+    "beta_binomial_prior",
+    dtypes=(torch.float32,),
+    magnitude=1e-4,
+)
+def _example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    """The scores only give the sizes."""
+    return example_scores(batch, length)

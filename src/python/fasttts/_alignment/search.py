@@ -9,7 +9,8 @@ from fasttts import _native
 from fasttts._alignment import plain
 from fasttts._binding import Launch, operator
 from fasttts._checks import REAL, Check
-from fasttts._plain import needs_plain
+from fasttts._examples import example, ragged
+from fasttts._operation import operation
 
 
 class Alignment(NamedTuple):
@@ -66,13 +67,12 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
     check.tensor("frame_tokens", frame_tokens, "BF", (torch.int32,))
     check.count("tokens", tokens)
     check.choice("dtype", dtype, REAL)
-    path: Tensor = (plain.dense_path if needs_plain() else _dense_path)(frame_tokens, tokens, dtype)
-    return path
+    return _dense_path(frame_tokens, tokens, dtype)
 
 
 def empty_alignment(
     batch: int, frames: int, tokens: int, device: torch.device
-) -> tuple[Tensor, ...]:
+) -> tuple[Tensor, Tensor, Tensor]:
     return (
         torch.empty(batch, tokens, dtype=torch.int32, device=device),
         torch.empty(batch, frames, dtype=torch.int32, device=device),
@@ -80,21 +80,45 @@ def empty_alignment(
     )
 
 
-@operator(
-    "align(Tensor scores, Tensor? frame_lengths, Tensor? token_lengths, bool move_on_ties)"
-    " -> (Tensor, Tensor, Tensor)"
-)
+@operator("align")
 def search(
-    launch: Launch, scores: Tensor, frames: Tensor | None, tokens: Tensor | None, move: bool
-) -> tuple[Tensor, ...]:
-    (batch, most_frames, most_tokens), device = scores.shape, scores.device
-    outputs = empty_alignment(batch, most_frames, most_tokens, device)
-    launch(_native.align, device, scores, frames, tokens, move, *outputs)
+    launch: Launch,
+    scores: Tensor,
+    frame_lengths: Tensor | None,
+    token_lengths: Tensor | None,
+    move_on_ties: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    (batch, frames, tokens), device = scores.shape, scores.device
+    outputs = empty_alignment(batch, frames, tokens, device)
+    launch(_native.align, device, scores, frame_lengths, token_lengths, move_on_ties, *outputs)
     return outputs
 
 
-@operator("dense_path(Tensor frame_tokens, SymInt tokens, ScalarType dtype) -> Tensor")
+@operation(plain.dense_path)
+@operator("dense_path")
 def _dense_path(launch: Launch, frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
     path = frame_tokens.new_empty((*frame_tokens.shape, tokens), dtype=dtype)
     launch(_native.dense_path, path.device, frame_tokens, path)
     return path
+
+
+@example(align, plain.align, keeps_operator=True)
+@example(
+    lambda scores, *lengths: align(scores.mT.contiguous().mT, *lengths),
+    plain.align,
+    "align/transposed",
+    keeps_operator=True,
+)
+def example_scores(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    """Scores for `length` tokens of three frames each, the frame lengths and the token lengths."""
+    lengths = ragged(batch, 3 * length, length), ragged(batch, length, max(2, length // 3))
+    return torch.randn(batch, 3 * length, length), *lengths
+
+
+@example(
+    lambda given: dense_path(given, given.shape[1]),
+    lambda given: plain.dense_path(given, given.shape[1], torch.float32),
+    "dense_path",
+)
+def _dense_path_example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:
+    return (torch.randint(-1, length, (batch, length), dtype=torch.int32),)

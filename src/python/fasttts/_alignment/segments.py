@@ -1,17 +1,18 @@
 """Windows of frames, from offsets on the device."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
-from fasttts._binding import Launch, distinct, empty_along, empty_status, operator
+from fasttts._binding import Launch, empty_along, empty_status, operator
 from fasttts._checks import INTEGER, REAL, Check
-from fasttts._plain import gradients_by, needs_plain_backward, route
+from fasttts._examples import example, ragged, variable
+from fasttts._failures import optional_status
+from fasttts._operation import operation
 
 
+@optional_status
 def slice_segments(
     values: Tensor,
     offsets: Tensor,
@@ -19,7 +20,7 @@ def slice_segments(
     lengths: Tensor | None = None,
     *,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """`values[b, :, offsets[b] : offsets[b] + size]` for each item: [B,C,size], with a gradient.
 
     A window must lie within its item, except that an item shorter than `size` may be taken from
@@ -38,51 +39,51 @@ def slice_segments(
     check.tensor("offsets", offsets, "B", INTEGER)
     check.count("size", size)
     check.lengths("lengths", lengths)
-    function = route(plain.slice_segments, _Slice.apply, _slice, values)
-    outputs = function(
-        values, size, *distinct(offsets, lengths), check.warns_as(return_status, offsets)
-    )
+    outputs = _slice(values, size, offsets, lengths, check.warns_as(return_status, offsets))
     return outputs if return_status else outputs[0]
 
 
-class _Slice(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, values: Tensor, size: int, offsets: Tensor, lengths: Tensor | None, warns_as: str
-    ) -> Any:
-        ctx.save_for_backward(offsets, lengths)
-        ctx.frames = values.shape[2]
-        return _slice(values, size, offsets, lengths, warns_as)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
-        if not needs_plain_backward(gradient):
-            return _slice_backward(gradient, ctx.frames, *ctx.saved_tensors), None, None, None, None
-        # The operation is linear, so any values have the same gradient.
-        batch, channels, size = gradient.shape
-        values = torch.zeros(
-            batch, channels, ctx.frames, device=gradient.device, requires_grad=True
-        )
-        arguments = values, size, *ctx.saved_tensors, ""
-        return tuple(gradients_by(plain.slice_segments, arguments, [True], [gradient]))
+@operator("slice_backward")
+def _pad(
+    launch: Launch, of: Tensor, frames: int, offsets: Tensor, lengths: Tensor | None
+) -> Tensor:
+    grad_values = empty_along(of, frames)
+    launch(_native.slice, of.device, of, offsets, lengths, grad_values, None)
+    return grad_values
 
 
-@operator(
-    "slice(Tensor values, SymInt size, Tensor offsets, Tensor? lengths, str warns_as)"
-    " -> (Tensor, Tensor)"
+def _backward(
+    gradient: Tensor, values_shape: torch.Size, offsets: Tensor, lengths: Tensor | None
+) -> Tensor:
+    return _pad(gradient, values_shape[2], offsets, lengths)
+
+
+@operation(
+    plain.slice_segments,
+    _backward,
+    differentiable=("values",),
+    plain_backward=plain.slice_segments_backward,
 )
+@operator("slice")
 def _slice(
-    launch: Launch, values: Tensor, size: int, offsets: Tensor, lengths: Tensor | None
-) -> tuple[Tensor, ...]:
+    launch: Launch,
+    values: Tensor,
+    size: int,
+    offsets: Tensor,
+    lengths: Tensor | None,
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
     outputs = empty_along(values, size), empty_status(values)
     launch(_native.slice, values.device, values, offsets, lengths, *outputs)
     return outputs
 
 
-@operator("slice_backward(Tensor of, SymInt frames, Tensor offsets, Tensor? lengths) -> Tensor")
-def _slice_backward(
-    launch: Launch, gradient: Tensor, frames: int, offsets: Tensor, lengths: Tensor | None
-) -> Tensor:
-    result = empty_along(gradient, frames)
-    launch(_native.slice, gradient.device, gradient, offsets, lengths, result, None)
-    return result
+@example(
+    lambda values, offsets, lengths: slice_segments(values, offsets, 4, lengths),
+    lambda values, offsets, lengths: plain.slice_segments(values, 4, offsets, lengths, "")[0],
+    "slice_segments",
+)
+def _example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
+    """The last item is shorter than a window."""
+    lengths = ragged(batch, length, 3)
+    return variable(batch, channels, length), (lengths - 4).clamp(min=0) // 2, lengths

@@ -111,7 +111,8 @@ class MultiHeadAttention(nn.Module):
                     q, k, v, lengths, *tables, None, options, "MultiHeadAttention"
                 )[0]
             else:
-                attended = plain.masked(q, k, v, self._visible(x, c, attn_mask), *tables, *options)
+                visible = self._visible(x, c, attn_mask)
+                attended = plain.masked(q, k, v, visible, self.emb_rel_k, self.emb_rel_v, *options)
         else:
             found = relative_attention(
                 q,
@@ -128,7 +129,7 @@ class MultiHeadAttention(nn.Module):
                 causal=self.causal,
                 return_status=lengths is None,  # A mask's lengths are in range.
             )
-            attended = found[0] if lengths is None else found
+            attended = found[0] if isinstance(found, tuple) else found
         output: Tensor = self.conv_o(join_heads(attended))
         return output
 

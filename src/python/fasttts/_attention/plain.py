@@ -84,7 +84,7 @@ def relative(
     rel_keys: Tensor | None,
     rel_values: Tensor | None,
     kept: Tensor | None,
-    options: tuple[Any, ...],
+    options: tuple[float, bool, int | None, bool],
     warns_as: str = "",
 ) -> tuple[Tensor, Tensor]:
     valid, status = _valid(q, lengths, q.shape[2], warns_as)
@@ -106,14 +106,14 @@ def location(
     warns_as: str = "",
 ) -> tuple[Tensor, Tensor, Tensor]:
     valid, status = _valid(keys, lengths, keys.shape[1], warns_as)
-    hidden = query.float()[:, None] + keys.float().masked_fill(~valid[..., None], 0)
+    hidden = widened(query)[:, None] + widened(keys).masked_fill(~valid[..., None], 0)
     if history is not None:
-        past = history.float().masked_fill(~valid[:, None], 0)
-        features = functional.conv1d(past, filters.float(), padding="same")
-        hidden = hidden + features.transpose(1, 2) @ projection.float().transpose(0, 1)
-    energies = hidden.tanh() @ v.float()
+        past = widened(history).masked_fill(~valid[:, None], 0)
+        features = functional.conv1d(past, widened(filters), padding="same")
+        hidden = hidden + features.transpose(1, 2) @ widened(projection).transpose(0, 1)
+    energies = hidden.tanh() @ widened(v)
     weights = _softmax(functional.logsigmoid(energies) if sigmoid else energies, valid)
     if memory is None:
         return weights.new_empty(weights.shape[0], 0), weights, status
-    context = weights[:, None] @ memory.float().masked_fill(~valid[..., None], 0)
+    context = weights[:, None] @ widened(memory).masked_fill(~valid[..., None], 0)
     return context[:, 0].to(memory.dtype), weights, status

@@ -1,23 +1,19 @@
 """The self-attention of Glow-TTS and VITS."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from fasttts import _native
 from fasttts._attention import plain
-from fasttts._binding import Cost, Launch, distinct, empty_status, operator
+from fasttts._binding import Cost, Launch, empty_gradients, empty_status, operator
 from fasttts._checks import REAL, Check
-from fasttts._plain import (
-    gradients_by,
-    is_recording,
-    needs_gradient,
-    needs_plain,
-    needs_plain_backward,
-)
+from fasttts._examples import example, ragged, variable
+from fasttts._failures import optional_status
+from fasttts._operation import operation
+from fasttts._plain import is_recording, needs_plain
 
 
+@optional_status
 def relative_attention(
     q: Tensor,
     k: Tensor,
@@ -32,7 +28,7 @@ def relative_attention(
     causal: bool = False,
     heads: int | None = None,
     return_status: bool = False,
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Self-attention with relative keys and values, in memory that is linear in T.
 
     With r = j - i, and tables that count as zero for |r| above their window w:
@@ -67,24 +63,19 @@ def relative_attention(
             raise check.error(f"heads is {heads}, but must divide the {q.shape[1]} channels")
         q, k, v = (split_heads(tensor, heads) for tensor in (q, k, v))
     check.lengths("lengths", lengths)
-    tables = _table(check, "rel_keys", rel_keys, "K"), _table(check, "rel_values", rel_values, "V")
+    rel_keys = _table(check, "rel_keys", rel_keys, "K")
+    rel_values = _table(check, "rel_values", rel_values, "V")
     if not isinstance(dropout, (int, float)):
         raise check.error(f"dropout is {type(dropout).__name__}, not a number", TypeError)
     if band_limit is not None:
         check.count("band_limit", band_limit)
 
-    inputs = q, k, v, lengths, *tables
+    # The seed is drawn on the device, so that it changes between replays of a captured graph.
+    has_seed = dropout > 0 and not needs_plain()
+    seed = torch.randint(2**62, (1,), device=q.device) if has_seed else None
     options = float(dropout), bool(proximal_bias), band_limit, bool(causal)
     warns_as = check.warns_as(return_status, lengths)
-    if needs_plain():
-        output, status = plain.relative(*inputs, None, options, warns_as)
-    else:
-        # Drawn on the device, so that it changes between replays of a captured graph.
-        seed = torch.randint(2**62, (1,), device=q.device) if dropout > 0 else None
-        if needs_gradient(q, k, v, *tables):
-            output, status = _Attention.apply(*distinct(*inputs), seed, options, warns_as)
-        else:
-            output, _, status = _attend(*inputs, seed, *options, False, warns_as)
+    output, status = _attention(q, k, v, lengths, rel_keys, rel_values, seed, *options, warns_as)
     if heads is not None:
         output = join_heads(output)
     return (output, status) if return_status else output
@@ -111,102 +102,166 @@ def _table(check: Check, name: str, table: Tensor | None, heads_axis: str) -> Te
     return table
 
 
-class _Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        lengths: Tensor | None,
-        rel_keys: Tensor | None,
-        rel_values: Tensor | None,
-        seed: Tensor | None,
-        options: tuple[object, ...],
-        warns_as: str,
-    ) -> Any:
-        inputs = q, k, v, lengths, rel_keys, rel_values, seed
-        output, saved, status = _attend(*inputs, *options, True, warns_as)
-        ctx.save_for_backward(*inputs, saved)
-        ctx.options = options
-        return output, status
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> Any:
-        *inputs, saved = ctx.saved_tensors
-        if needs_plain_backward(gradient):
-            arguments = *inputs[:6], _kept(inputs[0], inputs[6], ctx.options[0]), ctx.options, ""
-            return tuple(gradients_by(plain.relative, arguments, ctx.needs_input_grad, [gradient]))
-        wanted = [ctx.needs_input_grad[index] for index in _DIFFERENTIABLE]
-        found = _attend_backward(*inputs, *ctx.options, saved, gradient, wanted)
-        of = [g if needed else None for g, needed in zip(found, wanted, strict=True)]
-        return *of[:3], None, *of[3:], None, None, None
-
-
-@torch.no_grad()
-def _kept(q: Tensor, seed: Tensor | None, dropout: float) -> Tensor | None:
-    """The kernel's dropout mask [B,H,T,T]. With one-hot values, its output is its weights."""
-    if seed is None:
-        return None
-    parts = []
-    for columns in torch.eye(q.shape[2], device=q.device).split(128, 1):
-        values = columns.expand(*q.shape[:2], -1, -1)
-        zeros = torch.zeros(values.shape, device=q.device)
-        options = dropout, False, None, False
-        parts.append(_attend(zeros, zeros, values, None, None, None, seed, *options, False, "")[0])
-    return torch.cat(parts, 3) != 0
-
-
-_DIFFERENTIABLE = 0, 1, 2, 4, 5
-_ARGUMENTS = (
-    "Tensor q, Tensor k, Tensor v, Tensor? lengths, Tensor? rel_keys, Tensor? rel_values,"
-    " Tensor? seed, float dropout, bool proximal_bias, SymInt? band_limit, bool causal"
-)
-
-
-def _needs_packing(tensors: list[Tensor], tables: tuple[Tensor | None, ...]) -> bool:
+def _needs_packing(tensors: list[Tensor], *tables: Tensor | None) -> bool:
     dtype, channels = tensors[0].dtype, tensors[0].shape[3]
     in_place = all(tensor.stride(3) == 1 and tensor.dtype == dtype for tensor in tensors)
     has_tables = any(table is not None for table in tables)
     return has_tables or not (in_place and _native.attention_fills_tile(channels))
 
 
-def _cost(q: Tensor, k: Tensor, v: Tensor, _: object, *rest: Any) -> Cost:
-    return Cost(1 + _needs_packing([q, k, v], rest[:2]), 4 * q.numel() * q.shape[2])
+def _cost(
+    q: Tensor, k: Tensor, v: Tensor, rel_keys: Tensor | None, rel_values: Tensor | None
+) -> Cost:
+    return Cost(1 + _needs_packing([q, k, v], rel_keys, rel_values), 4 * q.numel() * q.shape[2])
 
 
-def _backward_cost(q: Tensor, k: Tensor, v: Tensor, _: object, *rest: Any) -> Cost:
-    gradient, wanted = rest[-2:]
-    packs = _needs_packing([q, k, v, gradient], rest[:2])
+def _backward_cost(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> Cost:
+    packs = _needs_packing([q, k, v, gradient], rel_keys, rel_values)
     return Cost(1 + packs + any(wanted[1:3]) + any(wanted[3:]), 8 * q.numel() * q.shape[2])
 
 
-@operator(
-    f"relative_attention({_ARGUMENTS}, bool saves, str warns_as) -> (Tensor, Tensor, Tensor)", _cost
-)
-def _attend(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
-    q, saves = arguments[0], arguments[11]
+@operator("relative_attention", _cost)
+def _forward(
+    launch: Launch,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    lengths: Tensor | None,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    proximal_bias: bool,
+    band_limit: int | None,
+    causal: bool,
+    saves: bool,
+    warns_as: str,
+) -> tuple[Tensor, Tensor, Tensor]:
     batch, heads, tokens, channels = q.shape
-    # `attention_saved_size`, written here so that shapes can be traced. The native call checks it.
+    # This is `attention_saved_size`, for sizes that may be symbolic. The native call checks it.
     size = batch * heads * tokens * ((channels + 7) // 8 * 8 + 2)
     saved = q.new_empty(size if saves else 0, dtype=torch.float32)
     output, status = torch.empty_like(q), empty_status(q)
+    inputs = q, k, v, lengths, rel_keys, rel_values, seed
+    options = dropout, proximal_bias, band_limit, causal
     outputs = output, saved if saves else None, status
-    launch(_native.relative_attention, q.device, arguments[:7], arguments[7:11], *outputs)
+    launch(_native.relative_attention, q.device, inputs, options, *outputs)
     return output, saved, status
 
 
-@operator(
-    f"relative_attention_backward({_ARGUMENTS}, Tensor saved, Tensor gradient, bool[] wanted)"
-    " -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
-    _backward_cost,
+_Gradients = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None, Tensor | None]
+
+
+@operator("relative_attention_backward", _backward_cost)
+def _backward(
+    launch: Launch,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    lengths: Tensor | None,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    proximal_bias: bool,
+    band_limit: int | None,
+    causal: bool,
+    saved: Tensor,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> _Gradients:
+    inputs = q, k, v, lengths, rel_keys, rel_values, seed
+    options = dropout, proximal_bias, band_limit, causal
+    found: _Gradients = empty_gradients(wanted, q, k, v, rel_keys, rel_values)
+    launch(_native.relative_attention_backward, q.device, inputs, options, saved, gradient, found)
+    return found
+
+
+def _plain(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    lengths: Tensor | None,
+    rel_keys: Tensor | None,
+    rel_values: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    proximal_bias: bool,
+    band_limit: int | None,
+    causal: bool,
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
+    """With a seed it drops the weights that the kernel drops, as double backward needs."""
+    kept = None if seed is None else _dropout_mask(q, seed, dropout)
+    options = dropout, proximal_bias, band_limit, causal
+    return plain.relative(q, k, v, lengths, rel_keys, rel_values, kept, options, warns_as)
+
+
+@torch.no_grad()
+def _dropout_mask(q: Tensor, seed: Tensor, dropout: float) -> Tensor:
+    """The kernel's mask [B,H,T,T]. With one-hot values, the kernel's output is its weights."""
+    parts = []
+    for columns in torch.eye(q.shape[2], device=q.device).split(128, 1):
+        values = columns.expand(*q.shape[:2], -1, -1)
+        zeros = torch.zeros(values.shape, device=q.device)
+        options = dropout, False, None, False
+        parts.append(_forward(zeros, zeros, values, None, None, None, seed, *options, False, "")[0])
+    return torch.cat(parts, 3) != 0
+
+
+_attention = operation(
+    _plain,
+    _backward,
+    differentiable=("q", "k", "v", "rel_keys", "rel_values"),
+    outputs=("output", "_saved", "status"),
+)(_forward)
+
+
+def _plain_example(*given: Tensor, proximal_bias: bool = False, band: int | None = None) -> Tensor:
+    q, k, v, lengths, rel_keys, rel_values = given
+    options = 0.0, proximal_bias, band, False
+    return plain.relative(q, k, v, lengths, rel_keys[None], rel_values, None, options)[0]
+
+
+@example(
+    lambda *given: relative_attention(*given[:4], rel_keys=given[4], rel_values=given[5]),
+    _plain_example,
+    "relative_attention",
 )
-def _attend_backward(launch: Launch, *arguments: Any) -> tuple[Tensor, ...]:
-    inputs, options, (saved, gradient, wanted) = arguments[:7], arguments[7:11], arguments[11:]
-    found = tuple(
-        torch.empty_like(inputs[index]) if needed else None
-        for index, needed in zip(_DIFFERENTIABLE, wanted, strict=True)
+def _example(batch: int, length: int, channels: int = 32) -> tuple[Tensor, ...]:
+    q, k, v = (variable(batch, 2, length, channels) for _ in range(3))
+    return q, k, v, ragged(batch, length, 3), variable(9, channels), variable(2, 9, channels)
+
+
+def _banded(*given: Tensor) -> Tensor:
+    q, k, v, lengths, keys, values = given
+    return relative_attention(
+        q,
+        k,
+        v,
+        lengths,
+        rel_keys=keys,
+        rel_values=values,
+        heads=2,
+        proximal_bias=True,
+        band_limit=3,
     )
-    backward = _native.relative_attention_backward
-    launch(backward, gradient.device, inputs, options, saved, gradient, found)
-    return tuple(gradient.new_empty(0) if g is None else g for g in found)
+
+
+def _plain_banded(*given: Tensor) -> Tensor:
+    q, k, v = (split_heads(tensor, 2) for tensor in given[:3])
+    return join_heads(_plain_example(q, k, v, *given[3:], proximal_bias=True, band=3))
+
+
+@example(_banded, _plain_banded, "relative_attention/banded")
+def _banded_example(batch: int, length: int, channels: int = 32) -> tuple[Tensor, ...]:
+    q, k, v = (variable(batch, 2 * channels, length) for _ in range(3))
+    return q, k, v, ragged(batch, length, 3), variable(5, channels), variable(2, 5, channels)

@@ -209,7 +209,7 @@ class MelScale(nn.Module):
 
     def forward(self, specgram: Tensor) -> Tensor:
         if not is_scripting():
-            return banded(specgram, self.fb)  # type: ignore[no-any-return]
+            return banded(specgram, self.fb)
         return plain.banded(specgram, self.fb)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fasttts._attention.location import LocationSequence
 from fasttts._plain import contents_of, is_unchanged
 
-Started = tuple[LocationSequence, Any]
+Started = tuple[LocationSequence[Any], Any]
 """A sequence, and anything else that its steps share."""
 
 
