@@ -1,11 +1,10 @@
 """The batch plan by itself, for any dataset."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from fasttts import _native
 from fasttts._checks import Check
-from fasttts._data.arguments import integer, integers, place, real
+from fasttts._data.arguments import integer, integers, rank_and_world_size, real
 from fasttts._data.corpus import warn_of
 
 
@@ -15,9 +14,9 @@ class BatchPlan:
     Every rank has `len(plan)` steps in every epoch. Call `set_epoch` for a new order.
 
     Args:
-        lengths: Of each clip, in samples or any other unit.
+        lengths: The length of each clip, in samples or any other unit.
         batch_samples: The most that a batch may hold, in that unit: its clips times its longest.
-        token_counts: Of each clip. It is needed for `batch_tokens`.
+        token_counts: The number of tokens of each clip, which `batch_tokens` needs.
 
     The other arguments are those of `Loader`. With `shapes`, pad each batch to the smallest of
     `plan.shapes` that has its number of clips and room for them.
@@ -43,9 +42,9 @@ class BatchPlan:
         shuffle: bool = True,
     ) -> None:
         check = Check("BatchPlan")
-        self._rank, world_size = place(check, rank, world_size)
+        self._rank, world_size = rank_and_world_size(check, rank, world_size)
         self._seed, self._epoch, self._first_step = integer(check, "seed", seed), 0, 0
-        self._plan: Any = _native.BatchPlan(
+        self._plan = _native.BatchPlan(
             integers(check, "lengths", lengths),
             integers(check, "token_counts", token_counts),
             integer(check, "batch_samples", batch_samples),
@@ -69,11 +68,11 @@ class BatchPlan:
         self._epoch, self._first_step = integer(check, "epoch", epoch), first_step
 
     def __len__(self) -> int:
-        return int(self._plan.steps())
+        return self._plan.steps()
 
     def __getitem__(self, step: int) -> list[int]:
         step = integer(Check("BatchPlan"), "step", step)
-        return list(self._plan.batch(self._seed, self._epoch, range(len(self))[step], self._rank))
+        return self._plan.batch(self._seed, self._epoch, range(len(self))[step], self._rank)
 
     def __iter__(self) -> Iterator[list[int]]:
         # A generator, since a DataLoader may ask for an iterator that it never starts.

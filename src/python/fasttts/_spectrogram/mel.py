@@ -2,7 +2,7 @@
 
 import array
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import torch
 from torch import Tensor
@@ -52,12 +52,12 @@ class Mel(torch.nn.Module):
         n_fft: From 2 to 4,096. Powers of two from 32 are the fastest.
         win_length: Up to `n_fft`. None means that of `window`, or else `n_fft`.
         hop_length: Up to `n_fft`.
-        window: [win_length], centred in the frame. None means a periodic Hann.
+        window: [win_length], centered in the frame. None means a periodic Hann.
         padding: At each end, "centre" adds `n_fft // 2` and "hifigan" `(n_fft - hop_length) // 2`.
         power: 1 or 2.
         n_mels: Up to 512, or 0 for no bank.
         f_max: In Hz. None means half the sample rate.
-        unit_area: Else each of the bank's triangles has a height of 1.
+        unit_area: Whether each of the bank's triangles has an area of 1, or else a height of 1.
         bank_sample_rate: Builds the bank as if for another rate.
         bank: [n_mels, n_fft // 2 + 1], in place of the triangles.
         log: "decibels" is 20 log10. With "none", a level is just `bank @ linear`.
@@ -100,9 +100,10 @@ class Mel(torch.nn.Module):
         given = {name: v for name, v in locals().items() if name not in ("self", "__class__")}
         super().__init__()
         self._tables = []
-        for name, shape in (("window", None), ("bank", (n_mels, n_fft // 2 + 1))):
+        for name in ("window", "bank"):
             if (table := given.pop(name)) is not None:
                 table = torch.as_tensor(table)
+                shape = (n_mels, options.bins_of(n_fft)) if name == "bank" else None
                 if table.shape != (shape or (max(table.numel(), 1),)):
                     wanted = list(shape) if shape else "[win_length]"
                     raise Check("Mel").error(
@@ -112,7 +113,6 @@ class Mel(torch.nn.Module):
                 given[name] = options.digest(self._tables[-1])
         self._options = options.encode(**given)
         self._plan = plan(self._options, self._tables)
-        self._bins = self._plan.n_fft // 2 + 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_plan": None}
@@ -131,6 +131,18 @@ class Mel(torch.nn.Module):
         Check("Mel.frames").count("samples", samples)
         return self._plan.frames(samples)
 
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: Literal[False] = False
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: Literal[True]
+    ) -> tuple[Tensor, Tensor, Tensor]: ...
+    @overload
+    def forward(
+        self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool
+    ) -> tuple[Tensor, ...]: ...
     def forward(
         self, audio: Tensor, lengths: Tensor | None = None, *, return_status: bool = False
     ) -> tuple[Tensor, ...]:
@@ -152,13 +164,16 @@ class Mel(torch.nn.Module):
         outputs = features(audio, lengths, self._options, ("mel",), warns_as)
         return tuple(outputs if return_status else outputs[:2])
 
+    if TYPE_CHECKING:
+        __call__ = forward
+
     def features(
         self, audio: Tensor, lengths: Tensor | None = None, *, outputs: Sequence[str]
     ) -> Features:
         """Any of "mel", "linear", "stft" and "mfcc", in one pass. The rest is as in `forward`."""
         check = Check("Mel.features")
         check.tensor("audio", audio, "BN", SAMPLES)
-        return self._find(check, audio, lengths, outputs, NAMES)
+        return self._compute(check, audio, lengths, outputs, NAMES)
 
     def from_linear(
         self,
@@ -170,14 +185,15 @@ class Mel(torch.nn.Module):
         """The "mel" or "mfcc" of a stored, uncompressed linear spectrogram [B,bins,F]."""
         check = Check("Mel.from_linear")
         check.tensor("linear", linear, "BKF", ANY_REAL)
-        if not is_recording() and linear.shape[1] != self._bins:
-            raise check.error(f"linear has {linear.shape[1]} bins, but must have {self._bins}")
-        return self._find(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
+        bins = self._plan.bins
+        if not is_recording() and linear.shape[1] != bins:
+            raise check.error(f"linear has {linear.shape[1]} bins, but must have {bins}")
+        return self._compute(check, linear, frame_lengths, outputs, ("mel", "mfcc"))
 
     def extra_repr(self) -> str:
         return self._options
 
-    def _find(
+    def _compute(
         self,
         check: Check,
         source: Tensor,
