@@ -227,14 +227,15 @@ def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
 
 
 def empty_status(like: Tensor) -> Tensor:
-    return torch.empty(like.shape[0], dtype=torch.int32, device=like.device)
+    return like.new_empty(like.shape[0], dtype=torch.int32)
 
 
 def empty_along(like: Tensor, length: int) -> Tensor:
     """[B,C,length], with its channels contiguous if those of `like` are."""
     batch, channels, _ = like.shape
-    if like.stride(1) == 1 and like.stride(2) != 1:
-        # Not a transposed view, which autograd would not let a user change in place.
+    _, channel_stride, step = like.stride()
+    if channel_stride == 1 and step != 1:
+        # A transposed view would be simpler, but autograd would not let a user change it in place.
         return like.new_empty_strided((batch, channels, length), (channels * length, 1, channels))
     return like.new_empty(batch, channels, length)
 

@@ -97,7 +97,7 @@ def search(
 @operation(plain.dense_path)
 @operator("dense_path")
 def _dense_path(launch: Launch, frame_tokens: Tensor, tokens: int, dtype: torch.dtype) -> Tensor:
-    path = frame_tokens.new_empty((*frame_tokens.shape, tokens), dtype=dtype)
+    path = frame_tokens.new_empty(*frame_tokens.shape, tokens, dtype=dtype)
     launch(_native.dense_path, path.device, frame_tokens, path)
     return path
 

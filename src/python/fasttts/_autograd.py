@@ -1,0 +1,152 @@
+"""Builds the `autograd.Function` for `operation`, whose docstring has the rules.
+
+Names are turned into positions once, at import. A call then only indexes tuples that it finds in
+closures, which takes little time, and which Dynamo can trace in every version of PyTorch.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fasttts._binding import parameters_of
+from fasttts._plain import Function, gradients_by, needs_plain_backward
+
+_CONSTANT_TYPES = int, float, bool, str, torch.dtype, int | None, float | None
+_RESERVED = "gradient", "gradients", "wanted"
+
+
+class Signature:
+    """The names of what a forward function takes and returns."""
+
+    def __init__(
+        self, forward: Function, outputs: Sequence[str], differentiable: Sequence[str]
+    ) -> None:
+        types = {name: kind for name, kind in parameters_of(forward).items() if name != "saves"}
+        self.forward, self.outputs, self.differentiable = forward, outputs, differentiable
+        self.arguments = list(types)
+        self.tensors = [name for name in types if types[name] in (Tensor, Tensor | None)]
+        self.results = [name.removeprefix("_") for name in outputs]
+
+        for name in types.keys() - self.tensors:
+            if types[name] not in _CONSTANT_TYPES:  # A tensor inside it would get no gradient.
+                raise TypeError(f"an operation cannot take {name}: {types[name]}")
+        if others := set(differentiable) - set(self.tensors):
+            raise TypeError(f"{others} must be among an operation's tensor arguments")
+        if clashes := {*types, *self.results} & set(_RESERVED):
+            raise TypeError(f"{clashes} would have two meanings in a backward function")
+
+    def place(self, name: str) -> int:
+        """Where an argument is."""
+        return self.arguments.index(name)
+
+    def with_saves(self, saves: bool) -> Function:
+        """The forward function, with `saves` filled in if it takes that."""
+        forward, names = self.forward, list(parameters_of(self.forward))
+        if "saves" not in names:
+            return forward
+        place = names.index("saves")
+        return lambda *arguments: forward(*arguments[:place], saves, *arguments[place:])
+
+    def visible(self) -> Function:
+        """A function that drops those of the results which are for the backward pass alone."""
+        hidden = tuple([place for place, name in enumerate(self.outputs) if name[0] == "_"][::-1])
+
+        def visible(results: Sequence[Tensor]) -> Any:
+            kept = list(results)
+            for place in hidden:
+                kept.pop(place)
+            return kept[0] if len(kept) == 1 else tuple(kept)
+
+        return visible
+
+    def without_gradient(self) -> Function:
+        """What runs when no gradient is needed."""
+        forward, visible = self.with_saves(False), self.visible()
+        if list(self.outputs) == self.results:
+            return forward
+        return lambda *arguments: visible(forward(*arguments))
+
+
+def autograd_function(
+    signature: Signature, plain: Function, backward: Function, plain_backward: Function | None
+) -> type[torch.autograd.Function]:
+    kernel_takes = list(parameters_of(backward))
+    if plain_backward is None:
+        formula = _derivative(signature, plain)
+        formula_takes = ["gradients", "wanted", *signature.arguments]
+    else:
+        formula, formula_takes = plain_backward, list(parameters_of(plain_backward))
+    taken = dict.fromkeys(kernel_takes + formula_takes)
+
+    # The forward pass finds what it saves in `(*arguments, *results)`.
+    sources = {name: place for place, name in enumerate(signature.arguments + signature.results)}
+    tensors = [name for name in taken if name in signature.tensors + signature.results]
+    constants = [name for name in taken if name in sources and name not in tensors]
+    shapes = [name for name in signature.tensors if f"{name}_shape" in taken]
+    tensor_places = tuple([sources[name] for name in tensors])
+    constant_places = tuple([sources[name] for name in constants])
+    shape_places = tuple([sources[name] for name in shapes])
+
+    # The backward pass lines up what its two functions may take, in this order.
+    upstream = [f"grad_{name}" for name in signature.outputs if name[0] != "_"]
+    known = [*tensors, *constants, *[f"{name}_shape" for name in shapes], *_RESERVED, *upstream]
+    if unknown := taken.keys() - known:
+        raise TypeError(f"a backward function takes {unknown}, which the operation does not have")
+    kernel_places = tuple([known.index(name) for name in kernel_takes])
+    formula_places = tuple([known.index(name) for name in formula_takes])
+    gradient_places = tuple([signature.place(name) for name in signature.differentiable])
+
+    kernel, visible = signature.with_saves(True), signature.visible()
+    count, names_outputs = len(signature.arguments), bool(signature.outputs)
+    # Autograd would spend a launch on zeros for each other output, even for a status.
+    takes_first_only = not {"gradients", *upstream} & set(kernel_takes)
+
+    def forward_pass(ctx: Any, *arguments: Any) -> Any:
+        values, results = arguments, kernel(*arguments)
+        if names_outputs:
+            results = (results,) if isinstance(results, Tensor) else results
+            values, results = (*arguments, *results), visible(results)
+        ctx.save_for_backward(*[values[place] for place in tensor_places])
+        ctx.constants = (
+            *[values[place] for place in constant_places],
+            *[values[place].shape for place in shape_places],
+        )
+        if takes_first_only and not torch.compiler.is_compiling():
+            ctx.set_materialize_grads(False)
+        return results
+
+    def backward_pass(ctx: Any, *gradients: Tensor | None) -> Any:
+        grad_arguments = [None] * count
+        if gradients[0] is None:
+            return tuple(grad_arguments)
+        needed = ctx.needs_input_grad
+        wanted = [needed[place] for place in gradient_places]
+        values = (*ctx.saved_tensors, *ctx.constants, gradients[0], gradients, wanted, *gradients)
+        if needs_plain_backward(*gradients):
+            found = formula(*[values[place] for place in formula_places])
+        else:
+            found = backward(*[values[place] for place in kernel_places])
+        for index, place in enumerate(gradient_places):
+            if wanted[index]:
+                grad_arguments[place] = found if len(wanted) == 1 else found[index]
+        return tuple(grad_arguments)
+
+    # Profiles and autograd's errors show this name.
+    title = signature.forward.__name__.removesuffix(".default").title().replace("_", "")
+    methods = {"forward": staticmethod(forward_pass), "backward": staticmethod(backward_pass)}
+    return type(title, (torch.autograd.Function,), methods)
+
+
+def _derivative(signature: Signature, plain: Function) -> Function:
+    places = [signature.place(name) for name in signature.differentiable]
+    warns = signature.arguments[-1] == "warns_as"
+
+    def plain_backward(gradients: Sequence[Tensor | None], wanted: list[bool], *saved: Any) -> Any:
+        needed = [place in places and wanted[places.index(place)] for place in range(len(saved))]
+        # The forward pass has already warned of any failed item.
+        found = gradients_by(plain, (*saved[:-1], "") if warns else saved, needed, gradients)
+        return found[places[0]] if len(places) == 1 else [found[place] for place in places]
+
+    return plain_backward
