@@ -1,3 +1,5 @@
+#include <nanobind/stl/array.h>
+
 #include <fasttts/layers.hpp>
 
 #include "native/call.hpp"
@@ -37,11 +39,23 @@ void gate_backward(const Context& context, const Tensor& x, const OptionalTensor
   });
 }
 
+/// For `diagnose`. A sum that goes through the workspace takes a second launch.
+int gate_backward_launches(const Shape<3>& shape, const Shape<3>& strides,
+                           const Shape<3>& conditioning_shape) {
+  float unread = 0;
+  const HostView<float, 3> x(&unread, shape, strides);
+  const HostView<float, 3> conditioning(&unread, conditioning_shape);
+  return wavenet_gate_backward_workspace_bytes(Cpu{}, {x, conditioning}, {{}, conditioning}) > 0
+             ? 2
+             : 1;
+}
+
 }  // namespace
 
 void bind_layers(nb::module_& module) {
   module.def("wavenet_gate", gate);
   module.def("wavenet_gate_backward", gate_backward);
+  module.def("wavenet_gate_backward_launches", gate_backward_launches);
 }
 
 }  // namespace fasttts::python

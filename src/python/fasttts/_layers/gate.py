@@ -1,0 +1,98 @@
+"""WaveNet's gated activation."""
+
+import torch
+from torch import Tensor
+from torch.jit import is_tracing  # type: ignore[attr-defined]
+
+from fasttts import _native
+from fasttts._binding import Cost, Launch, empty_along, empty_gradients, operator
+from fasttts._checks import ANY_REAL, Check
+from fasttts._examples import example, ragged, variable
+from fasttts._operation import operation
+from fasttts._plain import widened, within
+
+
+def wavenet_gate(
+    x: Tensor, conditioning: Tensor | None = None, mask: Tensor | None = None
+) -> Tensor:
+    """`tanh(a + g_a) * sigmoid(b + g_b)`, which is [B,C,T], in one pass each way.
+
+    The tensors may have any strides and any mix of dtypes. The result has the dtype of
+    `x + conditioning`.
+
+    Args:
+        x: [B,2C,T]. Its first C channels are `a`, and the others are `b`.
+        conditioning: [B,2C,T], [B,2C,1] or [1,2C,1], with the halves `g_a` and `g_b`.
+        mask: [B,1,T], real or boolean. It multiplies the result, and where it is zero the result
+            and the gradients are zero even if `x` holds NaN. None means that nothing is masked.
+    """
+    check = Check("wavenet_gate")
+    check.tensor("x", x, "BCT", ANY_REAL)
+    if conditioning is not None:
+        check.tensor("conditioning", conditioning, "bCt", ANY_REAL)
+    if mask is not None:
+        check.tensor("mask", mask, "B1T", (*ANY_REAL, torch.bool))
+        mask = mask if mask.is_floating_point() else mask.to(x.dtype)
+    if not is_tracing():  # A trace's sizes are tensors, and reading one draws a warning.
+        batch, channels, length = x.shape
+        if channels % 2 != 0:
+            raise check.error(f"x has {channels} channels, but must have an even number")
+        if mask is not None and mask.shape[1] != 1:
+            raise check.error(f"mask has shape {list(mask.shape)}, but must be [B, 1, T]")
+        items, _, frames = (1, 1, 1) if conditioning is None else conditioning.shape
+        if not ((frames == 1 and items == 1) or (items == batch and frames in (1, length))):
+            complaint = "but must be [B, 2C, T], [B, 2C, 1] or [1, 2C, 1], and x is"
+            shapes = [items, channels, frames], list(x.shape)
+            raise check.error(f"conditioning has shape {shapes[0]}, {complaint} {shapes[1]}")
+    return _gate(x, conditioning, mask)
+
+
+def _dtype(x: Tensor, conditioning: Tensor | None) -> torch.dtype:
+    return x.dtype if conditioning is None else torch.promote_types(x.dtype, conditioning.dtype)
+
+
+def _plain(x: Tensor, conditioning: Tensor | None, mask: Tensor | None = None) -> Tensor:
+    total = widened(x) if conditioning is None else widened(x) + conditioning
+    a, b = (total if mask is None else total.masked_fill(mask == 0, 0)).chunk(2, 1)
+    gated = a.tanh() * b.sigmoid()
+    return (gated if mask is None else gated * mask).to(_dtype(x, conditioning))
+
+
+def _backward_cost(x: Tensor, conditioning: Tensor | None, wanted: list[bool]) -> Cost:
+    if conditioning is None or not wanted[1]:
+        return Cost()
+    return Cost(_native.wavenet_gate_backward_launches(x.shape, x.stride(), conditioning.shape))
+
+
+@operator("wavenet_gate_backward", _backward_cost)
+def _backward(
+    launch: Launch,
+    x: Tensor,
+    conditioning: Tensor | None,
+    mask: Tensor | None,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> tuple[Tensor | None, Tensor | None]:
+    found: tuple[Tensor | None, Tensor | None] = empty_gradients(wanted, x, conditioning)
+    launch(_native.wavenet_gate_backward, x.device, x, conditioning, mask, gradient, *found)
+    return found
+
+
+@operation(_plain, _backward, differentiable=("x", "conditioning"))
+@operator("wavenet_gate")
+def _gate(launch: Launch, x: Tensor, conditioning: Tensor | None, mask: Tensor | None) -> Tensor:
+    _, channels, length = x.shape
+    out = empty_along(x, length, channels // 2, _dtype(x, conditioning))
+    launch(_native.wavenet_gate, x.device, x, conditioning, mask, out)
+    return out
+
+
+@example(wavenet_gate, _plain, is_drop_in=True)
+def _example(batch: int, length: int, channels: int = 192) -> tuple[Tensor, ...]:
+    return variable(batch, 2 * channels, length), variable(batch, 2 * channels, 1)
+
+
+@example(wavenet_gate, _plain, "wavenet_gate/masked", is_drop_in=True)
+def _masked_example(batch: int, length: int, channels: int = 192) -> tuple[Tensor, ...]:
+    mask = within(ragged(batch, length, 2), length)[:, None].float()
+    return variable(batch, 2 * channels, length), variable(batch, 2 * channels, length), mask
