@@ -14,7 +14,8 @@ from fasttts._binding import parameters_of
 from fasttts._plain import Function, gradients_by, needs_plain_backward
 
 _CONSTANT_TYPES = int, float, bool, str, torch.dtype, int | None, float | None
-_RESERVED = "gradient", "gradients", "wanted"
+_UPSTREAM = "gradient", "gradients"
+_RESERVED = *_UPSTREAM, "wanted"
 
 
 class Signature:
@@ -100,8 +101,9 @@ def autograd_function(
 
     kernel, visible = signature.with_saves(True), signature.visible()
     count, names_outputs = len(signature.arguments), bool(signature.outputs)
-    # Autograd would spend a launch on zeros for each other output, even for a status.
-    takes_first_only = not {"gradients", *upstream} & set(kernel_takes)
+    # Autograd spends a launch on zeros for each output that has no gradient, even for a status.
+    kinds = {n: kind for n, kind in parameters_of(backward).items() if n in (*_UPSTREAM, *upstream)}
+    needs_no_zeros = list(kinds) == ["gradient"] or set(kinds.values()) == {Tensor | None}
 
     def forward_pass(ctx: Any, *arguments: Any) -> Any:
         values, results = arguments, kernel(*arguments)
@@ -109,17 +111,17 @@ def autograd_function(
             results = (results,) if isinstance(results, Tensor) else results
             values, results = (*arguments, *results), visible(results)
         ctx.save_for_backward(*[values[place] for place in tensor_places])
-        ctx.constants = (
-            *[values[place] for place in constant_places],
-            *[values[place].shape for place in shape_places],
-        )
-        if takes_first_only and not torch.compiler.is_compiling():
+        constants = [values[place] for place in constant_places]
+        for place in shape_places:
+            constants.append(values[place].shape)
+        ctx.constants = tuple(constants)
+        if needs_no_zeros and not torch.compiler.is_compiling():
             ctx.set_materialize_grads(False)
         return results
 
     def backward_pass(ctx: Any, *gradients: Tensor | None) -> Any:
         grad_arguments = [None] * count
-        if gradients[0] is None:
+        if gradients[0] is None and all([each is None for each in gradients]):
             return tuple(grad_arguments)
         needed = ctx.needs_input_grad
         wanted = [needed[place] for place in gradient_places]

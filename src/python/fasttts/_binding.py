@@ -185,6 +185,7 @@ class State:
         return made
 
 
+_CPU = torch.device("cpu")
 _in_graphs: dict[int, object] = {}
 _retired: list[object] = []
 """Freeing a GPU's memory waits, and spoils a capture. So it is left until the next object is made,
@@ -201,7 +202,7 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
     def allocate(size: int) -> object:
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
-    if device.type == "cpu":
+    if device == _CPU or device.type == "cpu":  # The first test is quicker, but misses "cpu:0".
         return function((-1, torch.get_num_threads(), allocate), *_lend(arguments, device))
     with torch.cuda.device(device):
         context = device.index, torch.cuda.current_stream().cuda_stream, allocate
@@ -213,16 +214,17 @@ def _skip(*_: object) -> None:
 
 
 def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
-    lent = list(arguments)
-    for index, argument in enumerate(arguments):
-        if argument is None:  # Asking whether it is a tensor takes far longer.
-            continue
-        if type(argument) is tuple:
-            lent[index] = _lend(argument, device)
+    lent: list[object] = []
+    for argument in arguments:
+        if argument is None:  # This is far quicker than asking whether it is a tensor.
+            pass
+        elif type(argument) is tuple:
+            argument = _lend(argument, device)
         elif type(argument) is State:
-            lent[index] = argument.on(device)
+            argument = argument.on(device)
         elif isinstance(argument, Tensor):
-            lent[index] = to_dlpack(argument.detach() if argument.requires_grad else argument)
+            argument = to_dlpack(argument.detach() if argument.requires_grad else argument)
+        lent.append(argument)
     return lent
 
 

@@ -68,7 +68,8 @@ def operation(
             saved for it. They may be:
             - the name of an argument or an output of `forward`, or `<argument>_shape`;
             - `gradient` for the first output's gradient, `grad_<output>` for any output's, or
-              `gradients` for them all;
+              `gradients` for them all. An output that was not used has a gradient of zeros, or may
+              have None if all these parameters are annotated `Tensor | None`;
             - `wanted`, a list that says which of the `differentiable` arguments need a gradient.
         differentiable: The names of the arguments whose gradients `backward` gives.
         outputs: Names for the first outputs of `forward`. One with a leading underscore is for the
@@ -88,14 +89,14 @@ def operation(
         def run(*arguments: Any) -> Any:
             if needs_plain():
                 return formula(*arguments)
-            needs_gradient = False
+            is_grad_enabled, needs_gradient = torch.is_grad_enabled(), False
             for place, has_kernel_gradient in checked:
                 tensor = arguments[place]
                 if tensor is None:
                     continue
                 if tensor.dtype is torch.float64:
                     return formula(*arguments)
-                if tensor.requires_grad and torch.is_grad_enabled():
+                if is_grad_enabled and tensor.requires_grad:
                     if not has_kernel_gradient:
                         return formula(*arguments)
                     needs_gradient = True

@@ -62,7 +62,14 @@ def needs_plain(*tensors: Tensor) -> bool:
     for tensor in tensors:
         if tensor.dtype == torch.float64:
             return True
-    return is_recording() or is_transforming()
+    if torch.compiler.is_compiling():
+        return is_recording() or is_transforming()
+    # The same test, with five fewer Python calls, since every operation pays for it.
+    return (
+        torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
 def needs_plain_backward(*gradients: Tensor | None) -> bool:

@@ -209,7 +209,7 @@ def _align(
     noise_seed: Tensor | None,
     move_on_ties: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    outputs = empty_alignment(frames.shape[0], frames.shape[2], mean.shape[2], frames.device)
+    outputs = empty_alignment(frames, frames.shape[2], mean.shape[2])
     inputs = frames, mean, log_std, frame_lengths, token_lengths
     terms = prior, noise_scale, noise_seed
     launch(_native.gaussian_align, frames.device, _blas, inputs, terms, move_on_ties, *outputs)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._alignment import plain
-from fasttts._binding import Launch, operator
+from fasttts._binding import Launch, empty_status, operator
 from fasttts._checks import REAL, Check
 from fasttts._examples import example, ragged
 from fasttts._operation import operation
@@ -70,14 +70,9 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
     return _dense_path(frame_tokens, tokens, dtype)
 
 
-def empty_alignment(
-    batch: int, frames: int, tokens: int, device: torch.device
-) -> tuple[Tensor, Tensor, Tensor]:
-    return (
-        torch.empty(batch, tokens, dtype=torch.int32, device=device),
-        torch.empty(batch, frames, dtype=torch.int32, device=device),
-        torch.empty(batch, dtype=torch.int32, device=device),
-    )
+def empty_alignment(like: Tensor, frames: int, tokens: int) -> tuple[Tensor, Tensor, Tensor]:
+    status = empty_status(like)
+    return status.new_empty(like.shape[0], tokens), status.new_empty(like.shape[0], frames), status
 
 
 @operator("align")
@@ -88,9 +83,9 @@ def search(
     token_lengths: Tensor | None,
     move_on_ties: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    (batch, frames, tokens), device = scores.shape, scores.device
-    outputs = empty_alignment(batch, frames, tokens, device)
-    launch(_native.align, device, scores, frame_lengths, token_lengths, move_on_ties, *outputs)
+    outputs = empty_alignment(scores, scores.shape[1], scores.shape[2])
+    arguments = scores, frame_lengths, token_lengths, move_on_ties, *outputs
+    launch(_native.align, scores.device, *arguments)
     return outputs
 
 

@@ -115,13 +115,13 @@ def _backward(
     projection: Tensor | None,
     weights: Tensor,
     saved: Tensor,
-    grad_context: Tensor,
-    grad_weights: Tensor,
+    grad_context: Tensor | None,
+    grad_weights: Tensor | None,
     wanted: list[bool],
 ) -> tuple[Tensor | None, ...]:
     shared = keys, memory, v, filters, projection
     shapes = shapes_of(shared, wanted[2:])
-    sums = grad_weights.new_empty(size_of(shapes))
+    sums = weights.new_empty(size_of(shapes))
     tensors = query, history, lengths, *shared, weights, saved, grad_context, grad_weights, sums
     return *accumulate(*tensors, wanted[2:], False), *split(sums, shapes)
 
