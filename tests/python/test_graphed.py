@@ -138,7 +138,7 @@ def test_a_decoder_that_waits_is_refused_before_any_capture(gpu, wait):
     assert graphed_scale(gpu, id)(x).tolist() == [2, 2]
 
 
-def test_a_loaders_thread_may_wait_while_a_decoder_is_rehearsed(gpu):
+def test_a_loaders_thread_may_wait_while_a_decoder_warms_up(gpu):
     stream = torch.cuda.Stream()
 
     def upload():

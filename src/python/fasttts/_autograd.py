@@ -39,7 +39,7 @@ class Signature:
             raise TypeError(f"{clashes} would have two meanings in a backward function")
 
     def place(self, name: str) -> int:
-        """Where an argument is."""
+        """The position of an argument."""
         return self.arguments.index(name)
 
     def with_saves(self, saves: bool) -> Function:
@@ -63,7 +63,7 @@ class Signature:
         return visible
 
     def without_gradient(self) -> Function:
-        """What runs when no gradient is needed."""
+        """The function that runs when no gradient is needed."""
         forward, visible = self.with_saves(False), self.visible()
         if list(self.outputs) == self.results:
             return forward
@@ -121,7 +121,7 @@ def autograd_function(
 
     def backward_pass(ctx: Any, *gradients: Tensor | None) -> Any:
         grad_arguments = [None] * count
-        if gradients[0] is None and all([each is None for each in gradients]):
+        if gradients[0] is None and all(each is None for each in gradients):
             return tuple(grad_arguments)
         needed = ctx.needs_input_grad
         wanted = [needed[place] for place in gradient_places]

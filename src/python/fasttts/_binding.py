@@ -20,6 +20,7 @@ Launch = Callable[..., object]
 """Either `call`, or while shapes are being traced, a function that does nothing."""
 
 _library = torch.library.Library("fasttts", "DEF")
+_CPU = torch.device("cpu")
 
 
 class Cost(NamedTuple):
@@ -162,7 +163,7 @@ def _cost_of(
 class State:
     """An argument that stands for a native object, which is made on first use on each device.
 
-    The objects end with it, except that one which a captured graph may point into stays for good.
+    The objects are freed with it, except that one which a captured graph uses is never freed.
     """
 
     def __init__(self, user: str, make: Callable[..., object], *arguments: object) -> None:
@@ -185,11 +186,10 @@ class State:
         return made
 
 
-_CPU = torch.device("cpu")
 _in_graphs: dict[int, object] = {}
 _retired: list[object] = []
-"""Freeing a GPU's memory waits, and spoils a capture. So it is left until the next object is made,
-which waits anyway."""
+"""These native objects are no longer used. Freeing GPU memory waits, and spoils a capture, so
+they are kept until the next object is made, which waits anyway."""
 
 
 def call(function: Callable[..., object], device: torch.device, *arguments: object) -> Any:
@@ -233,7 +233,7 @@ def empty_status(like: Tensor) -> Tensor:
 
 
 def empty_along(like: Tensor, length: int) -> Tensor:
-    """[B,C,length], with its channels contiguous if those of `like` are."""
+    """Returns [B,C,length], with its channels contiguous if those of `like` are."""
     batch, channels, _ = like.shape
     _, channel_stride, step = like.stride()
     if channel_stride == 1 and step != 1:
@@ -249,7 +249,7 @@ def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | None) -> Any:
 
 
 def distinct(*arguments: Any) -> tuple[Any, ...]:
-    """Arguments for an `autograd.Function`, which Dynamo refuses if one tensor is there twice."""
+    """Gives each tensor a view of its own, since Dynamo refuses a `Function` given one twice."""
     if not torch.compiler.is_compiling():
         return arguments
     return tuple([each.view_as(each) if isinstance(each, Tensor) else each for each in arguments])

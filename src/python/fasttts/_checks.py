@@ -7,7 +7,7 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 REAL = (torch.float32, torch.float16, torch.bfloat16)
 ANY_REAL = (*REAL, torch.float64)
-"""For modules and drop-ins, which compute float64 in plain PyTorch."""
+"""Modules and drop-ins accept these, and compute float64 in plain PyTorch."""
 INTEGER = (torch.int32, torch.int64)
 
 
@@ -76,11 +76,11 @@ class Check:
         if value < 0:
             raise self.error(f"{name} is {value}, but must not be negative")
 
-    def warns_as(self, is_returned: bool, *doubtful: torch.Tensor | None) -> str:
+    def warns_as(self, is_returned: bool, *fallible: torch.Tensor | None) -> str:
         """The name under which to warn of failed items. It is empty if the caller takes the status,
         or if the call has none of the tensors whose values can fail."""
         if not is_returned:
-            for tensor in doubtful:
+            for tensor in fallible:
                 if tensor is not None:
                     return self._operation
         return ""

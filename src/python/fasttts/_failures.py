@@ -39,12 +39,12 @@ def optional_status(function: Callable[P, Tensor | tuple[Tensor, Tensor]]) -> Op
     return cast("OptionalStatus[P]", function)
 
 
-_EVIDENT = Status.EMPTY, Status.BAD_SCORE
-"""An empty item has nothing to lose, and a bad score gives NaN."""
+_NO_WARNING = Status.EMPTY, Status.BAD_SCORE
+"""These need no warning: zeros are right for an empty item, and a bad score shows as NaN."""
 
 
 class Statuses(NamedTuple):
-    """Those of one call, from the item `first`. The `quiet` ones are no cause for a warning."""
+    """The status codes of one call, starting at item `first`. The `quiet` ones draw no warning."""
 
     operation: str
     codes: Tensor
@@ -55,7 +55,7 @@ class Statuses(NamedTuple):
 class Mailbox:
     """Carries one stream's statuses to the host, which never waits for them.
 
-    One copy is in flight at a time, into `pinned`. It has landed once `event` is done.
+    One copy is in flight at a time, into `pinned`. It is complete once `event` is done.
     """
 
     def __init__(self, pinned: Tensor, event: Any) -> None:
@@ -89,10 +89,10 @@ class Mailbox:
         used = 0
         while self._waiting and used + len(self._waiting[0].codes) <= len(self._pinned):
             statuses = self._waiting.popleft()
-            landing = self._pinned[used : used + len(statuses.codes)]
-            landing.copy_(statuses.codes, non_blocking=True)
-            self._sent.append(statuses._replace(codes=landing))
-            used += len(landing)
+            destination = self._pinned[used : used + len(statuses.codes)]
+            destination.copy_(statuses.codes, non_blocking=True)
+            self._sent.append(statuses._replace(codes=destination))
+            used += len(destination)
         self._event.record()
 
 
@@ -100,7 +100,7 @@ _mailboxes: dict[torch.cuda.Stream, Mailbox] = {}
 _lock = threading.Lock()
 
 
-def report(operation: str, status: Tensor, quiet: Collection[Status] = _EVIDENT) -> None:
+def report(operation: str, status: Tensor, quiet: Collection[Status] = _NO_WARNING) -> None:
     """Warns at once on the CPU, and later on a GPU. A captured graph cannot report."""
     if status.is_cpu:
         if any(status.tolist()):

@@ -1,7 +1,7 @@
-"""Decides when an operation is computed in plain PyTorch, and serves each area's plain.py.
+"""Decides when an operation is computed in plain PyTorch, and has helpers for the formulas.
 
 A kernel has a first derivative, in reverse mode, and PyTorch cannot look inside it. So each
-operation with a gradient is also written with PyTorch's own operators. That version serves
+operation with a gradient is also written with PyTorch's own operators. That version runs for
 tracing, export, forward mode, the `torch.func` transforms, double backward and float64.
 """
 
@@ -38,7 +38,7 @@ def is_recording() -> bool:
 
 @constant_when_compiled
 def _is_exporting() -> bool:
-    """Dynamo must call it, since in PyTorch 2.10 it takes `is_exporting()` to be always true."""
+    """Dynamo must run this and not trace it, since in 2.10 a traced `is_exporting()` is true."""
     if hasattr(torch.compiler, "is_exporting"):
         return torch.compiler.is_exporting()
     # Before 2.7 an export shows only in the call stack.
@@ -64,7 +64,7 @@ def needs_plain(*tensors: Tensor) -> bool:
             return True
     if torch.compiler.is_compiling():
         return is_recording() or is_transforming()
-    # The same test, with five fewer Python calls, since every operation pays for it.
+    # This is the same test with fewer Python calls, since every operation pays for it.
     return (
         torch._C._is_tracing()
         or forward_ad._current_level >= 0
@@ -73,12 +73,13 @@ def needs_plain(*tensors: Tensor) -> bool:
 
 
 def needs_plain_backward(*gradients: Tensor | None) -> bool:
-    """Gradients are enabled in a backward pass only if it has `create_graph=True`."""
+    """Whether this backward pass is transformed, batched, or has `create_graph=True`, which is the
+    only case in which gradients are enabled during one."""
     if torch.compiler.is_compiling():
         return False
     if torch.is_grad_enabled() or needs_plain():
         return True
-    is_batched = torch._C._functorch.is_legacy_batchedtensor  # By `is_grads_batched=True`
+    is_batched = torch._C._functorch.is_legacy_batchedtensor  # For `is_grads_batched=True`
     return any(gradient is not None and is_batched(gradient) for gradient in gradients)
 
 
@@ -103,24 +104,24 @@ def gradients_by(
     wanted: Sequence[bool],
     upstream: Sequence[Tensor | None],
 ) -> list[Tensor | None]:
-    """A backward pass that can be differentiated: the gradient of each argument, or None.
+    """Returns the gradient of each argument, or None, by a backward pass that has a derivative.
 
     `wanted` may be shorter than `arguments`, and `upstream` shorter than the outputs of `plain`.
     """
     chosen = [index for index, needed in enumerate(wanted) if needed]
     inputs, keeps_graph = list(arguments), torch.is_grad_enabled()
     with torch.enable_grad():
-        # With new views the derivatives are partial, even if one argument was made from another.
+        # New views make these partial derivatives, even if one argument was made from another.
         for index in chosen:
             inputs[index] = inputs[index].view_as(inputs[index])
         outputs = plain(*inputs)
     pairs = zip([outputs] if isinstance(outputs, Tensor) else outputs, upstream, strict=False)
-    flows = [
+    used = [
         (output, given) for output, given in pairs if given is not None and output.requires_grad
     ]
     found: dict[int, Tensor] = {}
-    if flows and chosen:
-        roots, given = zip(*flows, strict=True)
+    if used and chosen:
+        roots, given = zip(*used, strict=True)
         leaves = [inputs[index] for index in chosen]
         gradients = torch.autograd.grad(
             roots, leaves, given, create_graph=keeps_graph, allow_unused=True
@@ -130,7 +131,7 @@ def gradients_by(
 
 
 def without_autocast(function: Callable[P, R]) -> Callable[P, R]:
-    """The kernels compute in float32 under autocast too. The first argument gives the device."""
+    """Turns autocast off on the first argument's device, since the kernels ignore it too."""
 
     @functools.wraps(function)
     def exact(*arguments: Any, **options: Any) -> R:
@@ -144,7 +145,7 @@ def without_autocast(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def status_of(like: Tensor, warns_as: str, *failures: tuple[Tensor, Status]) -> Tensor:
-    """[B] of int32, with each item's first failure. It warns as the operators do."""
+    """Returns each item's first failure, as [B] of int32, and warns as the operators do."""
     status = torch.zeros(like.shape[0], dtype=torch.int32, device=like.device)
     for has_failed, code in reversed(failures):
         status = torch.where(has_failed, int(code), status)
@@ -158,7 +159,7 @@ def status_of(like: Tensor, warns_as: str, *failures: tuple[Tensor, Status]) -> 
 
 
 def checked_lengths(lengths: Tensor | None, like: Tensor, size: Any) -> tuple[Tensor, Tensor]:
-    """The lengths [B] as int64, with zero for any outside [0,size], and where those are."""
+    """Returns the lengths [B] as int64, with zero for any outside [0,size], and a mask of those."""
     if lengths is None:
         lengths = torch.zeros(like.shape[0], dtype=torch.int64, device=like.device) + size
     is_bad = (lengths < 0) | (lengths > size)
@@ -166,7 +167,7 @@ def checked_lengths(lengths: Tensor | None, like: Tensor, size: Any) -> tuple[Te
 
 
 def within(lengths: Tensor, size: Any) -> Tensor:
-    """[B,size], and false on padding."""
+    """Returns a mask [B,size] that is false on padding."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 

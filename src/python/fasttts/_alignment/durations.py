@@ -1,4 +1,4 @@
-"""Between tokens and frames, by durations."""
+"""Operations that go from tokens to frames, or from frames to tokens, by their durations."""
 
 import torch
 from torch import Tensor

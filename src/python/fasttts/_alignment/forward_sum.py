@@ -110,10 +110,15 @@ torch.library.register_autograd("fasttts::forward_sum", _backward, setup_context
 
 
 @example(
-    lambda *given: (forward_sum_loss(*given), forward_sum_loss(*given, blank_score=None)),
-    lambda scores, f, t: [plain.forward_sum(scores, f, t, blank)[0] for blank in (-1.0, None)],
-    "forward_sum_loss",
-    magnitude=0.2,
+    lambda *given: forward_sum_loss(*given, blank_score=None),
+    lambda scores, frames, tokens: plain.forward_sum(scores, frames, tokens, None)[0],
+    "forward_sum_loss/no_blank",
+    keeps_operator=True,
+)
+@example(
+    forward_sum_loss,
+    lambda scores, frames, tokens: plain.forward_sum(scores, frames, tokens, -1.0)[0],
+    magnitude=0.01,  # The loss is divided by T, and so is its gradient.
     keeps_operator=True,
 )
 def _example(batch: int, length: int, channels: int = 0) -> tuple[Tensor, ...]:

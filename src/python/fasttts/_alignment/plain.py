@@ -24,7 +24,7 @@ _IMPOSSIBLE = -1e30
 def _sizes(
     like: Tensor, frames: Any, tokens: Any, *lengths: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The frame and token lengths, which are both zero where either is bad, and where that is."""
+    """The frame and token lengths, both zero if either is bad, and a mask of those items."""
     frame_lengths, bad_frames = checked_lengths(lengths[0], like, frames)
     token_lengths, bad_tokens = checked_lengths(lengths[1], like, tokens)
     is_bad = bad_frames | bad_tokens

@@ -1,4 +1,4 @@
-"""Windows of frames, from offsets on the device."""
+"""Slices a window of frames from each item, at offsets that stay on the device."""
 
 import torch
 from torch import Tensor
@@ -79,11 +79,12 @@ def _slice(
 
 
 @example(
-    lambda values, offsets, lengths: slice_segments(values, offsets, 4, lengths),
-    lambda values, offsets, lengths: plain.slice_segments(values, 4, offsets, lengths, "")[0],
+    lambda values, offsets, lengths: slice_segments(values, offsets, 32, lengths),
+    lambda values, offsets, lengths: plain.slice_segments(values, 32, offsets, lengths, "")[0],
     "slice_segments",
 )
 def _example(batch: int, length: int, channels: int = 20) -> tuple[Tensor, ...]:
     """The last item is shorter than a window."""
-    lengths = ragged(batch, length, 3)
-    return variable(batch, channels, length), (lengths - 4).clamp(min=0) // 2, lengths
+    lengths = ragged(batch, 32 + length, 3)
+    offsets = ((lengths - 32).clamp(min=0) * torch.rand(batch)).ceil().long()
+    return variable(batch, channels, 32 + length), offsets, lengths

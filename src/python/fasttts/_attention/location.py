@@ -104,7 +104,7 @@ class LocationSequence(Generic[Memory]):
         normalize: str = "softmax",
     ) -> None:
         self._check = Check("LocationSequence")
-        with torch.enable_grad():  # The steps may be taken in another mode than this.
+        with torch.enable_grad():  # The steps may need gradients, even if they are off now.
             shared = _checked(self._check, keys, memory, lengths, v, filters, projection, normalize)
             # Every step reads these tensors, so a contiguous copy saves more time than it takes.
             self._shared: Any = tuple(
@@ -134,7 +134,7 @@ class LocationSequence(Generic[Memory]):
             context, weights = Step.apply(query, history, *self._entry, options)
         return None if memory is None else context, weights  # type: ignore[return-value]
 
-    def _was_differentiated(self) -> bool:
+    def _backward_has_run(self) -> bool:
         return self._entry is not None and self._entry[1].was_used
 
 

@@ -32,7 +32,7 @@ def split(sums: Tensor, shapes: list[torch.Size | None]) -> list[Tensor | None]:
             continue
         start = size_of(shapes[:index])
         part = sums[start : start + math.prod(shape)].view(shape)
-        # A parameter keeps its gradient, which must not keep all the sums.
+        # A parameter's gradient lives on, and as a view it would keep all the sums in memory.
         gradients.append(part.clone() if index >= 2 else part)
     return gradients
 

@@ -105,7 +105,7 @@ class MultiHeadAttention(nn.Module):
         band_limit = None if lengths is None and attn_mask is None else self.block_length
         options = dropout, self.proximal_bias, band_limit, self.causal
 
-        if needs_plain(q) or not self._is_served(x, c, attn_mask):
+        if needs_plain(q) or not self._fits_kernel(x, c, attn_mask):
             if attn_mask is None and lengths is not None:
                 attended = plain.relative(
                     q, k, v, lengths, *tables, None, options, "MultiHeadAttention"
@@ -133,7 +133,7 @@ class MultiHeadAttention(nn.Module):
         output: Tensor = self.conv_o(join_heads(attended))
         return output
 
-    def _is_served(self, x: Tensor, c: Tensor, mask: Tensor | None) -> bool:
+    def _fits_kernel(self, x: Tensor, c: Tensor, mask: Tensor | None) -> bool:
         if self.emb_rel_k is not None and self.emb_rel_k.shape[1] // 2 > _native.max_window:
             return False
         if x.shape[1] // self.n_heads > _native.max_head_size or x.shape[2] != c.shape[2]:
@@ -141,7 +141,7 @@ class MultiHeadAttention(nn.Module):
         return mask is None or self._stands_for_lengths(x, c, mask)
 
     def _stands_for_lengths(self, x: Tensor, c: Tensor, mask: Tensor) -> bool:
-        # A reentrant checkpoint gives two views of one tensor.
+        # A reentrant checkpoint passes two views of one tensor, so their memory is compared too.
         has_memory = not (needs_plain() or torch.compiler.is_compiling())
         is_self = c is x or (has_memory and c.is_set_to(x))
         return is_self and not self.any_mask and (is_recording() or mask.shape[1] == 1)
@@ -152,8 +152,8 @@ class MultiHeadAttention(nn.Module):
         visible = mask != 0
         if not self._stands_for_lengths(x, c, mask):
             return visible
-        # For a mask of the keys' lengths alone, the kernel gives zeros to the same queries. All of
-        # this is in tensors, so that a trace holds no size.
+        # If the mask is one row that hides the padded keys, the kernel also gives zeros for the
+        # padded queries, so they are hidden here. Only tensors are used, so a trace holds no size.
         marks = visible.long()
         is_one_row = torch.ones_like(marks[0, :, :, 0]).sum() == 1
         first_keys = torch.arange(mask.shape[3], device=mask.device) < marks.sum(3, keepdim=True)

@@ -17,7 +17,7 @@ def _softmax(scores: Tensor, visible: Tensor) -> Tensor:
 
 
 def _valid(like: Tensor, lengths: Tensor | None, size: Any, warns_as: str) -> tuple[Tensor, Tensor]:
-    """Where the tokens are not padding [B,T], and the status."""
+    """Returns a mask [B,T] that is false on padding, and the status."""
     lengths, is_bad = checked_lengths(lengths, like, size)
     failures = (is_bad, Status.BAD_LENGTH), (lengths == 0, Status.EMPTY)
     return within(lengths, size), status_of(like, warns_as, *failures)

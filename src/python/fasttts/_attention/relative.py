@@ -88,7 +88,7 @@ def split_heads(tensor: Tensor, heads: int) -> Tensor:
 
 
 def join_heads(tensor: Tensor) -> Tensor:
-    if is_recording():  # An export cannot prove the other form right for every length.
+    if is_recording():  # An export cannot prove that the view below is valid for every length.
         return tensor.transpose(1, 2).flatten(2).transpose(1, 2)
     return tensor.transpose(2, 3).flatten(1, 2)
 

@@ -10,10 +10,10 @@ from fasttts._diagnose.tally import Tally
 from fasttts._patch.trainers import TRAINERS
 
 _MANY_OPERATORS = 2000
-"""At several microseconds each, the host needs tens of milliseconds just to launch them."""
+"""At several microseconds each, the host needs tens of milliseconds to launch this many."""
 
 _LONG_WAIT = 0.1
-"""Of a step's time."""
+"""This is a fraction of a step's time."""
 
 _FOR_NORMS = "Use fasttts.grad_norm or fasttts.clip_grad_norm_, which leave the norm on the device."
 _BY_KIND = {
@@ -66,7 +66,7 @@ def _of_reads(tally: Tally, norm_reads: set[Place], steps: int) -> str:
 
 
 def _trainers_that_replace(place: Place) -> list[str]:
-    """The names with which `patch` would recognise the code around this line, and change it."""
+    """The names with which `patch` would recognize the code around this line, and change it."""
     found = []
     for name, trainer in TRAINERS.items():
         for change in trainer.changes:

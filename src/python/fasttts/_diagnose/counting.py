@@ -18,7 +18,7 @@ from fasttts._sync_debug import reporting_waits
 
 
 class Counter:
-    """It counts both ways, since only a whole step shows whether it uses a GPU."""
+    """Counts both with and without a GPU, since only a whole step shows whether it uses one."""
 
     def __init__(self) -> None:
         self.norms = GradientNorms()
@@ -64,7 +64,7 @@ class Counter:
 
 @contextlib.contextmanager
 def _eagerly() -> Iterator[None]:
-    """A compiled function that met our modes would never run compiled again."""
+    """Turns compilation off, since a function that ran under our modes would stay uncompiled."""
     if "torch._dynamo" not in sys.modules:
         yield
     elif hasattr(torch.compiler, "set_stance"):

@@ -17,7 +17,7 @@ Passes = tuple[Work, Work]
 
 
 def _cell(arguments: Any, result: object) -> Passes:
-    """Two products and a fused kernel. Going back, each factor's gradient is another product."""
+    """Two products and a fused kernel. In backward, each factor's gradient is a product."""
     pairs = (arguments[0], arguments[2]), (tensors_in(arguments[1])[0], arguments[3])
     flops = [recurrent_flops(x, [weight]) for x, weight in pairs]
     wanted = [x.requires_grad + weight.requires_grad for x, weight in pairs]
@@ -70,16 +70,16 @@ def rule_for(name: str, arguments: Any, options: Any) -> Callable[[Any, Any], Pa
 
 @contextlib.contextmanager
 def replacing_optimizer_loops(replacement: Callable[..., None]) -> Iterator[None]:
-    """Each of PyTorch's optimizers has a loop over its parameters, and a twin for whole lists.
+    """Each of PyTorch's optimizers has a loop over its parameters, and a foreach version of it.
 
-    This calls `replacement(loop, twin, *arguments)` in place of the loop.
+    This calls `replacement(loop, foreach, *arguments)` in place of the loop.
     """
     modules = [module for name, module in sys.modules.items() if name.startswith("torch.optim.")]
     with contextlib.ExitStack() as undo:
         for module in modules:
             members = vars(module)
             for name in [each for each in members if each.startswith("_single_tensor_")]:
-                if twin := members.get(name.replace("_single_", "_multi_")):
-                    call = functools.partial(replacement, members[name], twin)
+                if foreach := members.get(name.replace("_single_", "_multi_")):
+                    call = functools.partial(replacement, members[name], foreach)
                     undo.enter_context(mock.patch.object(module, name, call))
         yield

@@ -1,4 +1,4 @@
-"""Finds the lines that read one gradient's norm at a time. A function's name proves nothing."""
+"""Finds the lines that read one gradient's norm at a time, by following the tensors."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _SUMS = "linalg_vector_norm", "norm", "sum"
 class GradientNorms:
     def __init__(self) -> None:
         self.read_at: set[Place] = set()
-        # Each also has whatever is computed from one of its members alone.
+        # Each set also gains every tensor that is computed from one of its members alone.
         self._gradients, self._norms = TensorSet(), TensorSet()
 
     def note_call(self, function: Any, result: object) -> None:

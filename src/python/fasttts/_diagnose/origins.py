@@ -1,4 +1,4 @@
-"""Which line and module an operator is due to. A backward operator has its forward one's."""
+"""Finds the line and module behind an operator, or for a backward one, its forward call's."""
 
 import contextlib
 import threading
@@ -18,7 +18,7 @@ from fasttts._diagnose import places
 class Origin(NamedTuple):
     place: places.Place
     module: str
-    """The class of the innermost module or optimizer, and outside any the function's name."""
+    """The class of the innermost module or optimizer, or if there is none, the function's name."""
 
 
 _UNKNOWN = Origin(places.Place("autograd", 0, "backward"), "backward")

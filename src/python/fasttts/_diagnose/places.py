@@ -39,7 +39,7 @@ def current() -> Place | None:
 
 
 def spells_cpu() -> bool:
-    """Whether the call in progress has the word in quotes, and not in a variable."""
+    """Whether the source of the call in progress says "cpu" literally, and not by a variable."""
     frame = inspect.currentframe()
     inside = os.path.dirname(__file__) + os.sep, torch.overrides.__file__
     while frame is not None and frame.f_code.co_filename.startswith(inside):

@@ -10,7 +10,7 @@ from fasttts._diagnose.work import Work
 class Tally:
     def __init__(self) -> None:
         self.reads: collections.Counter[tuple[Place, str]] = collections.Counter()
-        """By place and kind."""
+        """The reads are counted by their place and kind."""
         self.work: dict[Origin, Work] = collections.defaultdict(Work)
 
     def add_reads(self, origin: Origin, kind: str, count: int = 1) -> None:

@@ -24,7 +24,7 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 
 class TensorSet:
-    """It includes the views of its members, and keeps none alive."""
+    """A set that also contains the views of its members, and that keeps no tensor alive."""
 
     def __init__(self) -> None:
         self._storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
@@ -39,7 +39,7 @@ class TensorSet:
 
 
 def _storage_of(tensor: Tensor) -> torch.UntypedStorage | None:
-    """Sparse tensors and those of `torch.func` have none."""
+    """Sparse tensors and those of `torch.func` have no storage."""
     try:
         return tensor.untyped_storage()
     except RuntimeError:

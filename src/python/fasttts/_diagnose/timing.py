@@ -1,4 +1,4 @@
-"""Splits a step's time between data, computing and the all-reduce, by watching those who wait."""
+"""Splits a step's time between data, computing and the all-reduce, by wrapping those calls."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ Loading = Callable[[list[object]], contextlib.AbstractContextManager[None]]
 
 
 class Timer:
-    """`observer` is entered around each wait for data, with a list that then has what came."""
+    """`observer` is entered around each wait for data, with a list that receives the batch."""
 
     def __init__(self, observer: Loading) -> None:
         self._observer = observer
@@ -33,7 +33,7 @@ class Timer:
         self._is_timing = self._is_loading = self._is_in_backward = False
         self._undo = contextlib.ExitStack()
         self.producers = self.prefetched = 0
-        """The most of any loader that it has seen."""
+        """These are the largest numbers of workers and of prefetched batches of any loader seen."""
         self._wrappers: set[torch.nn.Module] = set()
 
     def time(
@@ -121,7 +121,7 @@ class Timer:
 
     def _on_gradient(self, _: object) -> None:
         """`DistributedDataParallel` waits in a callback after the backward pass. Callbacks run in
-        order, so one queued now comes before it, and one queued by that comes after."""
+        order, so one queued now runs before that wait, and one that it queues runs after it."""
         queue = torch.autograd.Variable._execution_engine.queue_callback
 
         def before() -> None:
@@ -135,7 +135,7 @@ class Timer:
 
 
 def _devices_in_use() -> list[int]:
-    """The step's GPU may not be the current one, and a wait for an unused GPU takes its memory."""
+    """The step's GPU may not be the current one, but waiting for an unused GPU allocates on it."""
     count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     core: Any = torch._C
     return [device for device in range(count) if core._cuda_hasPrimaryContext(device)]

@@ -14,20 +14,20 @@ _COPIES = "numpy", "tolist", "__array__"
 _TEXTS = "__repr__", "__format__"
 
 ONLY_ON_CPU = ("one_hot",)
-"""These read their arguments to check them, but not on a GPU."""
+"""These calls read their arguments to check them on the CPU, but do not on a GPU."""
 
 _MASKS = torch.bool, torch.uint8
 
 
 def names_device(options: dict[str, Any]) -> bool:
-    """With no GPU, only its spelling tells the model's device from the host."""
+    """With no GPU every device is the CPU, so only a literal "cpu" is taken to mean the host."""
     return options.get("device") is not None and not places.spells_cpu()
 
 
 def _goes_to_host(
     name: str, arguments: Any, options: dict[str, Any], is_on_host: IsOnHost
 ) -> bool | None:
-    """None if the call names no device."""
+    """Returns None if the call names no device."""
     if name in ("cpu", "cuda"):
         return name == "cpu"
     if name not in ("to", "type_as"):
@@ -76,7 +76,7 @@ def of_operator(
     if name in ("index", "index_put", "index_put_impl"):
         indices = [index for index in arguments[1] if index is not None]
         masks = sum(index.dtype in _MASKS and not is_on_host(index) for index in indices)
-        # One value through one mask is a `masked_fill`.
+        # Assigning one value through one mask runs as a `masked_fill`, which does not wait.
         fills = name != "index" and len(indices) == 1 and arguments[2].dim() == 0
         return "size", 0 if fills else masks
     if name == "repeat_interleave":

@@ -36,7 +36,7 @@ class WithoutGpu:
         self._host = TensorSet()
         self._is_paused = False
         self._makes_for_host: bool | None = None
-        """What the Python call in progress says of its result. None outside any."""
+        """Whether the Python call in progress makes a host tensor. It is None between calls."""
         self._fused_nodes: dict[int | None, _FusedBackward] = {}
         self._optimizer_takes_lists = False
 
@@ -48,7 +48,7 @@ class WithoutGpu:
 
     @contextlib.contextmanager
     def loading(self, loaded: list[object]) -> Iterator[None]:
-        """A dataset's own work is the host's, and so is what it gives."""
+        """A dataset's work is not counted, and the tensors that it returns are on the host."""
         with self._paused():
             yield
             self._host.add(loaded)
@@ -152,15 +152,15 @@ class WithoutGpu:
                 for state in (optimizer.state.get(each, {}) for each in group["params"]):
                     self._host.add([state.get("step"), state.get("mu_product")])
 
-    def _optimize(self, loop: Any, twin: Any, /, *arguments: Any, **options: Any) -> None:
-        """Counts a GPU's path on copies of the tensors, so that the step's numbers stay its own."""
+    def _optimize(self, loop: Any, foreach: Any, /, *arguments: Any, **options: Any) -> None:
+        """Counts a GPU's path on copies of the tensors, so that the step's results are kept."""
         if not self._optimizer_takes_lists or any(each.is_cuda for each in tensors_in(arguments)):
             loop(*arguments, **options)
             return
         with self._paused():
             copies, named_copies = tree_map_only(Tensor, self._copy, (arguments, options))
             loop(*arguments, **options)
-        twin(*copies, **named_copies)
+        foreach(*copies, **named_copies)
 
     def _copy(self, tensor: Tensor) -> Tensor:
         copy = tensor.clone()

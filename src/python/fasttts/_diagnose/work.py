@@ -23,7 +23,7 @@ class Work(NamedTuple):
 _IDLE = re.compile(r".*empty.*|_unsafe_view|_local_scalar_dense|record_stream|is_pinned")
 _TAKES_ONLY_A_SHAPE = re.compile(r".*_like|new_.*|(zero|fill|copy|bernoulli|normal|uniform)_")
 _PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "addmm": 1, "baddbmm": 1, "addmv": 1}
-"""Where each has its left factor."""
+"""For each matrix product, this is the position of the left factor among its arguments."""
 
 
 def of_operator(operator: Any, arguments: Any, options: dict[str, Any], result: object) -> Work:

@@ -1,6 +1,6 @@
 """A module's two passes as CUDA graphs, for each shape of its inputs.
 
-`torch.cuda.make_graphed_callables` does not serve a decoder loop. It needs autocast's cache off, so
+`torch.cuda.make_graphed_callables` does not suit a decoder loop. It needs autocast's cache off, so
 every step would cast and keep its own copy of the weights.
 """
 
@@ -19,7 +19,7 @@ from fasttts._sync_debug import WARNING, reporting_waits
 
 
 class Recorder:
-    """All that is asked of CUDA. One GPU's graphs share a stream and a pool of memory."""
+    """Makes every call to CUDA. One GPU's graphs share a stream and a pool of memory."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -27,10 +27,10 @@ class Recorder:
         self._pool = torch.cuda.graph_pool_handle()
 
     @staticmethod
-    def serves(tensor: Tensor) -> bool:
+    def can_capture(tensor: Tensor) -> bool:
         return tensor.is_cuda and not torch.cuda.is_current_stream_capturing()
 
-    def rehearse(self, work: Callable[[], object]) -> None:
+    def warm_up(self, work: Callable[[], object]) -> None:
         """Lets libraries set themselves up, and uses up no random numbers.
 
         A read by the host would spoil the capture, and the process with it, so here it is an error.
@@ -88,16 +88,16 @@ class Captures:
         self._addresses = addresses
         self._recorder: Recorder | None = None
         self._captures: dict[object, _Capture] = {}
-        self._rehearsed: set[object] = set()
-        self.of_parameters: dict[int, Tensor] = {}
-        """Where every capture leaves their gradients."""
+        self._warmed_up: set[object] = set()
+        self.grad_parameters: dict[int, Tensor] = {}
+        """Every capture writes the parameters' gradients to these tensors."""
         self.latest: object = None
         """The call whose activations are in the pool."""
 
-    def suit(self, inputs: Sequence[Tensor]) -> bool:
+    def can_replay(self, inputs: Sequence[Tensor]) -> bool:
         tensors = [*inputs, *self.module.parameters()]
         trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        return trains and not needs_plain() and Recorder.serves(tensors[0])
+        return trains and not needs_plain() and Recorder.can_capture(tensors[0])
 
     def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         parameters = list(self.module.parameters())
@@ -125,27 +125,27 @@ class Captures:
     def _capture(self, device: torch.device, mode: object, inputs: Sequence[Tensor]) -> "_Capture":
         recorder = self._recorder = self._recorder or Recorder(device)
         for index, parameter in enumerate(self.module.parameters()):
-            if parameter.requires_grad and index not in self.of_parameters:
-                self.of_parameters[index] = torch.empty_like(parameter)
-        capture = _Capture(self.module, inputs, self.of_parameters)
-        # A rehearsal's activations are beside the pool's, so a new shape has one only if cuDNN
+            if parameter.requires_grad and index not in self.grad_parameters:
+                self.grad_parameters[index] = torch.empty_like(parameter)
+        capture = _Capture(self.module, inputs, self.grad_parameters)
+        # A warm-up run needs memory on top of the pool's. So a new shape gets one only if cuDNN
         # would otherwise time its kernels during the capture.
-        if mode not in self._rehearsed or torch.backends.cudnn.benchmark:
-            recorder.rehearse(capture.rehearse)
-            self._rehearsed.add(mode)
+        if mode not in self._warmed_up or torch.backends.cudnn.benchmark:
+            recorder.warm_up(capture.warm_up)
+            self._warmed_up.add(mode)
         capture.record(recorder)
         return capture
 
 
 class _Capture:
     def __init__(
-        self, module: nn.Module, inputs: Sequence[Tensor], of_parameters: dict[int, Tensor]
+        self, module: nn.Module, inputs: Sequence[Tensor], grad_parameters: dict[int, Tensor]
     ) -> None:
-        self._module, self._of_parameters = module, of_parameters
+        self._module, self._grad_parameters = module, grad_parameters
         self.inputs = [tensor.detach().clone() for tensor in inputs]
         self._wanted = [tensor.requires_grad for tensor in inputs]
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         spare = {name: buffer.clone() for name, buffer in self._module.named_buffers()}
         self._backward([torch.zeros_like(output) for output in self._forward(spare)])
 
@@ -167,15 +167,15 @@ class _Capture:
         arguments = tuple(tensor.clone() for tensor in inputs)
         with _keeping_flat_weights(self._module):
             found = torch.func.functional_call(self._module, parameters | buffers, arguments)
-        torch.clear_autocast_cache()  # Its casts are this run's alone.
+        torch.clear_autocast_cache()  # No other run may use the weights that this one has cast.
         self._leaves = [*inputs, *parameters.values()]
         self._roots = [found] if isinstance(found, Tensor) else list(found)
-        self.flows = [root.requires_grad for root in self._roots]
+        self.requires_grad = [root.requires_grad for root in self._roots]
         return [root.detach() for root in self._roots]
 
     def _backward(self, upstream: list[Tensor]) -> list[Tensor | None]:
         roots, given = (
-            list(itertools.compress(each, self.flows)) for each in (self._roots, upstream)
+            list(itertools.compress(each, self.requires_grad)) for each in (self._roots, upstream)
         )
         leaves = [leaf for leaf in self._leaves if leaf.requires_grad]
         with torch.autocast(leaves[0].device.type, enabled=False):
@@ -184,13 +184,13 @@ class _Capture:
         self._roots, self._leaves = [], []
         for index, gradient in enumerate(gradients[len(self.inputs) :]):
             if gradient is not None:
-                gradients[len(self.inputs) + index] = self._of_parameters[index].copy_(gradient)
+                gradients[len(self.inputs) + index] = self._grad_parameters[index].copy_(gradient)
         return gradients
 
 
 @contextlib.contextmanager
 def _keeping_flat_weights(module: nn.Module) -> Iterator[None]:
-    """An `nn.LSTM` that has seen other weights would move its own on its next call."""
+    """After a call with substitute weights, an `nn.LSTM` would move its own to new memory."""
     names = "_flat_weights", "_flat_weight_refs"
     layers = [vars(layer) for layer in module.modules() if isinstance(layer, nn.RNNBase)]
     before = [{name: list(layer[name]) for name in names if name in layer} for layer in layers]
@@ -215,8 +215,8 @@ class _Replay(torch.autograd.Function):
         ctx.captures, ctx.capture = captures, capture
         ctx.call = captures.latest = object()
         outputs = [output.clone() for output in capture.outputs]
-        pairs = zip(outputs, capture.flows, strict=True)
-        ctx.mark_non_differentiable(*[output for output, flows in pairs if not flows])
+        pairs = zip(outputs, capture.requires_grad, strict=True)
+        ctx.mark_non_differentiable(*[output for output, needed in pairs if not needed])
         return tuple(outputs)
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 import bisect
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,8 +25,8 @@ class GraphedDecoder:
 
     `decoder.forward` takes and returns tensors. It must not read a tensor on the host, and padding
     must not change its results: give it lengths, and let no step depend on a later one. Its Python
-    runs only during a capture, so pass anything that changes as a tensor. On a GPU, a call can be
-    differentiated once, and only before the next call, since all the graphs share their memory.
+    runs only during a capture, so pass anything that changes as a tensor. On a GPU, a call has one
+    backward pass, which must come before the next call, since all the graphs share their memory.
     A parameter that only an unused output depends on gets a gradient of zeros, and not None.
 
     Args:
@@ -69,12 +68,13 @@ class GraphedDecoder:
         self._inputs, self._outputs = list(inputs), list(outputs)
         self._captures = Captures(decoder)
 
-    def __call__(self, *inputs: Tensor) -> Any:
+    def __call__(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         check = Check("GraphedDecoder")
         if len(inputs) != len(self._inputs):
             raise check.error(f"it has {len(inputs)} inputs, but must have {len(self._inputs)}")
         if is_recording():  # A bucket would become a constant, and padding changes no result.
-            return self._decoder(*inputs)
+            result: Tensor | tuple[Tensor, ...] = self._decoder(*inputs)
+            return result
         sizes: dict[str, int] = {}
         for index, (tensor, axes) in enumerate(zip(inputs, self._inputs, strict=True)):
             check.tensor(f"input {index}", tensor, axes, None)
@@ -82,7 +82,7 @@ class GraphedDecoder:
         padded = {axis: self._bucket_of(check, axis, sizes[axis]) for axis in self._buckets}
 
         arguments = [_pad(*pair, padded) for pair in zip(inputs, self._inputs, strict=True)]
-        replays = self._captures.suit(arguments)
+        replays = self._captures.can_replay(arguments)
         found = self._captures.run(arguments) if replays else self._decoder(*arguments)
         outputs = [found] if isinstance(found, Tensor) else list(found)
         if len(outputs) != len(self._outputs):

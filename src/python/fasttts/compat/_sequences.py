@@ -53,7 +53,7 @@ class CurrentSequence:
         state: list[object] = [(id(t), t._version, t.data_ptr(), t.requires_grad) for t in given]
         state += [contents_of(tensor) for tensor in copied if tensor is not None]
         current = self._current
-        if current is None or current[2] != state or current[0][0]._was_differentiated():
+        if current is None or current[2] != state or current[0][0]._backward_has_run():
             # The tensors are kept alive, so that no other tensor can reuse their ids.
             current = self._current = start(), given, state
         return current[0]
