@@ -1,5 +1,7 @@
 """The attention layer of Glow-TTS's and VITS's encoders."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
@@ -132,6 +134,9 @@ class MultiHeadAttention(nn.Module):
             attended = found[0] if isinstance(found, tuple) else found
         output: Tensor = self.conv_o(join_heads(attended))
         return output
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def _fits_kernel(self, x: Tensor, c: Tensor, mask: Tensor | None) -> bool:
         if self.emb_rel_k is not None and self.emb_rel_k.shape[1] // 2 > _native.max_window:
