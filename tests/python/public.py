@@ -73,11 +73,6 @@ def audio(n):
     return torch.randn(2, 100 * n), lengths(100 * n, 250)
 
 
-def audio_pair(n):
-    """The target is far louder, so no small change of the prediction meets a kink of |x - y|."""
-    return torch.randn(2, 100 * n), 1e4 * torch.randn(2, 100 * n), lengths(100 * n, 250)
-
-
 def tokens(n):
     valid = torch.arange(n) < lengths(n, 3)[:, None]
     return torch.randn(2, 6, n), (valid[:, None, :, None] & valid[:, None, None]).float()
@@ -87,12 +82,6 @@ def tacotron2_steps(layer, hidden, memory, history, mask):
     keys = layer.memory_layer(memory)
     context, first = layer(hidden, memory, keys, history, mask)
     return layer(context[:, :4], memory, keys, history + first[:, None], mask)
-
-
-def every_feature(module, samples, valid):
-    found = module.features(samples, valid, outputs=("mel", "linear", "mfcc"))
-    stored = module.from_linear(found.linear + 1, found.frame_lengths).mel
-    return *module(samples, valid), found.linear, found.mfcc, stored
 
 
 class Decoder(nn.Module):
@@ -106,13 +95,6 @@ class Decoder(nn.Module):
 
 def graphed(decoder, x):
     return fasttts.GraphedDecoder(decoder, inputs=["BTC"], outputs=["BTC"], buckets={"T": [16]})(x)
-
-
-SMALL = {"n_fft": 64, "hop_length": 16, "n_mels": 6}
-
-
-def called(module, *inputs):
-    return module(*inputs)
 
 
 def search(function):
@@ -139,26 +121,10 @@ BUILT_ON_THEM = {
         lambda: fasttts.MultiHeadAttention(6, 4, 2, window_size=4),
         constants=(1,),
     ),
-    "Mel": Case(
-        every_feature,
-        audio,
-        lambda: fasttts.Mel.recipe(
-            "deep_vc", win_length=50, n_mfcc=4, clip_max=None, magnitude_epsilon=0.1, **SMALL
-        ),
-    ),
-    "MelLoss": Case(
-        called, audio_pair, lambda: fasttts.MelLoss(fasttts.Mel(power=2, **SMALL)), constants=(1,)
-    ),
-    "MultiResolutionSTFTLoss": Case(
-        called,
-        audio_pair,
-        lambda: fasttts.MultiResolutionSTFTLoss((64, 50), (32, 25), (64, 40)),
-        constants=(1,),
-    ),
-    "MelSpectrogram": Case(
-        lambda module, x: (module(x), module.mel_scale(module.spectrogram(x))),
+    "MelSpectrogram/submodules": Case(
+        lambda module, x: module.mel_scale(module.spectrogram(x)),
         lambda n: audio(n)[:1],
-        lambda: fasttts.MelSpectrogram(win_length=50, normalized=True, **SMALL),
+        EXAMPLES["MelSpectrogram"].module,
     ),
     "compat.glow_tts.mask_from_len": Case(
         lambda like, _, valid: glow_tts.mask_from_len(valid, like.shape[2]), scores

@@ -28,7 +28,6 @@ def test_every_operator_is_reached_by_an_example():
         "clip_gradients",  # It works on `.grad`: see test_clip.py.
         "maximum_path",  # It is a drop-in's, and among the combinations.
         "spectrogram_table",  # Only a compiled transform calls it: see test_transforms.py.
-        *("features", "features_backward", "spectral_loss", "spectral_loss_backward"),
     }
 
 

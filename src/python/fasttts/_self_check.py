@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 import fasttts
-from fasttts import _native
 from fasttts._examples import EXAMPLES, Example, converted
 
 _TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 0.15}
@@ -45,54 +44,6 @@ def _results(function: Callable[..., Any], inputs: Sequence[Tensor]) -> list[Ten
     return [output.detach().cpu() for output in outputs]
 
 
-def _compare(
-    device: torch.device,
-    ours: Callable[..., Tensor],
-    plain: Callable[..., Tensor],
-    *inputs: Tensor,
-    tolerance: float = 1e-4,
-) -> None:
-    """Compares values and gradients with those of `plain` in float64."""
-    results = []
-    for function, place in (
-        (ours, torch.zeros(0, device=device)),
-        (plain, torch.zeros(0).double()),
-    ):
-        leaves = [tensor.to(place, copy=True).requires_grad_() for tensor in inputs]
-        output = function(*leaves)
-        weights = torch.arange(output.numel()).cos().to(place).view(output.shape)
-        gradients = torch.autograd.grad(output, leaves, weights)
-        results.append([t.detach().cpu().double() for t in (output, *gradients)])
-    torch.testing.assert_close(*results, rtol=tolerance, atol=tolerance)
-
-
-def _plain_mel(audio: Tensor, n_fft: int) -> Tensor:
-    window = torch.hann_window(n_fft, dtype=audio.dtype)
-    linear = torch.stft(audio, n_fft, 100, window=window, return_complex=True).abs()
-    options = _native.MelOptions()
-    options.n_fft, options.n_mels = n_fft, 20
-    return (linear.new_tensor(options.triangular_bank()).view(20, -1) @ linear).log()
-
-
-def mel(device: torch.device) -> None:
-    for n_fft in (1024, 400, 683):
-        module = fasttts.Mel(n_fft=n_fft, hop_length=100, n_mels=20)
-        plain = functools.partial(_plain_mel, n_fft=n_fft)
-        _compare(device, lambda x, m=module: m(x)[0], plain, torch.randn(2, 3001))
-
-
-def mel_loss(device: torch.device) -> None:
-    target = torch.randn(2, 3001)
-    loss = fasttts.MelLoss(fasttts.Mel(hop_length=100, n_mels=20, dynamic_range=1))
-
-    def plain(audio: Tensor) -> Tensor:
-        levels = _plain_mel(torch.cat([audio, target]), 1024)
-        found, wanted = levels.maximum(levels.amax((1, 2), keepdim=True) - 1).chunk(2)
-        return 1e3 * (found - wanted).abs().mean()
-
-    _compare(device, lambda x: 1e3 * loss(x, target.to(device)), plain, 3 * torch.randn(2, 3001))
-
-
 def clip_grad_norm(device: torch.device) -> None:
     gradients = torch.randn(70001), torch.randn(5)
     parameters = [torch.zeros_like(gradient, device=device) for gradient in gradients]
@@ -106,7 +57,5 @@ def clip_grad_norm(device: torch.device) -> None:
 # Each takes a device, and raises AssertionError if a kernel differs from its reference.
 CHECKS: dict[str, Callable[[torch.device], None]] = {
     **{name: functools.partial(check_example, example) for name, example in EXAMPLES.items()},
-    "mel": mel,
-    "mel_loss": mel_loss,
     "clip_grad_norm_": clip_grad_norm,
 }

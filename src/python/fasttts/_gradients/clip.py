@@ -95,22 +95,30 @@ def clip(
         check.tensor("loss_scale", loss_scale, "", (torch.float32,))
         loss_scale = loss_scale[None]
     with torch.no_grad():
-        norm: Tensor = _clip(gradients, loss_scale, max_norm, max_value)
+        norm = _clip(gradients, loss_scale, max_norm, max_value)
     return norm[0]
 
 
-def _cost(gradients: list[Tensor], *options: object) -> Cost:
-    passes = 2 if any(option is not None for option in options) else 1
+def _cost(
+    gradients: list[Tensor],
+    loss_scale: Tensor | None,
+    max_norm: float | None,
+    max_value: float | None,
+) -> Cost:
+    passes = 2 if any(option is not None for option in (loss_scale, max_norm, max_value)) else 1
     count = sum(gradient.numel() > 0 for gradient in gradients)
     return Cost(1 + passes * math.ceil(count / _native.tensors_per_launch))
 
 
-@operator(
-    "clip_gradients(Tensor(a!)[] gradients, Tensor? loss_scale, float? max_norm, float? max_value)"
-    " -> Tensor",
-    _cost,
-)
-def _clip(launch: Launch, gradients: list[Tensor], *options: object) -> Tensor:
+@operator("clip_gradients", _cost, mutates=("gradients",))
+def _clip(
+    launch: Launch,
+    gradients: list[Tensor],
+    loss_scale: Tensor | None,
+    max_norm: float | None,
+    max_value: float | None,
+) -> Tensor:
     norm = gradients[0].new_empty(1, dtype=torch.float32)
+    options = loss_scale, max_norm, max_value
     launch(_native.clip_gradients, norm.device, tuple(gradients), *options, norm)
     return norm

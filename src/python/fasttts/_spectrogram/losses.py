@@ -9,7 +9,7 @@ from torch import Tensor
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
 from fasttts._checks import ANY_REAL, Check
-from fasttts._plain import gradients_by, needs_plain, needs_plain_backward
+from fasttts._operation import operation
 from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.mel import SAMPLES, Mel
@@ -88,50 +88,50 @@ def _check(name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None
 def _losses(
     mel: Any, name: str, prediction: Tensor, target: Tensor, lengths: Tensor | None, warns_as: str
 ) -> Tensor:
-    found, frames, _ = features(prediction, lengths, mel._options, (name,), warns_as)
-    wanted = features(target.detach(), lengths, mel._options, (name,))[0]
-    function = plain.distances if needs_plain(found, wanted) else _Distance.apply
-    losses: Tensor = function(found, wanted, frames, name == "mel")
-    return losses
+    predicted, frames, _ = features(prediction, lengths, mel._options, (name,), warns_as)
+    expected = features(target.detach(), lengths, mel._options, (name,))[0]
+    return _spectral_loss(predicted, expected, frames, name == "mel")
 
 
-class _Distance(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Any:
-        terms = _terms(found, wanted, frames, is_l1)
-        ctx.save_for_backward(found, wanted, frames, terms)
-        ctx.is_l1 = is_l1
-        return terms[:2].clone()  # A view could not be scaled in place.
-
-    @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> Any:
-        saved = ctx.saved_tensors
-        if needs_plain_backward(weights):
-            arguments = *saved[:3], ctx.is_l1
-            return tuple(
-                gradients_by(lambda *a: [plain.distances(*a)], arguments, [True], [weights])
-            )
-        return _gradient(*saved, weights, ctx.is_l1), None, None, None
-
-
-@operator(
-    "spectral_loss(Tensor found, Tensor wanted, Tensor frames, bool is_l1) -> Tensor",
-    lambda *_: Cost(2),
-)
-def _terms(launch: Launch, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Tensor:
+# In the operators' schemas, `found` is the prediction and `wanted` is the target.
+@operator("spectral_loss", lambda: Cost(2))
+def _forward_kernel(
+    launch: Launch, found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool
+) -> Tensor:
+    """Returns the two losses, followed by two numbers that their gradient needs."""
     terms = found.new_empty(4)
     launch(_native.spectral_loss, found.device, found, wanted, frames, is_l1, terms, None, None)
     return terms
 
 
-@operator(
-    "spectral_loss_backward(Tensor found, Tensor wanted, Tensor frames, Tensor terms,"
-    " Tensor weights, bool is_l1) -> Tensor"
-)
-def _gradient(launch: Launch, *arguments: Any) -> Tensor:
-    found, wanted, frames, terms, weights, is_l1 = arguments
-    gradient: Tensor = found.new_empty(found.shape)
+@operator("spectral_loss_backward")
+def _backward_kernel(
+    launch: Launch,
+    found: Tensor,
+    wanted: Tensor,
+    frames: Tensor,
+    terms: Tensor,
+    weights: Tensor,
+    is_l1: bool,
+) -> Tensor:
+    gradient = found.new_empty(found.shape)
     launch(
         _native.spectral_loss, found.device, found, wanted, frames, is_l1, terms, weights, gradient
     )
     return gradient
+
+
+def _backward(
+    prediction: Tensor, target: Tensor, frames: Tensor, is_l1: bool, terms: Tensor, gradient: Tensor
+) -> Tensor:
+    return _backward_kernel(prediction, target, frames, terms, gradient, is_l1)
+
+
+@operation(
+    plain.spectral_loss, _backward, differentiable=("prediction",), outputs=("losses", "_terms")
+)
+def _spectral_loss(
+    prediction: Tensor, target: Tensor, frames: Tensor, is_l1: bool
+) -> tuple[Tensor, Tensor]:
+    terms = _forward_kernel(prediction, target, frames, is_l1)
+    return terms[:2].clone(), terms  # A user could not scale a view in place.

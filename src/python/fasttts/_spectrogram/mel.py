@@ -159,8 +159,10 @@ class Mel(torch.nn.Module):
         """
         check = Check("Mel")
         check.tensor("audio", audio, "BN", SAMPLES)
-        check.lengths("lengths", lengths)
-        warns_as = check.warns_as(return_status, lengths)
+        warns_as = ""
+        if lengths is not None:
+            check.lengths("lengths", lengths)
+            warns_as = check.warns_as(return_status, lengths)
         outputs = features(audio, lengths, self._options, ("mel",), warns_as)
         return tuple(outputs if return_status else outputs[:2])
 

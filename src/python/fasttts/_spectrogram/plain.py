@@ -18,7 +18,6 @@ from fasttts._plain import (
     status_of,
     widened,
     within,
-    without_autocast,
 )
 from fasttts._spectrogram.plans import plan
 from fasttts._status import Status
@@ -36,7 +35,7 @@ def _table(options: str, name: str) -> Tensor:
     return torch.frombuffer(bytearray(plan(options).table(name)), dtype=torch.float32)
 
 
-@operator("spectrogram_table(Tensor like, str options, str name) -> Tensor", lambda *_: Cost(0))
+@operator("spectrogram_table", lambda: Cost(0))
 def _compiled_table(launch: Launch, like: Tensor, options: str, name: str) -> Tensor:
     """`torch.compile` cannot take a tensor as a constant result, though an export can."""
     table: Tensor = (
@@ -47,7 +46,7 @@ def _compiled_table(launch: Launch, like: Tensor, options: str, name: str) -> Te
     return table
 
 
-def _table_for(like: Tensor, options: str, name: str) -> Tensor:
+def table_for(like: Tensor, options: str, name: str) -> Tensor:
     is_compiled = torch.compiler.is_compiling() and not is_recording()
     found: Tensor = (
         _compiled_table(torch.empty(0), options, name) if is_compiled else _table(options, name)
@@ -90,7 +89,6 @@ def as_samples(audio: Tensor, int16_scale: float = _native.int16_scale) -> Tenso
     return audio.float() * int16_scale if audio.dtype == torch.int16 else widened(audio)
 
 
-@without_autocast
 def features(
     source: Tensor,
     lengths: Tensor | None,
@@ -98,7 +96,7 @@ def features(
     bank: Tensor | None,
     options: str,
     names: str,
-    warns_as: str = "",
+    warns_as: str,
 ) -> Sequence[Tensor]:
     o, source = dict(_settings(options)), as_samples(source)
 
@@ -106,7 +104,7 @@ def features(
     found = {}
     if source.dim() == 2:
         window = (
-            _table_for(source, options, "frame_window") / o["window_gain"]
+            table_for(source, options, "frame_window") / o["window_gain"]
             if window is None
             else window.to(source)
         )
@@ -125,7 +123,7 @@ def features(
         found["mel"] = found["mfcc"] = linear[:, :0]
         if o["n_mels"] > 0:
             bands = (
-                _table_for(source, options, "dense_bank").view(o["n_mels"], -1)
+                table_for(source, options, "dense_bank").view(o["n_mels"], -1)
                 if bank is None
                 else bank.T.to(linear)
             )
@@ -133,7 +131,7 @@ def features(
             found["mel"] = _finished(levels, o)
             if o["n_mfcc"] > 0:
                 found["mfcc"] = (
-                    _table_for(source, options, "dct_matrix").view(o["n_mfcc"], -1) @ levels
+                    table_for(source, options, "dct_matrix").view(o["n_mfcc"], -1) @ levels
                 )
     outputs = [
         found[name].masked_fill(padding[..., None] if name == "stft" else padding, 0)
@@ -189,13 +187,13 @@ def banded(linear: Tensor, bank: Tensor) -> Tensor:
     return bank.to(linear, copy=True).transpose(0, 1) @ linear
 
 
-def distances(found: Tensor, wanted: Tensor, frames: Tensor, is_l1: bool) -> Tensor:
+def spectral_loss(prediction: Tensor, target: Tensor, frames: Tensor, is_l1: bool) -> Tensor:
     """The two losses of C++'s `SpectralLoss`, for features whose padding is zero."""
-    cells = (frames.sum() * found.shape[1]).clamp(min=1)
+    cells = (frames.sum() * prediction.shape[1]).clamp(min=1)
     if is_l1:
-        return functional.pad(((found - wanted).abs().sum() / cells)[None], (0, 1))
-    padding = ~within(frames, found.shape[2])[:, None]
-    ratios = found.masked_fill(padding, 1) / wanted.masked_fill(padding, 1)
-    size = wanted.square().sum().clamp(min=torch.finfo(wanted.dtype).tiny)
-    convergence = root((found - wanted).square().sum() / size, 0.5)
+        return functional.pad(((prediction - target).abs().sum() / cells)[None], (0, 1))
+    padding = ~within(frames, prediction.shape[2])[:, None]
+    ratios = prediction.masked_fill(padding, 1) / target.masked_fill(padding, 1)
+    size = target.square().sum().clamp(min=torch.finfo(target.dtype).tiny)
+    convergence = root((prediction - target).square().sum() / size, 0.5)
     return torch.stack([convergence, ratios.log().abs().sum() / cells])

@@ -145,13 +145,16 @@ class Spectrogram(nn.Module):
             if self.uses_kernel(waveform):
                 found = self.run_kernel(waveform, None)
                 return found if self.power in (1, 2) else plain.root(found, self.power)
+        return self.run_plain(waveform)
+
+    if TYPE_CHECKING:
+        __call__ = forward
+
+    def run_plain(self, waveform: Tensor) -> Tensor:
         audio = self.padded(plain.as_samples(waveform).reshape(-1, waveform.shape[-1]), self.center)
         found = plain.stft(audio, self.frame_window().to(audio), self.n_fft, self.hop_length)
         found = plain.root(found.square().sum(3), self.power / 2)
         return found.reshape(list(waveform.shape[:-1]) + list(found.shape[1:]))
-
-    if TYPE_CHECKING:
-        __call__ = forward
 
     def frame_window(self) -> Tensor:
         """Returns the window, normalized and padded on both sides to `n_fft` samples."""
@@ -196,7 +199,9 @@ class Spectrogram(nn.Module):
             log="none",
         )
         audio, window = self.padded(audio, self.center and not kernel_centers), self.frame_window()
-        window = window if window.is_cpu else window.to(audio.device)
+        # The waveform alone decides whether the arithmetic is float64.
+        window = window.float() if window.is_cpu else window.to(audio.device, torch.float32)
+        bank = None if bank is None else bank.float()
         wanted = ("linear" if bank is None else "mel",)
         found = features(audio, None, options, wanted, window=window, bank=bank)[0]
         return found.reshape(*waveform.shape[:-1], *found.shape[1:])

@@ -17,18 +17,19 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
     # Glow-TTS multiplies by the mask first, which can widen the type.
     dtype = torch.promote_types(scores.dtype, mask.dtype) if frames_last else scores.dtype
     scores = scores.detach() if scores.dtype in REAL else scores.detach().float()
-    path: Tensor = _maximum_path(
+    path = _maximum_path(
         scores, mask.detach(), frames_last, dtype if dtype in REAL else torch.float32
     )
     return path.to(dtype)
 
 
-# One operator, so that torch.compile cannot drop the report as dead code.
-@operator(
-    "maximum_path(Tensor scores, Tensor mask, bool frames_last, ScalarType dtype) -> Tensor",
-    # Two counts, the search, the path, the copy of the status, and Glow-TTS's product
-    lambda _scores, _mask, frames_last, _dtype: Cost(5 + frames_last),
-)
+def _cost(frames_last: bool) -> Cost:
+    """It counts twice, searches, writes the path and copies the status. Glow-TTS multiplies too."""
+    return Cost(5 + frames_last)
+
+
+# It is all one operator, so that torch.compile cannot drop the report of failures as dead code.
+@operator("maximum_path", _cost)
 def _maximum_path(
     launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
 ) -> Tensor:

@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 
 from fasttts._checks import ANY_REAL, Check
+from fasttts._plain import without_autocast
 from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.options import DROP_IN, encode
 from fasttts._spectrogram.plans import is_too_large, pad_of
+
+_plain_features = without_autocast(plain.features)
 
 
 def from_audio(
@@ -27,6 +30,5 @@ def from_audio(
 def from_audio_or_linear(source: Tensor, feature: str, **options: Any) -> Tensor:
     text = encode(**options) + DROP_IN
     if is_too_large(options["n_fft"], options["hop_length"], options["n_mels"]):
-        found: Tensor = plain.features(source, None, None, None, text, feature)[0]
-        return found
+        return _plain_features(source, None, None, None, text, feature, "")[0]
     return features(source, None, text, (feature,))[0]
