@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from fasttts._binding import operator
 from fasttts._examples import EXAMPLES, example
 from fasttts._operation import operation
 from fasttts._self_check import check_example
-from operations import results
+from operations import OPERATIONS, arguments, results
 
 
 @pytest.fixture
@@ -123,6 +124,15 @@ def test_dynamo_tells_operations_apart_though_they_share_their_code():
     both = torch.compile(lambda x: (skipped(first, x), skipped(second, x)), backend="aot_eager")
     for x in (torch.ones(2), torch.ones(2, requires_grad=True)):
         torch.testing.assert_close(results(both, [x]), results(lambda x: (2 * x, 3 * x), [x]))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_autocast_does_not_change_the_plain_formula(name):
+    function, inputs = OPERATIONS[name][0], arguments(name, "cpu")
+    with forward_ad.dual_level():
+        with torch.autocast("cpu", torch.bfloat16):
+            found = function(*inputs)
+        torch.testing.assert_close(found, function(*inputs), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

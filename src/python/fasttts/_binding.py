@@ -54,8 +54,6 @@ def operator(
         cost: It takes any of the operator's arguments, by the names of its own parameters.
         mutates: The names of the arguments that the body writes to.
     """
-    if "(" in name:
-        return _operator_from_schema(name, cost)  # type: ignore[no-any-return]
     qualified = f"fasttts::{name}"
 
     def register(body: Any) -> Any:
@@ -77,24 +75,6 @@ def operator(
         overload = getattr(torch.ops.fasttts, name).default
         _parameters[overload] = parameters
         return overload
-
-    return register
-
-
-def _operator_from_schema(schema: str, cost: Callable[..., Cost]) -> Any:
-    name, parenthesis, rest = schema.partition("(")
-    qualified, warns = f"fasttts::{name}", "str warns_as)" in rest
-    each = cost if parameters_of(cost) else lambda *_: Cost()
-    costs[qualified] = lambda *a: _cost_of(each, range(len(a) - warns), warns, *a)
-
-    def register(given: Any) -> Any:
-        body = (lambda *a: given(*a[:-1])) if warns else given
-        kernel = functools.partial(_with_report, body) if warns else functools.partial(body, call)
-        tags = (torch.Tag.needs_fixed_stride_order,)
-        torch.library.define(qualified, parenthesis + rest, lib=_library, tags=tags)
-        torch.library.impl(qualified, ("cpu", "cuda"), kernel, lib=_library)
-        torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
-        return getattr(torch.ops.fasttts, name).default
 
     return register
 

@@ -83,13 +83,6 @@ def needs_plain_backward(*gradients: Tensor | None) -> bool:
     return any(gradient is not None and is_batched(gradient) for gradient in gradients)
 
 
-def route(plain: Function, with_gradient: Function, kernel: Function, *reals: Tensor | None) -> Any:
-    """Chooses among an operation's three forms, which take the same arguments."""
-    if needs_plain():
-        return plain
-    return with_gradient if needs_gradient(*reals) else kernel
-
-
 def needs_gradient(*tensors: Tensor | None) -> bool:
     """Whether an `autograd.Function` is worth its cost."""
     for tensor in tensors:
