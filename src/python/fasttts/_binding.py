@@ -20,6 +20,7 @@ Launch = Callable[..., object]
 """Either `call`, or while shapes are being traced, a function that does nothing."""
 
 _library = torch.library.Library("fasttts", "DEF")
+_CPU = torch.device("cpu")
 
 
 class Cost(NamedTuple):
@@ -53,8 +54,6 @@ def operator(
         cost: It takes any of the operator's arguments, by the names of its own parameters.
         mutates: The names of the arguments that the body writes to.
     """
-    if "(" in name:
-        return _operator_from_schema(name, cost)  # type: ignore[no-any-return]
     qualified = f"fasttts::{name}"
 
     def register(body: Any) -> Any:
@@ -76,24 +75,6 @@ def operator(
         overload = getattr(torch.ops.fasttts, name).default
         _parameters[overload] = parameters
         return overload
-
-    return register
-
-
-def _operator_from_schema(schema: str, cost: Callable[..., Cost]) -> Any:
-    name, parenthesis, rest = schema.partition("(")
-    qualified, warns = f"fasttts::{name}", "str warns_as)" in rest
-    each = cost if parameters_of(cost) else lambda *_: Cost()
-    costs[qualified] = lambda *a: _cost_of(each, range(len(a) - warns), warns, *a)
-
-    def register(given: Any) -> Any:
-        body = (lambda *a: given(*a[:-1])) if warns else given
-        kernel = functools.partial(_with_report, body) if warns else functools.partial(body, call)
-        tags = (torch.Tag.needs_fixed_stride_order,)
-        torch.library.define(qualified, parenthesis + rest, lib=_library, tags=tags)
-        torch.library.impl(qualified, ("cpu", "cuda"), kernel, lib=_library)
-        torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
-        return getattr(torch.ops.fasttts, name).default
 
     return register
 
@@ -162,7 +143,7 @@ def _cost_of(
 class State:
     """An argument that stands for a native object, which is made on first use on each device.
 
-    The objects end with it, except that one which a captured graph may point into stays for good.
+    The objects are freed with it, except that one which a captured graph uses is never freed.
     """
 
     def __init__(self, user: str, make: Callable[..., object], *arguments: object) -> None:
@@ -187,8 +168,8 @@ class State:
 
 _in_graphs: dict[int, object] = {}
 _retired: list[object] = []
-"""Freeing a GPU's memory waits, and spoils a capture. So it is left until the next object is made,
-which waits anyway."""
+"""These native objects are no longer used. Freeing GPU memory waits, and spoils a capture, so
+they are kept until the next object is made, which waits anyway."""
 
 
 def call(function: Callable[..., object], device: torch.device, *arguments: object) -> Any:
@@ -201,7 +182,7 @@ def call(function: Callable[..., object], device: torch.device, *arguments: obje
     def allocate(size: int) -> object:
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
-    if device.type == "cpu":
+    if device == _CPU or device.type == "cpu":  # The first test is quicker, but misses "cpu:0".
         return function((-1, torch.get_num_threads(), allocate), *_lend(arguments, device))
     with torch.cuda.device(device):
         context = device.index, torch.cuda.current_stream().cuda_stream, allocate
@@ -213,16 +194,17 @@ def _skip(*_: object) -> None:
 
 
 def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
-    lent = list(arguments)
-    for index, argument in enumerate(arguments):
-        if argument is None:  # Asking whether it is a tensor takes far longer.
-            continue
-        if type(argument) is tuple:
-            lent[index] = _lend(argument, device)
+    lent: list[object] = []
+    for argument in arguments:
+        if argument is None:  # This is far quicker than asking whether it is a tensor.
+            pass
+        elif type(argument) is tuple:
+            argument = _lend(argument, device)
         elif type(argument) is State:
-            lent[index] = argument.on(device)
+            argument = argument.on(device)
         elif isinstance(argument, Tensor):
-            lent[index] = to_dlpack(argument.detach() if argument.requires_grad else argument)
+            argument = to_dlpack(argument.detach() if argument.requires_grad else argument)
+        lent.append(argument)
     return lent
 
 
@@ -231,7 +213,7 @@ def empty_status(like: Tensor) -> Tensor:
 
 
 def empty_along(like: Tensor, length: int) -> Tensor:
-    """[B,C,length], with its channels contiguous if those of `like` are."""
+    """Returns [B,C,length], with its channels contiguous if those of `like` are."""
     batch, channels, _ = like.shape
     _, channel_stride, step = like.stride()
     if channel_stride == 1 and step != 1:
@@ -247,7 +229,7 @@ def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | None) -> Any:
 
 
 def distinct(*arguments: Any) -> tuple[Any, ...]:
-    """Arguments for an `autograd.Function`, which Dynamo refuses if one tensor is there twice."""
+    """Gives each tensor a view of its own, since Dynamo refuses a `Function` given one twice."""
     if not torch.compiler.is_compiling():
         return arguments
     return tuple([each.view_as(each) if isinstance(each, Tensor) else each for each in arguments])

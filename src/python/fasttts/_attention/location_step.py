@@ -32,7 +32,7 @@ def split(sums: Tensor, shapes: list[torch.Size | None]) -> list[Tensor | None]:
             continue
         start = size_of(shapes[:index])
         part = sums[start : start + math.prod(shape)].view(shape)
-        # A parameter keeps its gradient, which must not keep all the sums.
+        # A parameter's gradient lives on, and as a view it would keep all the sums in memory.
         gradients.append(part.clone() if index >= 2 else part)
     return gradients
 
@@ -115,13 +115,13 @@ def _backward(
     projection: Tensor | None,
     weights: Tensor,
     saved: Tensor,
-    grad_context: Tensor,
-    grad_weights: Tensor,
+    grad_context: Tensor | None,
+    grad_weights: Tensor | None,
     wanted: list[bool],
 ) -> tuple[Tensor | None, ...]:
     shared = keys, memory, v, filters, projection
     shapes = shapes_of(shared, wanted[2:])
-    sums = grad_weights.new_empty(size_of(shapes))
+    sums = weights.new_empty(size_of(shapes))
     tensors = query, history, lengths, *shared, weights, saved, grad_context, grad_weights, sums
     return *accumulate(*tensors, wanted[2:], False), *split(sums, shapes)
 
