@@ -10,6 +10,7 @@ import attention
 import block
 import decoder
 import gradients
+import layers
 import loader
 import search
 import spectrogram
@@ -21,6 +22,7 @@ AREAS = {
     "spectrogram": spectrogram.run,
     "attention": attention.run,
     "decoder": decoder.run,
+    "layers": layers.run,
     "loader": loader.run,
     "gradients": gradients.run,
 }

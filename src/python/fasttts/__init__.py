@@ -1,4 +1,4 @@
-"""Alignment, spectrograms, attention, data and gradients for PyTorch speech trainers.
+"""Alignment, spectrograms, attention, layers, data and gradients for PyTorch speech trainers.
 
 In shapes, B is the batch, C channels, F frames, T tokens and N samples. Batches are ragged:
 padding may hold anything, and an item's result does not depend on its neighbours. No call waits
@@ -32,6 +32,7 @@ from fasttts._data.plan import BatchPlan
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
+from fasttts._layers.gate import wavenet_gate
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -101,4 +102,5 @@ __all__ = [
     "read_audio",
     "relative_attention",
     "slice_segments",
+    "wavenet_gate",
 ]

@@ -212,14 +212,19 @@ def empty_status(like: Tensor) -> Tensor:
     return like.new_empty(like.shape[0], dtype=torch.int32)
 
 
-def empty_along(like: Tensor, length: int) -> Tensor:
-    """Returns [B,C,length], with its channels contiguous if those of `like` are."""
-    batch, channels, _ = like.shape
+def empty_along(
+    like: Tensor, length: int, channels: int | None = None, dtype: torch.dtype | None = None
+) -> Tensor:
+    """Returns [B,channels,length], with its channels contiguous if those of `like` are. By default
+    it has the channels and the dtype of `like`."""
+    batch, own_channels, _ = like.shape
+    channels = own_channels if channels is None else channels
     _, channel_stride, step = like.stride()
     if channel_stride == 1 and step != 1:
         # A transposed view would be simpler, but autograd would not let a user change it in place.
-        return like.new_empty_strided((batch, channels, length), (channels * length, 1, channels))
-    return like.new_empty(batch, channels, length)
+        strides = channels * length, 1, channels
+        return like.new_empty_strided((batch, channels, length), strides, dtype=dtype)
+    return like.new_empty(batch, channels, length, dtype=dtype)
 
 
 def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | None) -> Any:

@@ -61,6 +61,7 @@ void backward(const Context& context, const InputTensors& tensors, const Options
 
 void bind_attention(nb::module_& module) {
   module.attr("max_window") = detail::max_window;
+  module.def("attention_saved_per_token", detail::saved_per_token);
   module.attr("max_head_size") = detail::max_head_size;
   module.def("attention_fills_tile", detail::fills_tile);
   module.def("relative_attention", forward);

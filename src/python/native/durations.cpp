@@ -107,7 +107,7 @@ void slice(const Context& context, const Tensor& input, const Tensor& offsets,
 }  // namespace
 
 void bind_durations(nb::module_& module) {
-  module.def("spread", expand_values);
+  module.def("expand", expand_values);
   module.def("pool", pool);
   module.def("frame_tokens_from_durations", find_frame_tokens);
   module.def("durations_from_path", count_frames);

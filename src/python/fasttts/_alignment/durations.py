@@ -142,7 +142,7 @@ def _expand(
     warns_as: str,
 ) -> tuple[Tensor, Tensor]:
     outputs = empty_along(values, frames), empty_status(values)
-    launch(_native.spread, values.device, values, durations, lengths, None, *outputs)
+    launch(_native.expand, values.device, values, durations, lengths, None, *outputs)
     return outputs
 
 
@@ -156,7 +156,7 @@ def _expand_and_divide(
     lengths: Tensor | None,
 ) -> Tensor:
     result = empty_along(gradient, frames)
-    launch(_native.spread, gradient.device, gradient, durations, lengths, counts, result, None)
+    launch(_native.expand, gradient.device, gradient, durations, lengths, counts, result, None)
     return result
 
 

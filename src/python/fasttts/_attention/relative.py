@@ -146,9 +146,9 @@ def _forward(
     warns_as: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
     batch, heads, tokens, channels = q.shape
-    # This is `attention_saved_size`, for sizes that may be symbolic. The native call checks it.
-    size = batch * heads * tokens * ((channels + 7) // 8 * 8 + 2)
-    saved = q.new_empty(size if saves else 0, dtype=torch.float32)
+    # The other sizes may be symbolic, so C++ is asked about one token.
+    size = batch * heads * tokens * _native.attention_saved_per_token(int(channels)) if saves else 0
+    saved = q.new_empty(size, dtype=torch.float32)
     output, status = torch.empty_like(q), empty_status(q)
     inputs = q, k, v, lengths, rel_keys, rel_values, seed
     options = dropout, proximal_bias, band_limit, causal
