@@ -78,9 +78,10 @@ for _n_fft in (1024, 400, 683):
     "MelSpectrogram",
     module=lambda: MelSpectrogram(win_length=50, normalized=True, **_SMALL),
     dtypes=_FLOAT32,
+    magnitude=0.1,
 )
 def _waveform(batch: int, length: int, channels: int = 1) -> tuple[Tensor, ...]:
-    return (variable(batch, 100 * length),)
+    return (variable(batch, 100 * length, scale=0.25),)
 
 
 def _plain_losses(
