@@ -33,7 +33,7 @@ def _compare(bench: Bench, name: str, example: Example, batch: int, length: int)
     if hasattr(torch.jit, "trace"):  # VITS and Glow-TTS fuse their gate with TorchScript.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            traced = torch.jit.trace(example.reference, inputs)  # type: ignore[no-untyped-call]
+            traced = torch.jit.trace(example.reference, inputs)
         peers["TorchScript"] = functools.partial(step, traced)
     for peer in peers.values():
         require_close(ours(), peer(), 1e-5)

@@ -2,7 +2,7 @@
 # tests build it a second time, with the emulator as its CUDA library.
 function(fasttts_add_python_module target package cuda_library)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  set(sources alignment attention durations gradients location mel_options module plan scores
+  set(sources alignment attention durations gradients layers location mel_options module plan scores
     spectrogram timing)
   if(FASTTTS_WITH_AUDIO)
     list(APPEND sources corpus loader)
