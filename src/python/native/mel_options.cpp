@@ -5,7 +5,6 @@
 #include <fasttts/spectrogram.hpp>
 
 #include "native/call.hpp"
-#include "native/mel_rules.hpp"
 
 namespace fasttts::python {
 namespace {

@@ -52,13 +52,12 @@ inline double mel_to_hz(double mel, MelScale scale) {
   return mel < 15 ? mel * 1000 / 15 : 1000 * std::pow(6.4, (mel - 15) / 27);
 }
 
-/// [n_mels, bins]
-inline std::vector<float> dense_bank(const MelOptions& options) {
-  if (!options.bank.empty()) return options.bank;
+/// The triangular filters [n_mels, bins], before they are rounded to float32.
+inline std::vector<double> triangular_bank(const MelOptions& options) {
   const double lowest = hz_to_mel(options.f_min, options.mel_scale);
   const double step =
       (hz_to_mel(top_frequency(options), options.mel_scale) - lowest) / (options.n_mels + 1);
-  std::vector<float> bank;
+  std::vector<double> bank;
   for (int band = 0; band < options.n_mels; ++band) {
     const double left = mel_to_hz(lowest + step * band, options.mel_scale);
     const double peak = mel_to_hz(lowest + step * (band + 1), options.mel_scale);
@@ -66,11 +65,17 @@ inline std::vector<float> dense_bank(const MelOptions& options) {
     for (int bin = 0; bin < bins_of(options); ++bin) {
       const double hz = static_cast<double>(bin) * bank_rate(options) / options.n_fft;
       const double height = std::min((hz - left) / (peak - left), (right - hz) / (right - peak));
-      bank.push_back(
-          static_cast<float>(std::max(height, 0.0) * (options.unit_area ? 2 / (right - left) : 1)));
+      bank.push_back(std::max(height, 0.0) * (options.unit_area ? 2 / (right - left) : 1));
     }
   }
   return bank;
+}
+
+/// The user's bank [n_mels, bins], or else the triangular filters.
+inline std::vector<float> dense_bank(const MelOptions& options) {
+  if (!options.bank.empty()) return options.bank;
+  const std::vector<double> bank = triangular_bank(options);
+  return {bank.begin(), bank.end()};
 }
 
 /// [n_mfcc, n_mels]

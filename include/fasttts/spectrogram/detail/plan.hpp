@@ -11,6 +11,14 @@
 namespace fasttts {
 namespace detail {
 
+inline Framing framing_of(const MelOptions& options) {
+  const int padded = options.padding == Padding::centre    ? options.n_fft
+                     : options.padding == Padding::hifigan ? options.n_fft - options.hop_length
+                                                           : 0;
+  return {options.n_fft, options.hop_length, padded / 2, options.pad_mode == PadMode::reflect,
+          options.drop_last_frame ? 1 : 0};
+}
+
 struct MelPlanAccess {
   template <class Space>
   static const MelTables& tables(const MelPlan<Space>& plan) {
@@ -47,11 +55,7 @@ MelPlan<Space>::MelPlan(Where where, const MelOptions& options)
   };
 
   const FftConstants fft(options.n_fft);
-  const int padded = options.padding == Padding::centre    ? options.n_fft
-                     : options.padding == Padding::hifigan ? options.n_fft - options.hop_length
-                                                           : 0;
-  tables_ = {{options.n_fft, options.hop_length, padded / 2, options.pad_mode == PadMode::reflect,
-              options.drop_last_frame ? 1 : 0},
+  tables_ = {framing_of(options),
              options.preemphasis,
              {options.power == 1, options.power_floor, options.magnitude_epsilon},
              Compression::of(options),
