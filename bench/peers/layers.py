@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fasttts._examples import EXAMPLES, Example
+from fasttts._lists import spliced
 from timing import Bench, require_close, sized
 
 
@@ -22,11 +23,11 @@ def run(bench: Bench) -> None:
 def _compare(bench: Bench, name: str, example: Example, batch: int, length: int) -> None:
     inputs = example.arguments(bench.device, batch=batch, length=length)
     leaves = [tensor for tensor in inputs if tensor.requires_grad]
-    upstream = torch.randn_like(example.function(*inputs))
+    upstream = [torch.randn_like(output) for output in spliced(example.function(*inputs))]
 
-    def step(function: Callable[..., Tensor]) -> list[Tensor]:
-        output = function(*inputs)
-        return [output, *torch.autograd.grad(output, leaves, upstream)]
+    def step(function: Callable[..., object]) -> list[Tensor]:
+        outputs = spliced(function(*inputs))
+        return [*outputs, *torch.autograd.grad(outputs, leaves, upstream)]
 
     ours, eager = (functools.partial(step, each) for each in (example.function, example.reference))
     peers = {"eager": eager}

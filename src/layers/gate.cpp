@@ -1,35 +1,40 @@
 // WaveNet's gated activation.
+#include "fasttts/layers/gate.hpp"
+
 #include "core/loops/loops.hpp"
-#include "fasttts/layers.hpp"
+#include "layers/views.hpp"
 
 namespace fasttts {
 namespace {
 
 namespace loops = detail::loops;
+using detail::halves_of;
 using loops::Space;
 
-struct Gate : loops::Elementwise {
+struct Gate : loops::ElementwiseWithDropout<3> {
   template <class Real>
-  FASTTTS_FORMULA auto forward(Real a, Real b, Real g_a, Real g_b) const {
-    return std::array{tanh(a + g_a) * sigmoid(b + g_b)};
+  FASTTTS_FORMULA auto forward(Real a, Real b, Real g_a, Real g_b, Real keep, Real keep_a,
+                               Real keep_b) const {
+    return std::array{tanh(a * keep_a + g_a) * sigmoid(b * keep_b + g_b) * keep};
   }
 
   template <class Real>
-  FASTTTS_FORMULA auto backward(Real a, Real b, Real g_a, Real g_b, Real gradient) const {
-    const Real filter = tanh(a + g_a);
-    const Real gate = sigmoid(b + g_b);
-    const Real grad_a = gradient * gate * (1 - filter * filter);
-    const Real grad_b = gradient * filter * gate * (1 - gate);
-    return std::array{grad_a, grad_b, grad_a, grad_b};
+  FASTTTS_FORMULA auto backward(Real a, Real b, Real g_a, Real g_b, Real gradient, Real keep,
+                                Real keep_a, Real keep_b) const {
+    const Real filter = tanh(a * keep_a + g_a);
+    const Real gate = sigmoid(b * keep_b + g_b);
+    const Real grad_g_a = gradient * keep * gate * (1 - filter * filter);
+    const Real grad_g_b = gradient * keep * gate * filter * (1 - gate);
+    return std::array{grad_g_a * keep_a, grad_g_b * keep_b, grad_g_a, grad_g_b};
   }
 };
 
-/// The two halves of a view's channels, or two absent views.
-template <class AnyTensor>
-std::array<AnyTensor, 2> halves_of(const AnyTensor& view) {
-  if (view.data() == nullptr) return {};
-  const std::int64_t half = view.extent(1) / 2;
-  return {view.sliced(1, 0, half), view.sliced(1, half, 2 * half)};
+Gate gate_of(const detail::Check& check, const GateInputs<Space>& inputs,
+             const GateOptions& options) {
+  const auto& seed = inputs.dropout_seed;
+  return {{{loops::Dropout(check, "dropout", options.dropout, seed, 0),
+            loops::Dropout(check, "input_dropout", options.input_dropout, seed, 1),
+            loops::Dropout(check, "input_dropout", options.input_dropout, seed, 2)}}};
 }
 
 /// Checks the inputs, and returns the shape of the result.
@@ -69,26 +74,27 @@ loops::Operands<5, 4, Space> backward_operands(const detail::Check& check,
 
 template <>
 void wavenet_gate(loops::Where where, const GateInputs<Space>& inputs,
-                  const RealOutput<3, Space>& out) {
+                  const RealOutput<3, Space>& out, const GateOptions& options) {
   constexpr const char* name = "wavenet_gate";
   const detail::Check check(name);
   const Shape<3> shape = checked_shape(check, inputs);
   check.output("out", out, shape);
   const auto [a, b] = halves_of(inputs.x);
   const auto [g_a, g_b] = halves_of(inputs.conditioning);
-  loops::forward({name, where}, Gate{},
+  loops::forward({name, where}, gate_of(check, inputs, options),
                  loops::Operands<4, 1, Space>{shape, {a, b, g_a, g_b}, {out}, inputs.mask});
 }
 
 template <>
 void wavenet_gate_backward(loops::Where where, const GateInputs<Space>& inputs,
                            const RealInput<3, Space>& gradient,
-                           const GateGradients<Space>& gradients, Workspace<Space> workspace) {
+                           const GateGradients<Space>& gradients, Workspace<Space> workspace,
+                           const GateOptions& options) {
   constexpr const char* name = "wavenet_gate_backward";
   const detail::Check check(name);
   const auto operands = backward_operands(check, inputs, gradient, gradients);
   check.input("gradient", gradient, operands.shape);
-  loops::backward({name, where, workspace}, Gate{}, operands);
+  loops::backward({name, where, workspace}, gate_of(check, inputs, options), operands);
 }
 
 template <>

@@ -8,8 +8,9 @@ function(fasttts_add_python_module target package cuda_library)
     list(APPEND sources corpus loader)
   endif()
   list(TRANSFORM sources REPLACE ".+" "${here}/native/\\0.cpp")
+  file(GLOB layer_sources CONFIGURE_DEPENDS ${here}/native/layers/*.cpp)
 
-  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${sources})
+  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${sources} ${layer_sources})
   fasttts_set_options(${target})
   target_include_directories(${target} PRIVATE ${here})
   target_link_libraries(${target} PRIVATE FastTTS::cpu

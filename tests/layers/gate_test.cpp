@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "support/dropout.hpp"
 #include "support/real_tensor.hpp"
 
 #ifdef FASTTTS_TEST_EMULATOR
@@ -17,6 +18,8 @@ struct GateCase {
   std::optional<RealTensor> conditioning = {};
   std::optional<RealTensor> grad_conditioning = {};
   std::optional<RealTensor> mask = {};
+  fasttts::GateOptions options = {};
+  Seed seed = Seed(0x123456789);
 
   void run(const Watcher& watch = unwatched) {
     Call call;
@@ -25,25 +28,32 @@ struct GateCase {
     if (conditioning) inputs.conditioning = conditioning->input(call);
     if (grad_conditioning) gradients.conditioning = grad_conditioning->output(call);
     if (mask) inputs.mask = mask->input(call);
+    inputs.dropout_seed = seed.input(call);
     const auto result = out.output(call);
     const auto upstream = gradient.input(call);
     call.run(watch, wavenet_gate_backward_workspace_bytes(where(), inputs, gradients),
              [&](auto workspace) {
-               wavenet_gate(where(), inputs, result);
-               wavenet_gate_backward(where(), inputs, upstream, gradients, workspace);
+               wavenet_gate(where(), inputs, result, options);
+               wavenet_gate_backward(where(), inputs, upstream, gradients, workspace, options);
              });
   }
 
-  /// The gate in float64, with `nudge` added to its input on channel `c`.
+  double input_factor(int b, int c, int t) const {
+    const auto half = static_cast<int>(out.shape()[1]);
+    return seed.factor(options.input_dropout, 1 + c / half, b, c % half, t);
+  }
+
+  /// The gate in float64, with `nudge` added to its conditioning on channel `c`.
   double reference(int b, int c, int t, double nudge = 0) const {
     const auto half = static_cast<int>(out.shape()[1]);
     const auto input = [&](int channel) {
       const double added = conditioning ? (*conditioning)(b, channel, t) : 0;
-      return x(b, channel, t) + added + (channel == c ? nudge : 0);
+      return x(b, channel, t) * input_factor(b, channel, t) + added + (channel == c ? nudge : 0);
     };
     const double weight = mask ? (*mask)(b, 0, t) : 1;
     if (weight == 0) return 0;
-    return weight * std::tanh(input(c % half)) / (1 + std::exp(-input(c % half + half)));
+    const double factor = seed.factor(options.dropout, 0, b, c % half, t);
+    return weight * factor * std::tanh(input(c % half)) / (1 + std::exp(-input(c % half + half)));
   }
 
   /// The gradients are checked against central differences, which share no formula with them.
@@ -52,7 +62,9 @@ struct GateCase {
     const auto derivative = [&](int b, int c, int t) {
       return gradient(b, c, t) * (reference(b, c, t, 1e-5) - reference(b, c, t, -1e-5)) / 2e-5;
     };
-    grad_x.check(x.shape(), derivative, 2e-6);
+    grad_x.check(
+        x.shape(), [&](int b, int c, int t) { return derivative(b, c, t) * input_factor(b, c, t); },
+        2e-6);
     if (grad_conditioning) grad_conditioning->check(x.shape(), derivative, 2e-6);
   }
 };
@@ -64,8 +76,7 @@ GateCase dense_case(const Shape<3>& shape, Type type) {
   return gate;
 }
 
-TEST_CASE(
-    "wavenet_gate: values and gradients, for each kind of conditioning, with or without a mask") {
+TEST_CASE("wavenet_gate: values and gradients, for each kind of conditioning, mask and dropout") {
   Random random(0);
   for (int trial = 0; trial < cases(48); ++trial) {
     const int length = trial < 4 ? 1100 : random.integer(1, 150);
@@ -82,6 +93,7 @@ TEST_CASE(
       mask.fill([&](int b, int, int t) { return t < length - 7 * b ? 1.0F : 0.0F; });
       gate.x.fill([&](int b, int c, int t) { return mask(b, 0, t) == 0 ? NAN : gate.x(b, c, t); });
     }
+    gate.options = {0.1 * random.integer(0, 2), 0.05 * random.integer(0, 2)};
     gate.run();
     gate.check();
   }
@@ -134,6 +146,7 @@ TEST_CASE("wavenet_gate: one launch each way, in vectors although the length is 
           doctest::test_suite("counts")) {
   GateCase gate = dense_case({2, 16, 1001}, Type::float16);
   gate.conditioning = gate.grad_conditioning = RealTensor({2, 32, 1}, Type::float16);
+  gate.options = {0.1, 0.05};
   std::vector<emulator::LaunchReport> launches;
   gate.run([&](const auto& call) { launches = launches_of(call); });
   REQUIRE(launches.size() == 2);

@@ -1,4 +1,4 @@
-// Two small operations on the shared loops, which between them use all that the loops supply.
+// Small operations on the shared loops, which between them use all that the loops supply.
 #pragma once
 
 #include <fasttts/core.hpp>
@@ -24,5 +24,20 @@ void compare(Where where, const PairList<Where>& list,
 template <class Where>
 void normalize(Where where,
                const fasttts::detail::loops::Operands<2, 3, fasttts::SpaceOf<Where>>& operands);
+
+/// Elementwise: (a, b) -> one of the functions of `Real`.
+enum class Function { exp, log, log1p, softplus, erf, rsqrt, min, max, comparisons };
+
+template <class Where>
+using Pass = fasttts::detail::loops::Operands<2, 2, fasttts::SpaceOf<Where>>;
+
+template <class Where>
+void evaluate(Where where, Function function, const Pass<Where>& operands);
+
+/// (a, b) -> (a * first factor, b * second factor), or if `is_row_wise`, (a * first factor, the
+/// row's sum of b * second factor).
+template <class Where>
+void drop(Where where, const std::array<fasttts::detail::loops::Dropout, 2>& dropouts,
+          bool is_row_wise, const Pass<Where>& operands);
 
 }  // namespace test

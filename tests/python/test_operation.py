@@ -81,7 +81,8 @@ def test_only_what_the_backward_functions_name_is_saved():
 
 def test_a_wrong_declaration_fails_at_once():
     def forward(x: Tensor, size: int): ...
-    def with_list(x: list[Tensor]): ...
+    def with_tuple(x: tuple[Tensor, Tensor]): ...
+    def with_two_lists(x: Tensor) -> tuple[list[Tensor], list[Tensor]]: ...
     def with_reserved_name(x: Tensor, wanted: Tensor): ...
     def untyped(launch, x) -> Tensor: ...
 
@@ -89,8 +90,10 @@ def test_a_wrong_declaration_fails_at_once():
         operation(torch.neg, lambda y: y, differentiable=("x",))(forward)
     with pytest.raises(TypeError, match=r"\{'size'\} must be among"):
         operation(torch.neg, lambda gradient: gradient, differentiable=("size",))(forward)
-    with pytest.raises(TypeError, match="cannot take x: list"):
-        operation(torch.neg)(with_list)
+    with pytest.raises(TypeError, match="cannot take x: tuple"):
+        operation(torch.neg)(with_tuple)
+    with pytest.raises(TypeError, match="can return only one list"):
+        operation(torch.neg)(with_two_lists)
     with pytest.raises(TypeError, match=r"\{'wanted'\} would have two meanings"):
         operation(torch.neg)(with_reserved_name)
     with pytest.raises(TypeError, match="has no type for"):

@@ -26,6 +26,7 @@ def test_every_operator_is_reached_by_an_example():
     reached = {call.name() for name in EXAMPLES for call, _ in operator_calls(name, "cpu")}
     assert {name.removeprefix("fasttts::") for name in _binding.costs.keys() - reached} == {
         "clip_gradients",  # It works on `.grad`: see test_clip.py.
+        "dropout_factors",  # Only a plain formula calls it: see test_wavenet.py.
         "maximum_path",  # It is a drop-in's, and among the combinations.
         "spectrogram_table",  # Only a compiled transform calls it: see test_transforms.py.
     }

@@ -18,7 +18,7 @@ struct Loop {
   static constexpr int max_threads = Team::block_size;
 
   /// An operand takes about eight registers. Without a bound, ptxas spends more than it needs.
-  static constexpr int operands = List::Job::operands;
+  static constexpr int operands = List::Job::operands + Function::extra_registers / 8;
   static constexpr int min_blocks = operands <= 5 ? 3 : operands <= 9 ? 2 : 1;
 
   Function function;

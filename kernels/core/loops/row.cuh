@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/loops/dropout.cuh"
 #include "core/loops/real.cuh"
 #include "core/loops/team.cuh"
 
@@ -30,22 +31,24 @@ class Row {
 
   FASTTTS_DEVICE float length() const { return static_cast<float>(segment_.length); }
 
-  template <class Term>
-  FASTTTS_DEVICE Real sum(const Term& term) const {
+  template <class Term, class... Dropouts>
+  FASTTTS_DEVICE Real sum(const Term& term, const Dropouts&... dropouts) const {
     Quad sums{};
-    for_each_quad([&](Span span, const Inputs& inputs) {
+    const auto add = [&](Span span, const Inputs& inputs, auto... keep) {
       FASTTTS_UNROLL
       for (int slot = 0; slot < quad_size; ++slot) {
-        const Real value = apply(term, inputs, slot, Indices());
+        const Real value = apply(term, inputs, slot, Indices(), keep[slot]...);
         sums[slot] += span.has(slot) && inputs[mask][slot] != 0 ? value.value : 0;
       }
-    });
+    };
+    for_each_quad(add, RowDropout(dropouts, segment_)...);
     return team_.total(sums);
   }
 
-  template <class Formula>
-  FASTTTS_DEVICE void write(const Formula& formula) const {
-    constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs{}, 0, Indices()))>;
+  template <class Formula, class... Dropouts>
+  FASTTTS_DEVICE void write(const Formula& formula, const Dropouts&... dropouts) const {
+    using Results = decltype(apply(formula, Inputs{}, 0, Indices(), Real(dropouts.gain())...));
+    constexpr int count = std::tuple_size_v<Results>;
     static_assert(count <= outputs_count, "the formula has more results than there are outputs");
     std::byte* starts[count];
     bool are_vectors = true;
@@ -57,11 +60,11 @@ class Row {
     }
 
     Quad sums[count] = {};
-    for_each_quad([&](Span span, const Inputs& inputs) {
+    const auto fill = [&](Span span, const Inputs& inputs, auto... keep) {
       Quad results[count];
       FASTTTS_UNROLL
       for (int slot = 0; slot < quad_size; ++slot) {
-        const auto values = apply(formula, inputs, slot, Indices());
+        const auto values = apply(formula, inputs, slot, Indices(), keep[slot]...);
         FASTTTS_UNROLL
         for (int k = 0; k < count; ++k) results[k][slot] = values[k].value;
       }
@@ -71,7 +74,8 @@ class Row {
       } else {
         deliver<false>(results, starts, span, sums);
       }
-    });
+    };
+    for_each_quad(fill, RowDropout(dropouts, segment_)...);
 
     FASTTTS_UNROLL
     for (int k = 0; k < count; ++k) {
@@ -96,15 +100,15 @@ class Row {
     return operand.stride == operand.element_bytes() && misalignment(operand, start) == shift_;
   }
 
-  template <class Formula, std::size_t... k>
+  template <class Formula, std::size_t... k, class... Factors>
   static FASTTTS_DEVICE auto apply(const Formula& formula, const Inputs& inputs, int slot,
-                                   std::index_sequence<k...> /*indices*/) {
-    return formula(Real(inputs[k][slot])...);
+                                   std::index_sequence<k...> /*indices*/, Factors... keep) {
+    return formula(Real(inputs[k][slot])..., keep...);
   }
 
-  /// Calls `use(span, inputs)` for each of this thread's quads.
-  template <class Use>
-  FASTTTS_DEVICE void for_each_quad(const Use& use) const {
+  /// Calls `use(span, inputs, keep...)` for each of this thread's quads.
+  template <class Use, class... Dropouts>
+  FASTTTS_DEVICE void for_each_quad(const Use& use, const Dropouts&... dropouts) const {
     Inputs inputs;
     std::byte* starts[inputs_count + 1];
     bool are_vectors = true;
@@ -140,7 +144,7 @@ class Row {
         load<false>(starts, span, inputs);
       }
       if (weights.stride != 0) convert<false>(weights, inputs[mask]);
-      use(span, inputs);
+      use(span, inputs, dropouts.factors(segment_, span)...);
     }
   }
 

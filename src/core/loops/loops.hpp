@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "core/loops/plan.hpp"
 #include "fasttts/core/workspace.hpp"
@@ -38,6 +39,8 @@ enum class Pass { forward, backward };
 /// One pass of a functor, as a function of a row.
 template <class Functor, Pass pass>
 struct RowFunction {
+  static constexpr int extra_registers = Functor::extra_registers;
+
   Functor functor;
 
   template <class... Arguments>
@@ -54,8 +57,14 @@ struct RowFunction {
     if constexpr (Functor::is_row_wise) {
       apply(row);
     } else {
-      row.write([this](const auto&... inputs) { return this->apply(inputs...); });
+      write(row, std::make_index_sequence<Functor::dropout_count>());
     }
+  }
+
+  template <class Row, std::size_t... k>
+  FASTTTS_FORMULA void write(Row& row, std::index_sequence<k...> /*dropouts*/) const {
+    row.write([this](const auto&... inputs) { return this->apply(inputs...); },
+              functor.dropouts[k]...);
   }
 };
 
@@ -93,6 +102,23 @@ auto as_container(const Operands<inputs_count, outputs_count, Space>& operands) 
   return std::array{operands};
 }
 
+/// The most passes that `Tensors` may hold. A launch's argument has no room to spare for an array.
+template <class Tensors>
+inline constexpr int most_passes = 1024;
+
+template <class AnyOperands, std::size_t count>
+inline constexpr int most_passes<std::array<AnyOperands, count>> = count;
+
+template <class Functor>
+bool drops_elements([[maybe_unused]] const Functor& functor) {
+  if constexpr (Functor::dropout_count > 0) {
+    for (const Dropout& dropout : functor.dropouts) {
+      if (dropout.is_on()) return true;
+    }
+  }
+  return false;
+}
+
 /// It is zero unless an output is the sum of several segments.
 template <class Functor, class Tensors>
 std::int64_t workspace_bytes(const char* operation, const Tensors& tensors) {
@@ -112,16 +138,16 @@ void run(const Call& call, const Functor& functor, const Tensors& tensors) {
   const auto for_each_plan = [&](auto use) {
     Carver carver(call.workspace.data());
     for (const auto& operands : container)
-      use(plan_of(check, operands, Functor::is_row_wise, carver));
+      use(plan_of(check, operands, Functor::is_row_wise, carver, drops_elements(functor)));
   };
 
   using AnyJob = decltype(plan_of(check, *container.begin(), false, std::declval<Carver&>()).job);
-  constexpr bool is_list = std::is_same_v<decltype(container), const Tensors&>;
+  constexpr int passes = most_passes<std::decay_t<decltype(container)>>;
+  static_assert(passes == 1 || Functor::dropout_count == 0, "a list would share one dropout mask");
   const auto run_list = [&](const auto& list) {
     run_jobs(call.operation, call.where, RowFunction<Functor, pass>{functor}, list);
   };
-  JobQueue<std::conditional_t<is_list, JobList<AnyJob>, JobList<AnyJob, 1>>, decltype(run_list)>
-      jobs(run_list);
+  JobQueue<JobList<AnyJob, passes>, decltype(run_list)> jobs(run_list);
   for_each_plan([&](const auto& plan) { jobs.add(plan.job); });
   jobs.flush();
 

@@ -3,17 +3,37 @@
 
 #include <array>
 
+#include "core/loops/dropout.hpp"
 #include "fasttts/core/any_view.hpp"
 
 namespace fasttts::detail::loops {
 
+struct FunctorDefaults {
+  static constexpr bool is_row_wise = false;
+  static constexpr int dropout_count = 0;
+
+  /// A kernel's registers are bounded by its number of operands. If ptxas reports a spill, the
+  /// functor asks for more by redefining this, in steps of 8.
+  static constexpr int extra_registers = 0;
+};
+
 /// The base of a functor whose `forward` and `backward` take one `Real` for each input, and return
 /// a `std::array` with one for each output.
 ///
-/// `Real` is a float on a GPU and a SIMD vector on a CPU. It has the four arithmetic operators,
-/// which also take floats, and `abs`, `sqrt`, `tanh` and `sigmoid`.
-struct Elementwise {
+/// `Real` is a float on a GPU and a SIMD vector on a CPU. It has the arithmetic operators, which
+/// also take floats, and `abs`, `sqrt`, `rsqrt`, `exp`, `log`, `log1p`, `softplus`, `erf`, `tanh`,
+/// `sigmoid`, `min` and `max`. All of them pass a NaN on. A formula cannot branch on a `Real`: a
+/// comparison gives a `Condition`, which has `&&`, `||` and `!`, for `select(condition, a, b)`.
+struct Elementwise : FunctorDefaults {};
+
+/// Its `forward` and `backward` take the factor of each of the `dropouts` after their inputs.
+template <int count = 1>
+struct ElementwiseWithDropout {
   static constexpr bool is_row_wise = false;
+  static constexpr int dropout_count = count;
+  static constexpr int extra_registers = 8 * count;
+
+  std::array<Dropout, count> dropouts;
 };
 
 /// The base of a functor whose `forward` and `backward` take a `row`, which runs along the last
@@ -24,8 +44,9 @@ struct Elementwise {
 ///     row.write(formula)   Writes the array `formula(inputs...)` to the first outputs.
 ///     row.store(k, value)  Writes one value for the whole row to output k, whose length is 1.
 ///
-/// The mask multiplies only what `write` writes.
-struct RowWise {
+/// The mask multiplies only what `write` writes. `sum` and `write` may be given a `Dropout` as a
+/// second argument, and their function then takes its factor after the inputs.
+struct RowWise : FunctorDefaults {
   static constexpr bool is_row_wise = true;
 };
 

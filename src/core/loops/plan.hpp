@@ -99,11 +99,12 @@ bool has_adjacent_rows(const AnyTensor& view) {
          (view.extent(2) == 1 || std::abs(view.stride(1)) < std::abs(view.stride(2)));
 }
 
-/// Throws `Error` if the operands do not fit their shape or exceed a limit.
+/// Throws `Error` if the operands do not fit their shape or exceed a limit. With `drops`, the
+/// axes keep their places, on which a dropout mask depends.
 template <int inputs_count, int outputs_count, class Space>
 Plan<inputs_count, outputs_count> plan_of(const Check& check,
                                           Operands<inputs_count, outputs_count, Space> operands,
-                                          bool is_row_wise, Carver& carver) {
+                                          bool is_row_wise, Carver& carver, bool drops = false) {
   auto& [shape, inputs, outputs, mask] = operands;
   const auto is_sum = [&operands](const RealOutput<3, Space>& output) {
     return !is_absent(output) && output.shape() != operands.shape;
@@ -111,7 +112,8 @@ Plan<inputs_count, outputs_count> plan_of(const Check& check,
 
   // With no sums, the axes are alike, and contiguous rows can move as vectors.
   bool lanes_take_rows = has_adjacent_rows(inputs[0]);
-  if (lanes_take_rows && !is_row_wise && std::none_of(outputs.begin(), outputs.end(), is_sum)) {
+  const bool may_swap = !is_row_wise && !drops;
+  if (lanes_take_rows && may_swap && std::none_of(outputs.begin(), outputs.end(), is_sum)) {
     std::swap(shape[1], shape[2]);
     for (auto& input : inputs) input = input.transposed(1, 2);
     for (auto& output : outputs) output = output.transposed(1, 2);

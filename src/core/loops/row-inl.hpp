@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "core/loops/chunk-inl.hpp"
+#include "core/loops/dropout-inl.hpp"
 #include "core/loops/real-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,21 +29,24 @@ class Row {
 
   float length() const { return static_cast<float>(segment_.length); }
 
-  template <class Term>
-  Real sum(const Term& term) const {
+  template <class Term, class... Dropouts>
+  Real sum(const Term& term, const Dropouts&... dropouts) const {
     Vector sum = splat(0);
-    for_each_chunk([&](const Chunk& chunk, const Inputs& inputs) HWY_ATTR {
+    const auto add = [&](const Chunk& chunk, const Inputs& inputs, const auto&... keep) HWY_ATTR {
       for (int i = 0; i < chunk.vectors; ++i) {
         const auto is_masked = hn::Eq(load_floats(inputs[job_.mask][i]), splat(0));
-        sum = hn::Add(sum, hn::IfThenZeroElse(is_masked, apply(term, inputs, i, Indices()).value));
+        const Real value = apply(term, inputs, i, Indices(), keep[i]...);
+        sum = hn::Add(sum, hn::IfThenZeroElse(is_masked, value.value));
       }
-    });
+    };
+    for_each_chunk(add, dropouts...);
     return total_of(sum);
   }
 
-  template <class Formula>
-  void write(const Formula& formula) const {
-    constexpr int count = std::tuple_size_v<decltype(apply(formula, Inputs(), 0, Indices()))>;
+  template <class Formula, class... Dropouts>
+  void write(const Formula& formula, const Dropouts&... dropouts) const {
+    using Results = decltype(apply(formula, Inputs(), 0, Indices(), Real(dropouts.gain())...));
+    constexpr int count = std::tuple_size_v<Results>;
     static_assert(count <= outputs_count, "the formula has more results than there are outputs");
     Vector sums[count];
     Operand stored[count];
@@ -50,12 +54,12 @@ class Row {
       sums[k] = splat(0);
       if (!job_.is_sum(k)) stored[k] = job_.outputs[k];
     }
-    for_each_chunk([&](const Chunk& chunk, const Inputs& inputs) HWY_ATTR {
+    const auto fill = [&](const Chunk& chunk, const Inputs& inputs, const auto&... keep) HWY_ATTR {
       HWY_ALIGN Chunk::Buffer buffers[count];
       Vectors outputs[count];
       for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(stored[k], buffers[k]);
       for (int i = 0; i < chunk.vectors; ++i) {
-        const auto results = apply(formula, inputs, i, Indices());
+        const auto results = apply(formula, inputs, i, Indices(), keep[i]...);
         const Vector mask = load_floats(inputs[job_.mask][i]);
 #pragma GCC unroll 64
         for (int k = 0; k < count; ++k) {
@@ -66,7 +70,8 @@ class Row {
         }
       }
       for (int k = 0; k < count; ++k) chunk.write(stored[k], buffers[k]);
-    });
+    };
+    for_each_chunk(fill, dropouts...);
 #pragma GCC unroll 64
     for (int k = 0; k < count; ++k) {
       if (job_.is_sum(k)) store(k, total_of(sums[k]));
@@ -93,15 +98,15 @@ class Row {
     return Real(job_.partition.lanes_take_rows ? sums : hn::SumOfLanes(floats, sums));
   }
 
-  template <class Formula, std::size_t... k>
+  template <class Formula, std::size_t... k, class... Factors>
   static auto apply(const Formula& formula, const Inputs& inputs, int i,
-                    std::index_sequence<k...> /*indices*/) {
-    return formula(Real(load_floats(inputs[k][i]))...);
+                    std::index_sequence<k...> /*indices*/, const Factors&... keep) {
+    return formula(Real(load_floats(inputs[k][i]))..., keep...);
   }
 
   /// A row's last, partial vector is a chunk of its own, so that the others can stay in place.
-  template <class Use>
-  void for_each_chunk(const Use& use) const {
+  template <class Use, class... Dropouts>
+  void for_each_chunk(const Use& use, const Dropouts&... dropouts) const {
     const bool lanes_take_rows = job_.partition.lanes_take_rows;
     const int vector_length = lanes_take_rows ? 1 : lanes;
     for (int first = 0; first < segment_.length;) {
@@ -113,7 +118,7 @@ class Row {
       Inputs inputs;
       for (int k = 0; k <= inputs_count; ++k)
         inputs[k] = chunk.read(job_.inputs[k], k == job_.mask ? 1 : 0, buffers[k]);
-      use(chunk, inputs);
+      use(chunk, inputs, KeepFactors(dropouts, chunk)...);
       first += chunk.vectors * vector_length;
     }
   }

@@ -33,6 +33,7 @@ from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
 from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.residual import wavenet_residual
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -103,4 +104,5 @@ __all__ = [
     "relative_attention",
     "slice_segments",
     "wavenet_gate",
+    "wavenet_residual",
 ]

@@ -34,6 +34,7 @@ costs: dict[str, Callable[..., Cost]] = {}
 """For `diagnose`, by the operator's qualified name. Each takes the operator's arguments."""
 
 _parameters: dict[object, dict[str, Any]] = {}
+_returns: dict[object, Any] = {}
 
 
 def operator(
@@ -73,7 +74,7 @@ def operator(
         places = [list(parameters).index(each) for each in parameters_of(cost)]
         costs[qualified] = functools.partial(_cost_of, cost, places, warns)
         overload = getattr(torch.ops.fasttts, name).default
-        _parameters[overload] = parameters
+        _parameters[overload], _returns[overload] = parameters, returns
         return overload
 
     return register
@@ -84,6 +85,13 @@ def parameters_of(function: Callable[..., object]) -> dict[str, Any]:
     if function in _parameters:
         return _parameters[function]
     return {name: each.annotation for name, each in inspect.signature(function).parameters.items()}
+
+
+def returns_of(function: Callable[..., object]) -> Any:
+    """The annotation of the result of a function, or of one of our operators."""
+    if function in _returns:
+        return _returns[function]
+    return inspect.signature(function).return_annotation
 
 
 _SCHEMA_TYPES: dict[object, str] = {
@@ -120,9 +128,10 @@ def _schema(parameters: dict[str, Any], returns: Any, mutates: Collection[str]) 
     return f"({', '.join(inputs)}) -> ({', '.join(outputs)})"
 
 
-def _with_empty_for_none(body: Any, launch: Launch, first: Tensor, *rest: Any) -> Any:
+def _with_empty_for_none(body: Any, launch: Launch, first: Any, *rest: Any) -> Any:
     outputs = body(launch, first, *rest)
-    return tuple([first.new_empty(0) if output is None else output for output in outputs])
+    like = first if isinstance(first, Tensor) else first[0]
+    return tuple([like.new_empty(0) if output is None else output for output in outputs])
 
 
 def _with_report(body: Any, *arguments: Any) -> Any:
@@ -193,12 +202,12 @@ def _skip(*_: object) -> None:
     pass
 
 
-def _lend(arguments: tuple[object, ...], device: torch.device) -> list[object]:
+def _lend(arguments: Sequence[object], device: torch.device) -> list[object]:
     lent: list[object] = []
     for argument in arguments:
         if argument is None:  # This is far quicker than asking whether it is a tensor.
             pass
-        elif type(argument) is tuple:
+        elif type(argument) is tuple or type(argument) is list:
             argument = _lend(argument, device)
         elif type(argument) is State:
             argument = argument.on(device)
@@ -227,10 +236,16 @@ def empty_along(
     return like.new_empty(batch, channels, length, dtype=dtype)
 
 
-def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | None) -> Any:
-    """A tuple with a tensor like each input whose gradient is wanted, and None for the others."""
-    pairs = zip(inputs, wanted, strict=True)
-    return tuple([torch.empty_like(t) if needed and t is not None else None for t, needed in pairs])
+def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | list[Tensor] | None) -> Any:
+    """A tuple with a tensor like each input whose gradient is wanted, and None for the others. A
+    list has a list, which is empty if it is not wanted."""
+    found: list[Any] = []
+    for each, needed in zip(inputs, wanted, strict=True):
+        if isinstance(each, list):
+            found.append([torch.empty_like(tensor) for tensor in each] if needed else [])
+        else:
+            found.append(torch.empty_like(each) if needed and each is not None else None)
+    return tuple(found)
 
 
 def distinct(*arguments: Any) -> tuple[Any, ...]:

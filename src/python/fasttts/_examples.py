@@ -1,5 +1,7 @@
 """The registry of example calls, which the self-check, the tests and the benchmarks go through."""
 
+import functools
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -7,8 +9,9 @@ import torch
 from torch import Tensor
 
 from fasttts._checks import REAL
+from fasttts._lists import is_list, spliced, unspliced
 
-Builder = TypeVar("Builder", bound=Callable[..., Sequence[Tensor]])
+Builder = TypeVar("Builder", bound=Callable[..., Sequence[Tensor | list[Tensor]]])
 
 
 class Example(NamedTuple):
@@ -54,16 +57,30 @@ def example(
     """Registers the decorated function as the `inputs` of an `Example` with these other fields.
 
     The name is that of `function`, unless one is given.
+
+    The decorated function may draw lists of tensors, all of one length, if its annotation says
+    where: `-> tuple[list[Tensor], Tensor]`. `function` and `reference` then take lists, and may
+    return them. The `Example` still takes and returns only tensors, with the lists spliced in.
     """
 
     def register(inputs: Builder) -> Builder:
         key = name or function.__name__
         if key in EXAMPLES:
             raise ValueError(f"there are two examples named {key}")
-        EXAMPLES[key] = Example(function, reference, inputs, **options)
+        kinds = typing.get_args(inputs.__annotations__.get("return"))
+        layout = tuple([is_list(kind) for kind in kinds])
+        draw = functools.wraps(inputs)(lambda *sizes, **named: spliced(inputs(*sizes, **named)))
+        calls = function, reference
+        if any(layout):
+            calls = _on_tensors(function, layout), _on_tensors(reference, layout)
+        EXAMPLES[key] = Example(*calls, draw, **options)
         return inputs
 
     return register
+
+
+def _on_tensors(function: Callable[..., Any], layout: Sequence[bool]) -> Callable[..., Any]:
+    return lambda *tensors: spliced(function(*unspliced(tensors, layout)))
 
 
 def converted(

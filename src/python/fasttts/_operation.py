@@ -38,6 +38,7 @@ import torch
 
 from fasttts._autograd import Signature, autograd_function
 from fasttts._binding import distinct
+from fasttts._lists import flattened, unspliced
 from fasttts._plain import Function, needs_plain, without_autocast
 
 P = ParamSpec("P")
@@ -61,15 +62,21 @@ def operation(
     `forward` takes the same arguments. It may also have a parameter `saves: bool`, in any place,
     which says whether a backward pass can follow.
 
+    Any argument may be a `list[Tensor]` or a `list[Tensor | None]`. So may one of the outputs, and
+    all those that are for the backward pass alone. Their gradients are lists too, and a list is
+    `wanted` if any of its tensors is. The first argument must not be an empty list.
+
     Args:
         plain: The formula in PyTorch's own operators.
         backward: Returns the gradient of each `differentiable` argument, in a tuple if there are
             several. As in PyTorch's derivatives.yaml, the names of its parameters say what is
             saved for it. They may be:
-            - the name of an argument or an output of `forward`, or `<argument>_shape`;
+            - the name of an argument or an output of `forward`;
+            - `<argument>_shape` or `<argument>_dtype`, which do not keep the argument in memory;
             - `gradient` for the first output's gradient, `grad_<output>` for any output's, or
               `gradients` for them all. An output that was not used has a gradient of zeros, or may
-              have None if all these parameters are annotated `Tensor | None`;
+              have None if all these parameters are annotated `Tensor | None` or
+              `list[Tensor | None]`;
             - `wanted`, a list that says which of the `differentiable` arguments need a gradient.
         differentiable: The names of the arguments whose gradients `backward` gives.
         outputs: Names for the first outputs of `forward`. One with a leading underscore is for the
@@ -82,7 +89,9 @@ def operation(
 
     def declare(forward: Function) -> Any:
         signature = Signature(forward, outputs, differentiable)
-        checked = tuple([(signature.place(n), n in differentiable) for n in signature.tensors])
+        lists, layout = signature.list_places, signature.layout
+        places = {name: signature.place(name) for name in signature.tensors}
+        checked = tuple([(p, p in lists, name in differentiable) for name, p in places.items()])
         kernel = signature.without_gradient()
         function: Any = backward and autograd_function(signature, formula, backward, plain_backward)
 
@@ -90,17 +99,25 @@ def operation(
             if needs_plain():
                 return formula(*arguments)
             is_grad_enabled, needs_gradient = torch.is_grad_enabled(), False
-            for place, has_kernel_gradient in checked:
-                tensor = arguments[place]
-                if tensor is None:
-                    continue
-                if tensor.dtype is torch.float64:
-                    return formula(*arguments)
-                if is_grad_enabled and tensor.requires_grad:
-                    if not has_kernel_gradient:
+            for place, is_list, has_kernel_gradient in checked:
+                for tensor in arguments[place] if is_list else (arguments[place],):
+                    if tensor is None:
+                        continue
+                    if tensor.dtype is torch.float64:
                         return formula(*arguments)
-                    needs_gradient = True
-            return function.apply(*distinct(*arguments)) if needs_gradient else kernel(*arguments)
+                    if is_grad_enabled and tensor.requires_grad:
+                        if not has_kernel_gradient:
+                            return formula(*arguments)
+                        needs_gradient = True
+            if not needs_gradient:
+                return kernel(*arguments)
+            if lists:
+                flat, lengths = flattened(arguments, lists)
+                arguments = (*flat, lengths)
+            results = function.apply(*distinct(*arguments))
+            if not layout:
+                return results
+            return list(results) if len(layout) == 1 else unspliced(results, layout)
 
         return run
 

@@ -128,7 +128,7 @@ def without_autocast(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def exact(*arguments: Any, **options: Any) -> R:
-        first = arguments[0]
+        first = arguments[0][0] if isinstance(arguments[0], list) else arguments[0]
         if first.is_meta or not torch.is_autocast_enabled(first.device.type):
             return function(*arguments, **options)
         with torch.autocast(first.device.type, enabled=False):

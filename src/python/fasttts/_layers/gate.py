@@ -8,12 +8,19 @@ from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_along, empty_gradients, operator
 from fasttts._checks import ANY_REAL, Check
 from fasttts._examples import example, ragged, variable
+from fasttts._layers.dropout import dropped, seed_for
+from fasttts._layers.mask import checked_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
 
 
 def wavenet_gate(
-    x: Tensor, conditioning: Tensor | None = None, mask: Tensor | None = None
+    x: Tensor,
+    conditioning: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    input_dropout: float = 0.0,
 ) -> Tensor:
     """`tanh(a + g_a) * sigmoid(b + g_b)`, which is [B,C,T], in one pass each way.
 
@@ -25,36 +32,49 @@ def wavenet_gate(
         conditioning: [B,2C,T], [B,2C,1] or [1,2C,1], with the halves `g_a` and `g_b`.
         mask: [B,1,T], real or boolean. It multiplies the result, and where it is zero the result
             and the gradients are zero even if `x` holds NaN. None means that nothing is masked.
+        dropout: The probability that an element of the result is dropped, as in VITS. Pass 0 when
+            not training. What is dropped follows `torch.manual_seed`.
+        input_dropout: The same for `x`, before `conditioning` is added, as in Glow-TTS.
     """
     check = Check("wavenet_gate")
     check.tensor("x", x, "BCT", ANY_REAL)
     if conditioning is not None:
         check.tensor("conditioning", conditioning, "bCt", ANY_REAL)
-    if mask is not None:
-        check.tensor("mask", mask, "B1T", (*ANY_REAL, torch.bool))
-        mask = mask if mask.is_floating_point() else mask.to(x.dtype)
+    mask = checked_mask(check, mask, x)
     if not is_tracing():  # A trace's sizes are tensors, and reading one draws a warning.
         batch, channels, length = x.shape
         if channels % 2 != 0:
             raise check.error(f"x has {channels} channels, but must have an even number")
-        if mask is not None and mask.shape[1] != 1:
-            raise check.error(f"mask has shape {list(mask.shape)}, but must be [B, 1, T]")
         items, _, frames = (1, 1, 1) if conditioning is None else conditioning.shape
         if not ((frames == 1 and items == 1) or (items == batch and frames in (1, length))):
             complaint = "but must be [B, 2C, T], [B, 2C, 1] or [1, 2C, 1], and x is"
             shapes = [items, channels, frames], list(x.shape)
             raise check.error(f"conditioning has shape {shapes[0]}, {complaint} {shapes[1]}")
-    return _gate(x, conditioning, mask)
+    seed = seed_for(check, x, dropout=dropout, input_dropout=input_dropout)
+    return _gate(x, conditioning, mask, seed, float(dropout), float(input_dropout))
 
 
 def _dtype(x: Tensor, conditioning: Tensor | None) -> torch.dtype:
     return x.dtype if conditioning is None else torch.promote_types(x.dtype, conditioning.dtype)
 
 
-def _plain(x: Tensor, conditioning: Tensor | None, mask: Tensor | None = None) -> Tensor:
-    total = widened(x) if conditioning is None else widened(x) + conditioning
+def _plain(
+    x: Tensor,
+    conditioning: Tensor | None,
+    mask: Tensor | None = None,
+    seed: Tensor | None = None,
+    dropout: float = 0.0,
+    input_dropout: float = 0.0,
+) -> Tensor:
+    total = widened(x)
+    if input_dropout > 0:
+        a, b = total.chunk(2, 1)
+        total = torch.cat(
+            [dropped(a, input_dropout, seed, 1), dropped(b, input_dropout, seed, 2)], 1
+        )
+    total = total if conditioning is None else total + conditioning
     a, b = (total if mask is None else total.masked_fill(mask == 0, 0)).chunk(2, 1)
-    gated = a.tanh() * b.sigmoid()
+    gated = dropped(a.tanh() * b.sigmoid(), dropout, seed)
     return (gated if mask is None else gated * mask).to(_dtype(x, conditioning))
 
 
@@ -70,20 +90,32 @@ def _backward(
     x: Tensor,
     conditioning: Tensor | None,
     mask: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    input_dropout: float,
     gradient: Tensor,
     wanted: list[bool],
 ) -> tuple[Tensor | None, Tensor | None]:
     found: tuple[Tensor | None, Tensor | None] = empty_gradients(wanted, x, conditioning)
-    launch(_native.wavenet_gate_backward, x.device, x, conditioning, mask, gradient, *found)
+    inputs = x, conditioning, mask, seed, dropout, input_dropout
+    launch(_native.wavenet_gate_backward, x.device, *inputs, gradient, *found)
     return found
 
 
 @operation(_plain, _backward, differentiable=("x", "conditioning"))
 @operator("wavenet_gate")
-def _gate(launch: Launch, x: Tensor, conditioning: Tensor | None, mask: Tensor | None) -> Tensor:
+def _gate(
+    launch: Launch,
+    x: Tensor,
+    conditioning: Tensor | None,
+    mask: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    input_dropout: float,
+) -> Tensor:
     _, channels, length = x.shape
     out = empty_along(x, length, channels // 2, _dtype(x, conditioning))
-    launch(_native.wavenet_gate, x.device, x, conditioning, mask, out)
+    launch(_native.wavenet_gate, x.device, x, conditioning, mask, seed, dropout, input_dropout, out)
     return out
 
 
