@@ -11,30 +11,48 @@ namespace loops = detail::loops;
 using detail::halves_of;
 using loops::Space;
 
-struct Gate : loops::ElementwiseWithDropout<3> {
+struct Gate : loops::Elementwise {
+  template <class Real>
+  FASTTTS_FORMULA auto forward(Real a, Real b, Real g_a, Real g_b) const {
+    return std::array{tanh(a + g_a) * sigmoid(b + g_b)};
+  }
+
+  template <class Real>
+  FASTTTS_FORMULA auto backward(Real a, Real b, Real g_a, Real g_b, Real gradient) const {
+    const Real filter = tanh(a + g_a);
+    const Real gate = sigmoid(b + g_b);
+    const Real grad_a = gradient * gate * (1 - filter * filter);
+    const Real grad_b = gradient * filter * gate * (1 - gate);
+    return std::array{grad_a, grad_b, grad_a, grad_b};
+  }
+};
+
+/// It is a functor of its own because the masks take registers even when they drop nothing.
+struct GateWithDropout : loops::ElementwiseWithDropout<3> {
   template <class Real>
   FASTTTS_FORMULA auto forward(Real a, Real b, Real g_a, Real g_b, Real keep, Real keep_a,
                                Real keep_b) const {
-    return std::array{tanh(a * keep_a + g_a) * sigmoid(b * keep_b + g_b) * keep};
+    return std::array{Gate().forward(a * keep_a, b * keep_b, g_a, g_b)[0] * keep};
   }
 
   template <class Real>
   FASTTTS_FORMULA auto backward(Real a, Real b, Real g_a, Real g_b, Real gradient, Real keep,
                                 Real keep_a, Real keep_b) const {
-    const Real filter = tanh(a * keep_a + g_a);
-    const Real gate = sigmoid(b * keep_b + g_b);
-    const Real grad_g_a = gradient * keep * gate * (1 - filter * filter);
-    const Real grad_g_b = gradient * keep * gate * filter * (1 - gate);
-    return std::array{grad_g_a * keep_a, grad_g_b * keep_b, grad_g_a, grad_g_b};
+    const auto found = Gate().backward(a * keep_a, b * keep_b, g_a, g_b, gradient * keep);
+    return std::array{found[0] * keep_a, found[1] * keep_b, found[2], found[3]};
   }
 };
 
-Gate gate_of(const detail::Check& check, const GateInputs<Space>& inputs,
-             const GateOptions& options) {
-  const auto& seed = inputs.dropout_seed;
-  return {{{loops::Dropout(check, "dropout", options.dropout, seed, 0),
-            loops::Dropout(check, "input_dropout", options.input_dropout, seed, 1),
-            loops::Dropout(check, "input_dropout", options.input_dropout, seed, 2)}}};
+template <loops::Pass pass, class Operands>
+void run_gate(const loops::Call& call, const IntegerInput<1, Space>& seed,
+              const GateOptions& options, const Operands& operands) {
+  const detail::Check check(call.operation);
+  const GateWithDropout dropping{
+      {{loops::Dropout(check, "dropout", options.dropout, seed, 0),
+        loops::Dropout(check, "input_dropout", options.input_dropout, seed, 1),
+        loops::Dropout(check, "input_dropout", options.input_dropout, seed, 2)}}};
+  if (loops::drops_elements(dropping)) return loops::run<pass>(call, dropping, operands);
+  loops::run<pass>(call, Gate{}, operands);
 }
 
 /// Checks the inputs, and returns the shape of the result.
@@ -81,8 +99,9 @@ void wavenet_gate(loops::Where where, const GateInputs<Space>& inputs,
   check.output("out", out, shape);
   const auto [a, b] = halves_of(inputs.x);
   const auto [g_a, g_b] = halves_of(inputs.conditioning);
-  loops::forward({name, where}, gate_of(check, inputs, options),
-                 loops::Operands<4, 1, Space>{shape, {a, b, g_a, g_b}, {out}, inputs.mask});
+  run_gate<loops::Pass::forward>(
+      {name, where}, inputs.dropout_seed, options,
+      loops::Operands<4, 1, Space>{shape, {a, b, g_a, g_b}, {out}, inputs.mask});
 }
 
 template <>
@@ -94,7 +113,7 @@ void wavenet_gate_backward(loops::Where where, const GateInputs<Space>& inputs,
   const detail::Check check(name);
   const auto operands = backward_operands(check, inputs, gradient, gradients);
   check.input("gradient", gradient, operands.shape);
-  loops::backward({name, where, workspace}, gate_of(check, inputs, options), operands);
+  run_gate<loops::Pass::backward>({name, where, workspace}, inputs.dropout_seed, options, operands);
 }
 
 template <>

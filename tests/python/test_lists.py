@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import Tensor
 
-from fasttts import _examples
+from fasttts import _examples, _native
+from fasttts._binding import call
 from fasttts._examples import example, variable
 from fasttts._operation import operation
 from fasttts._self_check import check_example
@@ -56,12 +57,12 @@ def inputs(batch: int, length: int) -> tuple[list[Tensor], Tensor, list[Tensor]]
 
 
 def on_tensors(function):
-    def call(*given):
+    def flat(*given):
         total, ys = function(list(given[:3]), given[3], list(given[4:]))
         assert type(ys) is list
         return total, *ys
 
-    return call
+    return flat
 
 
 def tensors(frozen=(), length=5):
@@ -116,3 +117,19 @@ def test_an_example_may_draw_lists(monkeypatch):
     declared = _examples.EXAMPLES["waves"]
     assert len(declared.function(*declared.inputs(2, 5))) == 4
     check_example(declared, torch.device("cpu"))
+
+
+def test_a_binding_merges_the_last_axes_of_a_listed_tensor_only_if_it_can():
+    update = torch.randn(2, 4, 6)
+
+    def fill(out):
+        call(_native.wavenet_residual, out.device, update, None, None, None, None, [out])
+        return out
+
+    for memory_format in (torch.contiguous_format, torch.channels_last):
+        out = fill(torch.empty(2, 4, 2, 3, memory_format=memory_format))
+        assert torch.equal(out.flatten(2), update)
+    with pytest.raises(
+        ValueError, match="last axes of a tensor in outputs cannot be viewed as one"
+    ):
+        fill(torch.empty(2, 4, 3, 2).mT)

@@ -53,7 +53,8 @@ void run_jobs(const char* operation, Cuda where, const Function& function, const
     blocks += ceil_div(partition.tasks(), Team(partition).teams_per_block());
   }
   Check(operation).range("the number of blocks", blocks, 1, INT32_MAX);
-  simt::launch(operation, where, {blocks, Team::block_size, Team::shared_bytes}, loop);
+  static_assert(SharedMask::shared_bytes >= Team::shared_bytes);
+  simt::launch(operation, where, {blocks, Team::block_size, SharedMask::shared_bytes}, loop);
 }
 
 }  // namespace fasttts::detail::loops

@@ -7,6 +7,7 @@
 
 #include "core/loops/dropout.cuh"
 #include "core/loops/real.cuh"
+#include "core/loops/shared_mask.cuh"
 #include "core/loops/team.cuh"
 
 namespace fasttts::detail::loops {
@@ -27,6 +28,8 @@ class Row {
     const Operand& lead = job.inputs[0];
     const bool is_shifted = lead.stride == lead.element_bytes() && !job.partition.lanes_take_rows;
     shift_ = is_shifted ? misalignment(lead, segment_.start_in(lead)) : 0;
+    const int teams = team_.teams_per_block();
+    is_mask_shared_ = SharedMask::fill(job.inputs[mask], job.partition, block * teams, teams);
   }
 
   FASTTTS_DEVICE float length() const { return static_cast<float>(segment_.length); }
@@ -135,15 +138,16 @@ class Row {
       // Hiding the index stops the compiler from keeping a running address for each operand and
       // type.
       const Span span{simt::opaque(first), segment_.length};
-      // All the rows share the mask, so it is in the cache, but is seldom aligned as a row is.
       const Operand& weights = job_.inputs[mask];
-      if (weights.stride != 0) fetch<false>(weights, starts[mask], span, inputs[mask]);
+      const bool fetches_mask = weights.stride != 0 && !is_mask_shared_;
+      if (fetches_mask) fetch<false>(weights, starts[mask], span, inputs[mask]);
       if (are_vectors && span.is_whole()) {
         load<true>(starts, span, inputs);
       } else {
         load<false>(starts, span, inputs);
       }
-      if (weights.stride != 0) convert<false>(weights, inputs[mask]);
+      if (fetches_mask) convert<false>(weights, inputs[mask]);
+      if (is_mask_shared_) SharedMask::read(span, inputs[mask]);
       use(span, inputs, dropouts.factors(segment_, span)...);
     }
   }
@@ -191,6 +195,7 @@ class Row {
   const Job<inputs_count, outputs_count>& job_;
   Team team_;
   bool has_task_;
+  bool is_mask_shared_;
   Segment segment_;
   int shift_;  ///< How far the first quad overhangs the start of the segment.
 };
