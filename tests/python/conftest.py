@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import steps
+from forks import forks  # noqa: F401
 
 # It is loaded only under `./run emulate`.
 EMULATOR = sys.modules.get("emulated_torch._back_end")

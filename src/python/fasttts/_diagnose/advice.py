@@ -1,13 +1,11 @@
 """Names the largest cause of an idle GPU, and a remedy that is known to remove that cause."""
 
-import ast
 import collections
-import linecache
 import sys
 
 from fasttts._diagnose.places import Place, short
 from fasttts._diagnose.tally import Tally
-from fasttts._patch.trainers import TRAINERS
+from fasttts._patch import hook
 
 _MANY_OPERATORS = 2000
 """At several microseconds each, the host needs tens of milliseconds to launch this many."""
@@ -54,9 +52,8 @@ def _of_reads(tally: Tally, norm_reads: set[Place], steps: int) -> str:
     place, kind = next(
         key for key, _ in tally.reads.most_common() if (key[0].file, key[0].function) == worst
     )
-    if trainers := _trainers_that_replace(place):
-        calls = " or ".join(f'fasttts.patch("{name}")' for name in trainers)
-        remedy = f"Use {calls}, which replaces this function."
+    if rule := _rule_that_replaces(place):
+        remedy = f'Use fasttts.patch(), whose rule "{rule}" recognizes this function.'
     elif place in norm_reads and tally.reads[place, kind] > steps:
         remedy = _FOR_NORMS
     else:
@@ -65,18 +62,18 @@ def _of_reads(tally: Tally, norm_reads: set[Place], steps: int) -> str:
     return f"host reads, {count / steps:g} of them in {where}. {remedy}"
 
 
-def _trainers_that_replace(place: Place) -> list[str]:
-    """The names with which `patch` would recognize the code around this line, and change it."""
-    found = []
-    for name, trainer in TRAINERS.items():
-        for change in trainer.changes:
-            module = sys.modules.get(change.module)
-            if getattr(module, "__file__", None) != place.file or hasattr(module, "_fasttts"):
-                continue
-            tree = ast.parse("".join(linecache.getlines(place.file)))
-            if change.suits(tree) and change.covers(tree, place.line):
-                found.append(name)
-    return list(dict.fromkeys(found))
+def _rule_that_replaces(place: Place) -> str:
+    """The rule of `patch` that would change the function around this line, or ""."""
+    if hook.finder in sys.meta_path:
+        return ""
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") == place.file:
+            edits = hook.edits_for(name, place.file)
+            for site, function in edits.sites.items() if edits else ():
+                is_used = site.place.replaced and site.place.rule != "shims"
+                if is_used and any(place.line in each.lines for each in function.reached):
+                    return site.place.rule
+    return ""
 
 
 def _of_operators(tally: Tally, steps: int) -> str:

@@ -1,145 +1,164 @@
-"""Small edits to the syntax tree of a trainer's function, whose other lines stay its own.
+"""The edits that the rules ask for in one module, and the code that results.
 
-In the new code `_fasttts` is the module `parts`, and `_` is the expression that it replaces.
+A replaced function stays the trainer's own object, and gains a first statement that offers each
+call to its site. So its signature, its decorators and every `from x import y` are as they were, and
+TorchScript, which reads the file, sees the original.
 """
 
 import ast
+import collections
+import dataclasses
+import types
 from collections.abc import Callable
 from typing import Any
 
-Edit = Callable[[Any], bool]
-"""Returns whether it found anything to change."""
+from fasttts._patch import registry
+from fasttts._patch.check import audit
+from fasttts._patch.report import Place
+from fasttts._patch.sites import Replacement, Site
+from fasttts._patch.source import Function, Source
+
+_KEEPS_BYTECODE = frozenset(
+    {"staticmethod", "classmethod", "property", "setter", "no_grad", "enable_grad", "autocast"}
+    | {"inference_mode", "custom_fwd", "ignore", "unused", "export", "disable"}
+)
+"""The last names of decorators that are known to call a function, and not to compile it."""
 
 
-def _rewrite(tree: ast.AST, rule: Callable[[Any], Any]) -> int:
-    """Replaces each node for which `rule` returns a node, or a list of them. Returns how many."""
-    count = 0
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """Finds one kind of code by what it does, and asks for the edits that replace it."""
 
-    class Rewriter(ast.NodeTransformer):
-        def visit(self, node: Any) -> Any:
-            nonlocal count
-            new = rule(self.generic_visit(node))
-            count += new is not None
-            return node if new is None else new
-
-    Rewriter().visit(tree)
-    return count
+    name: str
+    hint: bytes
+    """A regular expression. A file in which it is not found is not parsed for this rule."""
+    find: Callable[["Edits"], None]
+    is_general: bool = False
+    """Whether code that is not about speech could match. It then applies only in a trainer."""
 
 
-def _edit(rule: Callable[[Any], Any]) -> Edit:
-    return lambda tree: _rewrite(tree, rule) > 0
+class Edits:
+    """Asking for an edit changes nothing until `compiled` is called."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.rule = source, ""
+        self.sites: dict[Site, Function] = {}
+        self._rewrites: dict[ast.AST, list[Any]] = collections.defaultdict(list)
+        self._offers: list[tuple[Function, Site, str]] = []
+
+    def find(self, rule: Rule) -> None:
+        self.rule = rule.name
+        rule.find(self)
+
+    def replace(self, function: Function, site: Replacement, before: str = "") -> None:
+        """Offers each call of the function to the site, which may decline it.
+
+        `before` is a statement to run first, in which `_site` is the site.
+        """
+        node = function.node
+        assert isinstance(node, ast.FunctionDef)
+        self._add(function, site)
+        site.function = function
+        if reason := _why_not_editable(function):
+            site.stop(reason)
+            return
+        self._offers.append((function, site, before))
+        collected = {each.arg for each in (node.args.vararg, node.args.kwarg) if each}
+        if any(isinstance(each, ast.Name) and each.id in collected for each in function.nodes):
+            site.stop("it uses *args or **kwargs")
+        elif site.is_audited and (reason := audit.side_effect_in(function.reached)):
+            site.stop(reason)
+
+    def rewrite(
+        self, function: Function, site: Site, node: ast.AST, code: str, **nodes: Any
+    ) -> None:
+        """Puts `code` in place of an expression or a statement of the function.
+
+        In the code, `_site` is the site and `_` is the old node. Each keyword names another node
+        or, in place of an argument or statement, a list of them. A site may serve many rewrites.
+        """
+        self._add(function, site)
+        if reason := _why_not_editable(function):
+            site.stop(reason)
+        else:
+            self._rewrites[node].append((site, code, {"_": node, **nodes}))
+
+    def leave(self, function: Function, reason: str) -> None:
+        """Reports a function that the rule recognizes, and will not change."""
+        self._add(function, site := Site())
+        site.stop(reason)
+
+    def _add(self, function: Function, site: Site) -> None:
+        if site not in self.sites:
+            self.sites[site] = function
+            name = ".".join(filter(None, (self.source.module, function.name)))
+            line = getattr(function.node, "lineno", 1)
+            site.place = Place(name, self.rule, self.source.path, line, site.effect)
+
+    def compiled(self) -> types.CodeType:
+        """Makes the edits. New code has the position of the old, which tracebacks then show."""
+        handles = {site: _parsed(f"_fasttts.{registry.add(site)}")[0].value for site in self.sites}
+        rewrites = self._rewrites
+
+        class Rewriter(ast.NodeTransformer):
+            def visit(self, node: Any) -> Any:
+                if not rewrites.get(node):
+                    return self.generic_visit(node)
+                site, code, nodes = rewrites[node].pop()
+                new = _filled(code, node, {"_site": handles[site], **nodes})
+                if isinstance(node, ast.expr):
+                    return self.visit(new[0].value)
+                return self.generic_visit(ast.Module(new, [])).body  # type: ignore[attr-defined]
+
+        tree = Rewriter().visit(self.source.tree)
+        for function, site, before in self._offers:
+            call = f"_site({', '.join(function.parameters)})"
+            result = "_fasttts_result"
+            code = f"{before}\nif ({result} := {call}) is not NotImplemented: return {result}"
+            _prepend(function.node, _filled(code, function.node, {"_site": handles[site]}))
+        _prepend(tree, _parsed(f"import {registry.__name__} as _fasttts"))
+        return compile(ast.fix_missing_locations(tree), self.source.path, "exec", dont_inherit=True)
 
 
-def _parsed(code: str, place: ast.AST, old: ast.AST | None = None) -> Any:
-    """Parses new code and gives it the position of `place`, which tracebacks then show."""
+def _why_not_editable(function: Function) -> str:
+    for decorator in getattr(function.node, "decorator_list", ()):
+        name = function.source.name_of(getattr(decorator, "func", decorator))
+        if name.rpartition(".")[2] not in _KEEPS_BYTECODE:
+            return f"its decorator @{name} may compile it"
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in function.nodes):
+        return "it is a generator"
+    return ""
+
+
+def _parsed(code: str) -> list[Any]:
+    """Parses statements, and leaves their positions to be taken from the nodes around them."""
     tree = ast.parse(code)
     for node in ast.walk(tree):
-        ast.copy_location(node, place)
-    _rewrite(tree, lambda node: old if isinstance(node, ast.Name) and node.id == "_" else None)
+        for name in node._attributes:
+            delattr(node, name)
     return tree.body
 
 
-def _calls(node: ast.AST, *names: str) -> bool:
-    return isinstance(node, ast.Call) and ast.unparse(node.func) in names
+def _filled(code: str, old: ast.AST, nodes: dict[str, Any]) -> list[Any]:
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            return nodes.get(node.id, node)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            given = nodes.get(getattr(node.value, "id", ""))
+            return given if isinstance(given, list | ast.stmt) else self.generic_visit(node)
+
+    tree = ast.Module(_parsed(code), [])
+    for node in ast.walk(tree):
+        ast.copy_location(node, old)
+        if isinstance(old, ast.FunctionDef) and hasattr(node, "lineno"):
+            vars(node).update(end_lineno=old.lineno, end_col_offset=old.col_offset)
+    return list(Filler().visit(tree).body)
 
 
-def _calls_method(node: Any, name: str) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) == name
-
-
-def wrapped(decorator: str) -> Edit:
-    def edit(definition: Any) -> bool:
-        definition.decorator_list.insert(0, _parsed(decorator, definition)[0].value)
-        return True
-
-    return edit
-
-
-def replaced(name: str) -> Edit:
-    """Replaces the definition with `parts.<name>`."""
-    return wrapped(f"lambda original: _fasttts.{name}")
-
-
-def preferred(name: str) -> Edit:
-    """Calls `parts.<name>` where it supports the arguments, and the original otherwise."""
-    return wrapped(f"_fasttts.preferring(_fasttts.{name})")
-
-
-def calls(function: str, code: str) -> Edit:
-    return _edit(lambda n: _parsed(code, n, n)[0].value if _calls(n, function) else None)
-
-
-def reads(attribute: str, code: str) -> Edit:
-    def rule(node: Any) -> Any:
-        loaded = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
-        if loaded and ast.unparse(node) == attribute:
-            return _parsed(code, node, node)[0].value
-        return None
-
-    return _edit(rule)
-
-
-def assignments(variable: str, code: str, using: str = "") -> Edit:
-    """Replaces the assignments to `variable` whose value mentions `using` with `code`."""
-
-    def rule(node: Any) -> Any:
-        named = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == variable
-        if named and using in ast.unparse(node.value):
-            return _parsed(code, node, node.value)
-        return None
-
-    return _edit(rule)
-
-
-def imports(module: str, code: str = "pass") -> Edit:
-    """Replaces each import of a module with this last name, and a `try` that begins with one."""
-
-    def edit(tree: Any) -> bool:
-        for index, statement in enumerate(tree.body):
-            first = statement.body[0] if isinstance(statement, ast.Try) else statement
-            if isinstance(first, ast.Import | ast.ImportFrom):
-                name = getattr(first, "module", None) or first.names[0].name
-                if name.rpartition(".")[2] == module:
-                    (tree.body[index],) = _parsed(code, statement)
-        return True  # A user may have removed it already.
-
-    return edit
-
-
-def keywords(function: str, *names: str) -> Edit:
-    """Passes a function's positional arguments by these names."""
-
-    def rule(node: Any) -> Any:
-        if not _calls(node, function):
-            return None
-        named = [ast.keyword(*pair) for pair in zip(names, node.args, strict=True)]
-        node.args, node.keywords = [], named + node.keywords
-        return node
-
-    return _edit(rule)
-
-
-def _made_on_device(node: Any) -> Any:
-    makers = "torch.rand", "torch.randn", "torch.zeros"
-    if not (_calls_method(node, "to") and _calls(node.func.value, *makers)):
-        return None
-    device = next((each.value for each in node.keywords if each.arg == "device"), None)
-    node.func.value.keywords.append(ast.keyword("device", device or node.args[0]))
-    return node
-
-
-def _without_item(code: str) -> Edit:
-    def rule(node: Any) -> Any:
-        return (
-            _parsed(code, node, node.func.value)[0].value if _calls_method(node, "item") else None
-        )
-
-    return _edit(rule)
-
-
-made_on_device = _edit(_made_on_device)
-"""Makes a new tensor directly on the device that the trainer then moves it to."""
-
-kept_on_device = _without_item("_.detach()")
-kept_as_float32 = _without_item("_.detach().float()")
-item_cached = _without_item("_fasttts.host_value(_)")
+def _prepend(scope: Any, statements: list[ast.stmt]) -> None:
+    """Inserts statements first, but after a docstring and any import from `__future__`."""
+    index = int(ast.get_docstring(scope, clean=False) is not None)
+    while index < len(scope.body) and getattr(scope.body[index], "module", "") == "__future__":
+        index += 1
+    scope.body[index:index] = statements

@@ -1,72 +1,110 @@
-"""Changes a trainer's modules as they are imported. Its files are never written to."""
+"""`fasttts.patch`, and the warnings about a patch that has no effect."""
 
-import ast
-import dataclasses
-import importlib.abc
-import importlib.machinery
+import atexit
 import importlib.util
+import multiprocessing
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from types import CodeType, ModuleType
+
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fasttts._checks import Check
-from fasttts._patch import parts
-from fasttts._patch.change import Change, Trainer
+from fasttts._patch import hook, report
+from fasttts._patch.report import Patch, Place
+from fasttts._patch.rules import RULES, STARTERS
 from fasttts._patch.trainers import TRAINERS
 
-
-@dataclasses.dataclass
-class Patch:
-    """What `patch` did. Both are keyed by the trainer's names, such as "commons.slice_segments".
-
-    Attributes:
-        replaced: What each now does.
-        left: Why each was left alone.
-    """
-
-    trainer: str
-    replaced: dict[str, str] = dataclasses.field(default_factory=dict)
-    left: dict[str, str] = dataclasses.field(default_factory=dict)
-
-    def __str__(self) -> str:
-        lines = [f"fasttts.patch({self.trainer!r})"]
-        for title, entries in (("Replaced", self.replaced), ("Left", self.left)):
-            lines += [f"{title}:"] * bool(entries)
-            lines += [f"  {name}: {text}" for name, text in entries.items()]
-        return "\n".join(lines)
+_NOT_IMPORTED = "its module has not been imported"
 
 
-def patch(name: str) -> Patch:
-    """Swaps FastTTS's operations into a stock trainer. Call it before the trainer's own imports.
+def patch(
+    name: str | None = None,
+    *,
+    only: str | Iterable[str] | None = None,
+    skip: str | Iterable[str] | None = None,
+) -> Patch:
+    """Swaps FastTTS's operations into a trainer. Call it before the trainer's own imports.
 
-    It imports nothing of the trainer, and changes no file. Checkpoints load both ways. A function
-    whose code is not a version that it knows is left alone, with a warning.
+    Rules recognize functions by what they do, in any module. Each replacement is compared with the
+    trainer's own code on its first call, and is left out with a warning if it differs. No file is
+    changed, and checkpoints load both ways. The report that is returned stays current.
 
     Args:
-        name: "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan" or "matcha".
+        name: It is optional, and changes no rule. With it the report is filled in at once, from
+            the trainer's files. It is "vits", "glow_tts", "espnet", "wavernn", "tacotron2",
+            "hifigan", "matcha", "piper" or "coqui".
+        only: The rules to use, by name. The rule "shims" is used unless `skip` names it.
+        skip: The rules to leave out. A call with neither keeps the choice of an earlier call.
     """
-    Check("patch").choice("name", name, list(TRAINERS))
-    if name in _hook.patches:
-        return _hook.patches[name]
-    trainer, report = TRAINERS[name], Patch(name)
-    for module in dict.fromkeys(change.module for change in trainer.changes):
-        path = _file_of(module)
-        if path is None:
-            _leave(report, trainer, module, "its module was not found on sys.path")
-        elif module in sys.modules:
-            _leave(report, trainer, module, "it was already imported: call patch first")
+    if name is not None:
+        Check("patch").choice("name", name, list(TRAINERS))
+    if only is not None or skip is not None:
+        kept = set(RULES) if only is None else _rule_names("only", only) | {"shims"}
+        _select(kept - _rule_names("skip", skip or ()))
+    is_new = (name or "") not in report.reports
+    found = report.reports.setdefault(name or "", Patch(name or ""))
+    if hook.finder not in sys.meta_path:
+        _note_earlier_imports()
+        sys.meta_path.insert(0, hook.finder)
+        _watch_first_step()
+    for rule, start in STARTERS.items():
+        start(rule in hook.selected)
+    if name and is_new:
+        _preview(name)
+    report.refresh()
+    return found
+
+
+def _rule_names(argument: str, given: str | Iterable[str]) -> set[str]:
+    names = [given] if isinstance(given, str) else list(given)
+    for name in names:
+        Check("patch").choice(f"a name in {argument}", name, list(RULES))
+    return set(names)
+
+
+def _select(rules: set[str]) -> None:
+    hook.selected = rules
+    for site in hook.sites:
+        if site.place.rule not in rules and site.can_stop:
+            site.stop("a later call of patch turned its rule off")
+
+
+def _places_in(module: str, path: str) -> list[Place]:
+    edits = hook.edits_for(module, path)
+    return [site.place for site in edits.sites] if edits else []
+
+
+def _note_earlier_imports() -> None:
+    late = []
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and path.endswith(".py") and not name.endswith("main__"):
+            late += _places_in(name, path)
+    for place in late:
+        place.replaced, place.reason = False, "it was already imported: call patch first"
+    report.add(late)
+    _warn_of(late, "came after the trainer's imports, and left alone")
+
+
+def _preview(trainer: str) -> None:
+    """Reports what will be replaced in a known trainer's modules, without importing them."""
+    missing = []
+    for module in TRAINERS[trainer].modules:
+        if module in sys.modules:
+            continue
+        if path := _file_of(module):
+            places = _places_in(module, str(path))
+            for place in places:
+                place.check = _NOT_IMPORTED
+            report.add(places)
         else:
-            _matching_changes(report, trainer, module, ast.parse(path.read_bytes(), path))
-    _warn(report, list(report.left))
-    if trainer.prepare is not None:
-        report.replaced |= trainer.prepare()
-    report.left |= trainer.needs_source_edit
-    _hook.patches[name] = report
-    if _hook not in sys.meta_path:
-        sys.meta_path.insert(0, _hook)
-    return report
+            reason = "its module was not found on sys.path"
+            missing.append(Place(module, "", "", 0, "", replaced=False, reason=reason))
+    advice = TRAINERS[trainer].advice.items()
+    report.add([*missing, *(Place(n, "", "", 0, "", False, reason=text) for n, text in advice)])
+    _warn_of(missing, f"was given {trainer!r}, and left alone")
 
 
 def _file_of(module: str) -> Path | None:
@@ -85,74 +123,29 @@ def _file_of(module: str) -> Path | None:
     return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
-def _leave(report: Patch, trainer: Trainer, module: str, reason: str) -> None:
-    report.left |= {change.name: reason for change in trainer.changes if change.module == module}
+def _warn_of(places: list[Place], what: str) -> None:
+    if places:
+        reasons = "".join(f"\n  {place.name}: {place.reason}" for place in places)
+        warnings.warn(f"fasttts.patch {what}:{reasons}", stacklevel=4)
 
 
-def _matching_changes(
-    report: Patch, trainer: Trainer, module: str, tree: ast.Module
-) -> list[Change]:
-    """Returns the changes that suit this source, and notes in the report which do not."""
-    changes = []
-    for change in trainer.changes:
-        if change.module != module:
-            continue
-        if change.suits(tree):
-            changes.append(change)
-            report.left.pop(change.name, None)
-            report.replaced[change.name] = change.effect
-        else:
-            version = change.version_in(tree)
-            report.replaced.pop(change.name, None)
-            report.left[change.name] = (
-                f"its code is not a version that is recognised ({version})"
-                if version
-                else "its module does not define it"
-            )
-    return changes
+def _watch_first_step() -> None:
+    """Whether anything was replaced is known at the first optimizer step, or else at exit."""
+    is_settled = False
 
+    def settle(*_: object) -> None:
+        nonlocal is_settled
+        if is_settled:
+            return
+        is_settled = True
+        for place in report.places:
+            if place.check == _NOT_IMPORTED:
+                place.replaced, place.reason = False, _NOT_IMPORTED
+        report.refresh()
+        if not any(place.replaced and place.rule != "shims" for place in report.places):
+            text = str(next(iter(report.reports.values()))).partition("\n")[2]
+            warnings.warn(f"fasttts.patch has replaced nothing.\n{text}", stacklevel=1)
 
-def _warn(report: Patch, names: Sequence[str]) -> None:
-    if names:
-        reasons = "".join(f"\n  {name}: {report.left[name]}" for name in names)
-        warnings.warn(f"fasttts.patch({report.trainer!r}) left alone:{reasons}", stacklevel=3)
-
-
-class _Hook(importlib.abc.MetaPathFinder):
-    def __init__(self) -> None:
-        self.patches: dict[str, Patch] = {}
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if not any(c.module == name for each in self.patches for c in TRAINERS[each].changes):
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
-        spec = next(filter(None, specs), None)
-        if spec is not None and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    """Compiles the edited source. It ignores cached bytecode, which is the unpatched code's."""
-
-    def get_code(self, name: str) -> CodeType:
-        tree = ast.parse(self.get_data(self.path), self.path)
-        changes = []
-        # The versions are checked again, since `sys.path` may have changed.
-        for report in _hook.patches.values():
-            promised = list(report.replaced)
-            changes += _matching_changes(report, TRAINERS[report.trainer], name, tree)
-            _warn(report, [each for each in promised if each in report.left])
-        for change in {change.name: change for change in changes}.values():
-            change.apply(tree)
-        return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
-
-    def exec_module(self, module: ModuleType) -> None:
-        vars(module)["_fasttts"] = parts
-        super().exec_module(module)
-
-
-_hook = _Hook()
+    register_optimizer_step_post_hook(settle)
+    if multiprocessing.parent_process() is None:
+        atexit.register(settle)

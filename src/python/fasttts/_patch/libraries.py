@@ -1,0 +1,70 @@
+"""Tells a trainer's code from a library's."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+LIBRARIES = sys.stdlib_module_names | {
+    *("fasttts", "torch", "torchaudio", "torchvision", "torchgen", "functorch", "triton"),
+    *("transformers", "diffusers", "accelerate", "peft", "lightning", "pytorch_lightning"),
+    *("numpy", "scipy", "librosa", "numba", "llvmlite", "sympy", "sklearn", "pandas", "einops"),
+    *("matplotlib", "tensorboard", "tensorflow", "onnx", "onnxruntime", "onnxscript", "typeguard"),
+}
+"""These are never read, which keeps their imports quick. Some hold a speech model for inference."""
+
+_TRAINS_SPEECH = re.compile(
+    rb"maximum_path|monotonic_align|slice_segments|rand_segments|Period\w*Discriminator"
+    rb"|DiscriminatorP\b|class \w*Tacotron"
+)
+_MAX_ENTRIES = 2000
+"""A folder with more entries than this holds data, and the rest of it is not searched."""
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
+
+
+def is_library(namespace: Mapping[str, Any]) -> bool:
+    """Whether the module with these globals is a library's, and not the user's or a trainer's."""
+    name, path = namespace.get("__name__") or "", namespace.get("__file__")
+    if not path or name.partition(".")[0] in LIBRARIES:
+        return True
+    return is_installed(path) and not is_trainer(name, path)
+
+
+def is_trainer(module: str, path: str) -> bool:
+    """Whether a module lies beside the script, or belongs to code that trains a speech model."""
+    depth = module.count(".") + (os.path.basename(path) == "__init__.py")
+    file = Path(path).absolute()
+    root = file.parents[min(depth, len(file.parents) - 1)]
+    if not is_installed(path):
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        if script and Path(script).absolute().parent == root:
+            return True
+        if depth == 0:
+            return _trains_speech(root)
+    return _trains_speech(root / module.partition(".")[0] if depth else file)
+
+
+@functools.cache
+def _trains_speech(root: Path) -> bool:
+    return any(_TRAINS_SPEECH.search(file.read_bytes()) for file in _sources_under(root))
+
+
+def _sources_under(root: Path) -> Iterator[Path]:
+    """The nearest files come first, and folders that cannot be packages are passed over."""
+    if root.is_file():
+        yield root
+    folders = [(str(root), 0)]
+    for folder, depth in folders:
+        for _, inner, files in os.walk(folder):
+            paths = (Path(folder, name) for name in files[:_MAX_ENTRIES] if name.endswith(".py"))
+            yield from (path for path in paths if os.access(path, os.R_OK))
+            if depth < 4 and len(inner) + len(files) < _MAX_ENTRIES:
+                names = (name for name in inner if name.isidentifier() and name != "__pycache__")
+                folders += [(os.path.join(folder, name), depth + 1) for name in names]
+            break

@@ -1,0 +1,29 @@
+"""The rules. Each recognizes one kind of code by what it does, and replaces it."""
+
+from collections.abc import Callable
+
+from fasttts._patch.rules import (
+    attention,
+    gradient_norm,
+    logged_losses,
+    masks,
+    mel,
+    paths,
+    scores,
+    search,
+    shims,
+    slicing,
+    splines,
+    tacotron,
+    uploads,
+    workers,
+)
+
+_MODULES = (
+    *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
+    *(logged_losses, uploads, masks, workers, shims),
+)
+RULES = {module.RULE.name: module.RULE for module in _MODULES}
+
+STARTERS: dict[str, Callable[[bool], None]] = {"workers": workers.start, "shims": shims.start}
+"""These rules do more than edit modules. Each call of `patch` tells them if they are selected."""

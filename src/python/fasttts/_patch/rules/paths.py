@@ -1,0 +1,3 @@
+from fasttts._patch.edits import Rule
+
+RULE = Rule("paths", rb"(?!)", lambda edits: None)
