@@ -1,196 +1,267 @@
-"""How `patch` works, on a small trainer of our own. test_trainers.py has the real ones."""
+"""How `patch` finds, checks and reports, on small forks of our own. Each rule has its own file."""
 
-import ast
 import importlib
-import io
+import inspect
+import pickle
+import random
 import sys
-import types
+import warnings
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import fasttts
-from fasttts._patch import apex, edits, parts, patch, shims, splines
-from fasttts._patch.change import Change, Trainer
-from fasttts._patch.trainers import TRAINERS, common
+from fasttts._patch import hook, sites
 
-SOURCES = {
-    "toy/__init__.py": "",
-    "toy/search/__init__.py": """
-from .core import compiled
+pytestmark = pytest.mark.filterwarnings("error:fasttts.patch")
 
-def maximum_path(scores, mask):
-    return compiled(scores, mask)
-""",
-    "toy/parts.py": """
-import torch
+WINDOWS = """
+import random
+import torch as th
 
-def slice_segments(x, ids_str, segment_size=4):
-    return torch.stack([row[:, i : i + segment_size] for row, i in zip(x, ids_str)])
+SCALE = 1
+SEEN = []
 
-class Model:
-    def forward(self, x):
-        noisy = x + torch.randn(x.shape).to(device=x.device, dtype=x.dtype)
-        assert noisy.dim() == 1
-        return noisy.sum().item()
-""",
-}
+def windows(batch, starts, width=4):
+    '''Cuts a window from each item.'''
+    out = th.zeros_like(batch[:, :, :width])
+    for row in range(len(batch)):
+        out[row] = batch[row, :, starts[row] : starts[row] + width]
+    # EXTRA
+    return out
+"""
 
 
-def known(change):
-    source = SOURCES.get(f"toy/{change.module[4:]}.py") or SOURCES["toy/search/__init__.py"]
-    return change._replace(versions=change.version_in(ast.parse(source)))
+def with_extra(code):
+    return WINDOWS.replace("# EXTRA", code.replace("\n", "\n    "))
 
 
-@pytest.fixture
-def toy(tmp_path, monkeypatch):
-    for name, source in SOURCES.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(source)
-    changes = [
-        common.search("toy.search", "vits", ""),
-        Change("toy.parts", {"slice_segments": [edits.preferred("slice_segments")]}, "is ours", ""),
-        Change(
-            "toy.parts", {"Model.forward": [edits.made_on_device, edits.kept_on_device]}, "", ""
-        ),
-    ]
-    monkeypatch.setitem(
-        TRAINERS, "toy", Trainer(list(map(known, changes)), {"toy.main": "a script"})
-    )
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+def inputs(device="cpu", length=9):
+    return torch.randn(2, 3, length).to(device), torch.tensor([1, 5]).to(device)
+
+
+def test_the_report_follows_imports_checks_and_calls(forks, device):
+    report = fasttts.patch()
+    assert not report.replaced
+    assert "No rule has recognized" in str(report)
+    stock, patched = forks.both(WINDOWS)
+    assert fasttts.patch() is report
+    (place,) = report.places
+    assert (place.name, place.rule, place.calls, place.check) == ("fork2.windows", "slicing", 0, "")
+    assert "not called yet" in str(report)
+
+    given = inputs(device)
+    for _ in range(3):
+        assert torch.equal(patched.windows(*given), stock.windows(*given))
+    assert (place.replaced, place.calls, place.own_calls) == (True, 3, 0)
+    assert f"(3 calls; it agreed with the original on {device})" in str(report)
+    assert (report.replaced, report.left) == ({"fork2.windows": place.effect}, {})
+    assert fasttts.diagnose(lambda: patched.windows(*given)).host_reads == 0
+    assert pickle.loads(pickle.dumps(report)) == report
+
+
+def test_a_function_stays_the_trainers_own_and_no_file_is_written(forks, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    monkeypatch.setattr(patch, "_hook", patch._Hook())
-    monkeypatch.syspath_prepend(tmp_path)
-    yield tmp_path / "toy"
-    for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
-        del sys.modules[name]
+    stock, patched = forks.both("from __future__ import annotations\n" + WINDOWS)
+    assert inspect.signature(patched.windows) == inspect.signature(stock.windows)
+    assert patched.windows.__doc__ == stock.windows.__doc__
+    assert pickle.loads(pickle.dumps(patched.windows)) is patched.windows
+    assert (forks.folder / "fork1/__pycache__").exists()
+    assert not (forks.folder / "fork2/__pycache__").exists(), "an unpatched run would load it"
+    with pytest.raises(IndexError) as caught:
+        patched.windows(torch.ones(2, 3, 9), torch.tensor([1]))
+    assert "out[row] = " in str(caught.traceback[-1].statement)
 
 
-def reads_of(module):
-    x, offsets = torch.randn(2, 3, 9), torch.tensor([1, 5])
-
-    def step():
-        assert torch.equal(module.slice_segments(x, offsets)[1], x[1, :, 5:])
-        module.Model().forward(x[0, 0])
-
-    return fasttts.diagnose(step).host_reads - 1
-
-
-def test_it_reports_first_and_then_changes_what_is_imported(toy):
-    report = fasttts.patch("toy")
-    assert "toy" not in sys.modules
-    names = ["toy.search.maximum_path", "toy.parts.slice_segments", "toy.parts.Model.forward"]
-    assert (list(report.replaced), report.left) == (names, {"toy.main": "a script"})
-    assert "  toy.parts.slice_segments: is ours\n" in str(report)
-    assert fasttts.patch("toy") is report
-
-    assert importlib.import_module("toy.search").maximum_path is fasttts.compat.vits.maximum_path
-    module = importlib.import_module("toy.parts")
-    assert reads_of(module) == 0
-    assert module.slice_segments(torch.ones(1, 1, 5).double(), [1]).dtype == torch.float64
-    with pytest.raises(AssertionError) as caught:
-        module.Model().forward(torch.ones(2, 2))
-    assert "noisy.dim()" in str(caught.traceback[-1].statement)
-    assert not list(toy.glob("__pycache__/parts*")), "an unpatched run would load it"
-    assert (toy / "parts.py").read_text() == SOURCES["toy/parts.py"]
-
-
-def test_only_changed_code_is_left_alone(toy):
-    source = SOURCES["toy/parts.py"].replace("noisy.sum()", "noisy.mean()")
-    source = source.replace("segment_size=4):", 'segment_size: int = 4):\n    """Cuts."""  # Slow')
-    (toy / "parts.py").write_text(source)
-    with pytest.warns(UserWarning, match="Model.forward: its code is not a version that is recog"):
-        report = fasttts.patch("toy")
-    assert "toy.parts.slice_segments" in report.replaced
-    assert reads_of(importlib.import_module("toy.parts")) == 2
+@pytest.mark.parametrize(
+    ("extra", "reason"),
+    [
+        ("out = out * 1.001", "its values differ"),
+        ("out = out.detach() + (out - out.detach()) * 2", "its gradients differ"),
+        ("out = out.clamp(max=1e9)", "uses `clamp`"),
+        ("batch.data[:, :, -1] = 0", "its values differ"),
+        ("SEEN.append(1)", "calls SEEN.append for its side effect"),
+        ("global SCALE\nSCALE += 0", "writes to SCALE"),
+        ("out = out * (1 + (random.random() < 1e-9))", "draws random numbers"),
+        ("out = out + 0 * th.randn(1)", "draws random numbers"),
+        ("if batch.size(2) > 500:\n    out = out * 2", "did not try both ways"),
+        ("frames = batch.shape[-1]\nout = out if frames < 500 else -out", "both ways"),
+        ("if out.sum() > 1e9:\n    out = out * 2", "both ways"),
+        ("out = out[:64]", "a limit that the check may not reach"),
+        ("assert not out.isnan().any()", "checks its data"),
+        ("return out, starts", "returns other things"),
+    ],
+)
+def test_what_a_rule_does_not_account_for_is_left_with_a_reason(forks, extra, reason):
+    stock, patched = forks.both(with_extra(extra))
+    given = inputs(length=600)
+    with pytest.warns(UserWarning, match=f"left fork2.windows alone: .*{reason}"):
+        found = patched.windows(given[0].clone(), given[1])
+    torch.testing.assert_close(found, stock.windows(*given), rtol=0, atol=0)
+    patched.windows(*given)  # It warns only once.
+    place = forks.place("windows")
+    assert (place.replaced, place.calls, place.own_calls) == (False, 0, 2)
+    assert (forks.report.replaced, forks.report.left) == ({}, {"fork2.windows": place.reason})
+    assert len(patched.SEEN) == 2 * ("SEEN" in extra), "the check must have no side effect"
 
 
-def test_a_file_that_differs_by_its_import_is_checked_again(toy):
-    report = fasttts.patch("toy")
-    (toy / "parts.py").write_text("value = 1")
-    with pytest.warns(UserWarning, match="its module does not define it"):
-        assert importlib.import_module("toy.parts").value == 1
-    assert list(report.replaced) == ["toy.search.maximum_path"]
+def test_a_helper_in_another_module_is_audited_too(forks):
+    helper = "def finish(x):\n    return x * 2 if x.size(0) > 16 else x"
+    main = with_extra("from .helper import finish\nout = finish(out)")
+    patched = forks.patched({"__init__.py": main, "helper.py": helper})
+    with pytest.warns(UserWarning, match="line 2 of fork1.helper tests"):
+        patched.windows(*inputs())
 
 
-def test_a_late_call_or_an_absent_trainer_says_so(toy):
-    module = importlib.import_module("toy.parts")
-    with pytest.warns(UserWarning, match="already imported: call patch first"):
-        fasttts.patch("toy")
-    assert reads_of(module) == 6
-    with pytest.warns(UserWarning, match="meldataset.mel_spectrogram: its module was not found"):
-        assert not fasttts.patch("hifigan").replaced
+def test_a_setting_that_changes_gets_a_new_check(forks):
+    stock, patched = forks.both(with_extra("out = out * SCALE"))
+    given = inputs()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for scale in (1, 2, 1, *range(3, 40)):
+            stock.SCALE = patched.SCALE = scale
+            assert torch.equal(patched.windows(*given), stock.windows(*given))
+    place = forks.place("windows")
+    assert (place.calls, place.own_calls) == (2, 38)
+    assert f"changed more than {sites.MAX_KINDS} times" in place.reason
+
+
+def test_a_check_happens_once_for_each_kind_and_disturbs_nothing(forks, device, monkeypatch):
+    patched = forks.patched(WINDOWS)
+    checks, prove = [], sites.proof.prove
+    monkeypatch.setattr(sites.proof, "prove", lambda *given: checks.append(1) or prove(*given))
+    x, starts = inputs(device)
+    x.requires_grad_()
+
+    def states():
+        on_gpu = torch.cuda.get_rng_state(device).tolist() if device.type == "cuda" else None
+        return torch.get_rng_state().tolist(), on_gpu, random.getstate()
+
+    before = states()
+    for name in ("rand", "randn"):
+        monkeypatch.delattr(torch, name)
+    # Checkpointing fails if its second pass saves other tensors than its first.
+    checkpoint(lambda x: patched.windows(x, starts).exp(), x, use_reentrant=False).sum().backward()
+    assert x.grad.count_nonzero() == 2 * 3 * 4
+    patched.windows(x[:1, :, :7], starts[:1], 2)
+    assert len(checks) == 1
+    with torch.inference_mode():
+        assert patched.windows(x.half(), starts).dtype == torch.float16
+    assert (len(checks), states(), forks.place("windows").own_calls) == (2, before, 0)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_float64_and_tracing_get_the_trainers_code(forks):
+    patched = forks.patched(WINDOWS)
+    x, starts = inputs()
+    assert patched.windows(x.double(), starts).dtype == torch.float64
+    assert forks.report.left == {"fork1.windows": "it was given torch.float64"}
+    patched.windows(x, starts)
+    assert list(forks.report.replaced) == ["fork1.windows"]
+    assert "its own code ran in 1 call, since it was given torch.float64" in str(forks.report)
+    if hasattr(torch.jit, "trace"):
+        assert "fasttts" not in str(torch.jit.trace(patched.windows, (x, starts)).graph)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_replacement_is_checked_and_compiled_into_one_graph(forks, dynamic):
+    stock, patched = forks.both(WINDOWS)
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph.code)
+        return graph
+
+    compiled = torch.compile(
+        lambda x, starts: patched.windows(x, starts, 3) * 2,
+        backend=backend,
+        fullgraph=True,
+        dynamic=dynamic,
+    )
+    given = inputs()
+    for _ in range(3):
+        assert torch.equal(compiled(*given), 2 * stock.windows(*given, 3))
+    assert len(graphs) == 1
+    assert "agreed" in forks.place("windows").check
+
+
+def test_only_and_skip(forks):
+    forks.patched(WINDOWS, skip="slicing")
+    forks.patched(WINDOWS)
+    forks.patched(WINDOWS, only=["mel", "search"])
+    assert not forks.report.places
+    patched = forks.patched(WINDOWS, only="slicing")
+    assert list(forks.report.replaced) == ["fork4.windows"]
+    fasttts.patch(skip=["slicing"])
+    with pytest.warns(UserWarning, match="turned its rule off"):
+        patched.windows(*inputs())
+    with pytest.raises(ValueError, match="a name in skip is 'Mel', but must be .*'mel'"):
+        fasttts.patch(skip=["Mel"])
     with pytest.raises(ValueError, match="name is 'VITS', but must be 'vits' or"):
         fasttts.patch("VITS")
 
 
-def test_a_version_is_the_same_in_every_python():
-    change = Change("", {"f": []}, "", "")
-    source = "def f(x, *, y=None):\n    return [x[1:, ...] + 0.5, 'é', lambda: {**y}]"
-    assert change.version_in(ast.parse(source)) == "13b41772611e"
+def test_a_late_call_says_so(forks):
+    forks.stock(WINDOWS)
+    with pytest.warns(
+        UserWarning, match="fork1.windows: it was already imported: call patch first"
+    ):
+        report = fasttts.patch()
+    assert not report.replaced
+    assert "already imported" in report.left["fork1.windows"]
 
 
-def test_the_spline_is_monotonic_inverts_and_has_the_slope_that_it_reports():
-    x = torch.linspace(-6, 6, 241).requires_grad_()
-    knots = [torch.randn(size).expand(241, size) for size in (10, 10, 9)]
-    y, log_slope = splines.with_linear_tails(x, *knots, tail_bound=5.0)
-    assert (y.diff() > 0).all()
-    assert torch.equal(y[x.abs() > 5], x[x.abs() > 5])
-    slope = torch.autograd.grad(y.sum(), x)[0]
-    torch.testing.assert_close(slope.log(), log_slope, rtol=0, atol=1e-3)
-    back, log_back = splines.with_linear_tails(y, *knots, inverse=True, tail_bound=5.0)
-    torch.testing.assert_close((back, log_back), (x, -log_slope), rtol=0, atol=1e-3)
-
-
-def test_a_path_from_fractions_that_overrun_the_frames():
-    path = parts.generate_path(torch.tensor([[[1.5, 0.0, 1.0, 9.0, 2.0]]]), torch.ones(1, 1, 5, 5))
-    assert path[0, 0].nonzero()[:, 1].tolist() == [0, 0, 2, 3, 3]
-
-
-def test_a_remembered_value_follows_a_checkpoint():
-    r = torch.tensor(2)
-    assert fasttts.diagnose(lambda: parts.host_value(r)).host_reads == 0
-    assert parts.host_value(r.copy_(torch.tensor(7))) == 7
-
-
-def test_hparams():
-    given = shims.HParams(size=1, rate=0.5, fast=True, layers=["a"], name="x")
-    given.parse("size=8, layers=[b, c],fast=False,rate=1e-3,name=a=b")
-    assert list(given.values().values()) == [8, 1e-3, False, ["b", "c"], "a=b"]
-    for text, message in (("sise=1", "'sise'"), ("size=x", "not int"), ("layers=b", "brackets")):
-        with pytest.raises(ValueError, match=message):
-            given.parse(text)
-
-
-def test_a_checkpoint_may_hold_numpy_scalars_and_no_other_object():
-    numpy = pytest.importorskip("numpy")
-
-    def reloaded(value):
-        torch.save(value, file := io.BytesIO())
-        return shims.load_with_numpy_scalars(io.BytesIO(file.getvalue()))
-
-    assert reloaded({"lr": numpy.float64(0.5)}) == {"lr": 0.5}
-    if torch.__version__ >= "2.6":
-        with pytest.raises(Exception, match="SimpleNamespace"):
-            reloaded(types.SimpleNamespace())
-
-
-def test_the_stand_in_for_apex_unscales_and_skips_an_overflow(device):
-    model = torch.nn.Linear(1, 1, bias=False).to(device)
-    torch.nn.init.ones_(model.weight)
-    model, optimizer = apex.initialize(model, torch.optim.SGD(model.parameters(), 1), "O1")
-    for factor, expected in ((0.25, 0.75), (1e4, 0.75), (0.5, 0.25)):
-        optimizer.zero_grad()
-        output = model(torch.ones(1, device=device))
-        assert output.dtype == torch.float32
-        with apex.scale_loss(factor * output.sum(), optimizer) as scaled:
-            scaled.backward()
-        assert next(apex.master_params(optimizer)).grad.item() in (factor, torch.inf)
+def test_the_first_step_warns_if_nothing_was_replaced(forks):
+    fasttts.patch()
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+    with pytest.warns(UserWarning, match="has replaced nothing"):
         optimizer.step()
-        assert model.weight.item() == expected
+    optimizer.step()
 
 
-def test_a_figures_pixels():
-    figure = pytest.importorskip("matplotlib.figure").Figure((2, 1), 10, facecolor="red")
-    importlib.import_module("matplotlib.backends.backend_agg").FigureCanvasAgg(figure).draw()
-    assert shims.pixels(figure).tolist() == [255, 0, 0] * 200
+def test_a_name_fills_in_the_report_before_the_imports(forks):
+    for name in ("commons", "losses"):
+        (forks.folder / f"{name}.py").write_text(WINDOWS + "class DiscriminatorP: ...")
+    with pytest.warns(UserWarning, match="mel_processing: its module was not found"):
+        report = fasttts.patch("vits")
+    assert fasttts.patch("vits") is report
+    assert (report.trainer, "commons" in sys.modules) == ("vits", False)
+    assert list(report.replaced) == ["commons.windows", "losses.windows"]
+    assert "train.DDP" in report.left
+
+    importlib.import_module("commons").windows(*inputs())
+    torch.optim.SGD([torch.ones(1, requires_grad=True)]).step()
+    assert list(report.replaced) == ["commons.windows"]
+    assert report.left["losses.windows"] == "its module has not been imported"
+    assert [place.calls for place in report.places if place.name == "commons.windows"] == [1]
+
+
+def test_an_installed_package_is_changed_only_if_it_trains_speech(forks, monkeypatch):
+    folder = forks.folder / "site-packages"
+    for package, other in (("toolkit", ""), ("voices", "def maximum_path(): ...")):
+        (folder / package / "inner").mkdir(parents=True)
+        (folder / package / "__init__.py").write_text(WINDOWS)
+        (folder / package / "inner/model.py").write_text(other)
+    monkeypatch.syspath_prepend(folder)
+    report = fasttts.patch()
+    toolkit, _ = map(importlib.import_module, ("toolkit", "voices"))
+    assert list(report.replaced) == ["voices.windows"]
+    assert type(toolkit.__loader__) is importlib.machinery.SourceFileLoader
+    assert hook.finder.find_spec("torchaudio.models", None) is None
+
+
+def test_general_rules_pass_over_a_checkout_that_is_not_about_speech(forks):
+    forks.patched({"__init__.py": WINDOWS, "gan.py": ""})
+    assert not forks.report.places
+
+
+def test_a_decorator_that_may_compile_is_a_reason_to_leave(forks):
+    forks.patched(WINDOWS.replace("def windows", "jit = lambda f: f\n@jit\ndef windows"))
+    assert forks.report.left == {"fork1.windows": "its decorator @jit may compile it"}
+
+
+def test_diagnose_names_the_rule(forks):
+    stock, given = forks.stock(WINDOWS), inputs()
+    advice = fasttts.diagnose(lambda: stock.windows(*given)).advice
+    assert 'Use fasttts.patch(), whose rule "slicing"' in advice

@@ -97,7 +97,10 @@ class Edits:
 
     def compiled(self) -> types.CodeType:
         """Makes the edits. New code has the position of the old, which tracebacks then show."""
-        handles = {site: _parsed(f"_fasttts.{registry.add(site)}")[0].value for site in self.sites}
+        handles = {}
+        for site in self.sites:
+            site.name = registry.add(site)
+            handles[site] = _parsed(f"_fasttts.{site.name}")[0].value
         rewrites = self._rewrites
 
         class Rewriter(ast.NodeTransformer):

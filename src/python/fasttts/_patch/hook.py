@@ -23,12 +23,10 @@ sites: list[Site] = []
 
 def edits_for(module: str, path: str) -> Edits | None:
     """What the selected rules would do to a module, or None if they would do nothing."""
-    if module.partition(".")[0] in libraries.LIBRARIES:
+    if not libraries.may_be_edited(module, path):
         return None
     try:
         text = Path(path).read_bytes()
-        if libraries.is_installed(path) and not libraries.is_trainer(module, path):
-            return None
         rules = [RULES[name] for name in RULES if re.search(RULES[name].hint, text)]
         if selected.isdisjoint(rule.name for rule in rules):
             return None
@@ -68,10 +66,10 @@ class _Finder(importlib.abc.MetaPathFinder):
         others = (finder for finder in sys.meta_path if finder is not self)
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
         spec = next(filter(None, specs), None)
-        if spec is not None and type(spec.loader) is importlib.machinery.SourceFileLoader:
-            file = spec.loader.path
-            if not libraries.is_installed(file) or libraries.is_trainer(name, file):
-                spec.loader = _Loader(name, file)
+        loader = getattr(spec, "loader", None)
+        is_plain = type(loader) is importlib.machinery.SourceFileLoader
+        if spec and spec.origin and is_plain and libraries.may_be_edited(name, spec.origin):
+            spec.loader = _Loader(name, spec.origin)
         return spec
 
 

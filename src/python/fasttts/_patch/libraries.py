@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,10 +15,11 @@ LIBRARIES = sys.stdlib_module_names | {
 }
 """These are never read, which keeps their imports quick. Some hold a speech model for inference."""
 
-_TRAINS_SPEECH = re.compile(
-    rb"maximum_path|monotonic_align|slice_segments|rand_segments|Period\w*Discriminator"
-    rb"|DiscriminatorP\b|class \w*Tacotron"
+_SIGNS = (
+    *(b"maximum_path", b"monotonic_align", b"slice_segments", b"rand_segments"),
+    *(b"PeriodDiscriminator", b"DiscriminatorP(", b"DiscriminatorP:", b"class Tacotron"),
 )
+"""Code that trains a speech model has one of these somewhere, and code that only runs one seldom."""
 _MAX_ENTRIES = 2000
 """A folder with more entries than this holds data, and the rest of it is not searched."""
 
@@ -31,9 +31,7 @@ def is_installed(path: str) -> bool:
 def is_library(namespace: Mapping[str, Any]) -> bool:
     """Whether the module with these globals is a library's, and not the user's or a trainer's."""
     name, path = namespace.get("__name__") or "", namespace.get("__file__")
-    if not path or name.partition(".")[0] in LIBRARIES:
-        return True
-    return is_installed(path) and not is_trainer(name, path)
+    return not (path and may_be_edited(name, path))
 
 
 def is_trainer(module: str, path: str) -> bool:
@@ -50,9 +48,31 @@ def is_trainer(module: str, path: str) -> bool:
     return _trains_speech(root / module.partition(".")[0] if depth else file)
 
 
+def may_be_edited(module: str, path: str) -> bool:
+    """Whether the rules are shown a module: the user's own code, or an installed trainer's.
+
+    An installed package is searched only once one of its modules mentions PyTorch or librosa.
+    """
+    package = module.partition(".")[0]
+    if package in LIBRARIES:
+        return False
+    if not is_installed(path):
+        return True
+    if package not in _installed:
+        text = Path(path).read_bytes() if os.access(path, os.R_OK) else b""
+        if b"torch" not in text and b"librosa" not in text:
+            return False
+        _installed[package] = is_trainer(module, path)
+    return _installed[package]
+
+
+_installed: dict[str, bool] = {}
+
+
 @functools.cache
 def _trains_speech(root: Path) -> bool:
-    return any(_TRAINS_SPEECH.search(file.read_bytes()) for file in _sources_under(root))
+    texts = (file.read_bytes() for file in _sources_under(root))
+    return any(sign in text for text in texts for sign in _SIGNS)
 
 
 def _sources_under(root: Path) -> Iterator[Path]:

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from fasttts._checks import REAL
-from fasttts._patch import report
+from fasttts._patch import compiling, registry, report
 from fasttts._patch.check import proof, settings
 from fasttts._patch.check.isolation import Draw, checking
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
 from fasttts._patch.source import Function
-from fasttts._plain import needs_plain
+from fasttts._plain import constant_when_compiled, needs_plain
 
 MAX_KINDS = 24
 """A function with more kinds of call than this has an argument or a setting that keeps changing."""
@@ -26,6 +26,8 @@ class Site:
     """Serves an edit that needs no check. Edited code calls `is_on` to choose its branch."""
 
     effect = ""
+    name: str
+    """Its name in the registry."""
     place: report.Place
     can_stop = True
     """Whether the edited code asks the site, and so can go back to the trainer's own."""
@@ -102,6 +104,8 @@ class Replacement(Site):
     """How many of the function's assertions about its data the replacement makes needless."""
     tolerance = 1e-4
     """The largest error in float32, as a fraction of the largest element of each tensor."""
+    fixed_axes: tuple[tuple[int, int], ...] = ()
+    """Each argument and axis whose size is part of a call's kind."""
     is_audited = True
     """Whether the function must have no side effect, untried branch or unknown operation."""
 
@@ -139,8 +143,11 @@ class Replacement(Site):
         return contextlib.nullcontext()
 
     def kind_of(self, arguments: Arguments) -> tuple[Hashable, ...]:
-        """Calls of the same kind share a check. Sizes are no part of it."""
-        return tuple([settings.kind_of(each) for each in arguments])
+        """Calls of the same kind share a check. Most sizes are no part of it."""
+        kind = [settings.kind_of(each) for each in arguments]
+        for index, axis in self.fixed_axes:
+            kind.append(getattr(arguments[index], "shape", ())[axis:][:1])
+        return tuple(kind)
 
     def check(self, original: Callable[..., Any], given: Arguments) -> proof.Proven:
         """Finds the function that serves calls of this kind, or raises `Unsupported`."""
@@ -177,8 +184,12 @@ class Replacement(Site):
         return result
 
     def _while_compiling(self, arguments: Arguments) -> Any:
-        """A check cannot run inside `torch.compile`, which is given the trainer's own code."""
-        return NotImplemented
+        """Dynamo cannot trace a check, so that runs on stand-ins while the graph is being made."""
+        described = compiling.described(arguments, self.fixed_axes)
+        if described is None or self.is_stopped or needs_plain():
+            return NotImplemented
+        name = _check_for_compiler(self.name, *described)
+        return getattr(registry, name)(*arguments) if name else NotImplemented
 
     def _why_no_more(self, arguments: Arguments) -> str:
         if self._checks.get(settings.modules_in(arguments), 0) < MAX_KINDS:
@@ -194,6 +205,24 @@ class Replacement(Site):
             return _Checked(error.settings or settings.Settings(arguments), None, str(error))
         self.place.check = proven.method
         return _Checked(proven.settings, proven.function)
+
+
+@constant_when_compiled
+def _check_for_compiler(site_name: str, *described: Any) -> str:
+    """Registers the function that is to serve a compiled call. "" means the trainer's own."""
+    site: Replacement = getattr(registry, site_name)
+    arguments = compiling.stand_ins(described)
+    original = proof.function_named(site.function)
+    if original is None or _why_not_now(arguments):
+        return ""
+    checked = site._check(arguments, original)
+    # A compiled graph would not notice a later change to a global that the original reads.
+    if checked.serve is None or checked.settings.has_numbers():
+        site.place.reason = checked.reason or "it was compiled, and reads a global setting"
+        site.place.replaced = site.place.calls > 0
+        report.refresh()
+        return ""
+    return registry.add(checked.serve)
 
 
 def _why_not_now(arguments: Arguments) -> str:

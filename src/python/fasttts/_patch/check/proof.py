@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import inspect
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -33,7 +35,19 @@ def function_of(frame: types.FrameType, function: Function) -> Callable[..., Any
     code = frame.f_code
     cells = tuple(types.CellType(frame.f_locals.get(name)) for name in code.co_freevars)
     copy = types.FunctionType(code, frame.f_globals, closure=cells)
-    count, keywords = code.co_argcount, function.parameters[code.co_argcount :]
+    return _as_original(copy, function)
+
+
+def function_named(function: Function) -> Callable[..., Any] | None:
+    """As `function_of`, for a function that its module has by name."""
+    found = getattr(sys.modules.get(function.source.module), function.name, None)
+    found = inspect.unwrap(found) if callable(found) else None
+    return _as_original(found, function) if isinstance(found, types.FunctionType) else None
+
+
+def _as_original(copy: types.FunctionType, function: Function) -> Callable[..., Any]:
+    count = copy.__code__.co_argcount
+    keywords = function.parameters[count:]
 
     def original(*arguments: Any) -> Any:
         with running_originals():

@@ -87,6 +87,10 @@ class Settings:
     def remember(self, arguments: tuple[Any, ...]) -> None:
         self._values = self._read(arguments)
 
+    def has_numbers(self) -> bool:
+        """Whether any setting is a number, a flag or a text, as opposed to a function or a cache."""
+        return any(type(value) in _PLAIN for value in self._values)
+
     def hold(self, arguments: tuple[Any, ...]) -> bool:
         for module in self._modules:
             if module() is None:  # Another module has the same id.

@@ -50,12 +50,18 @@ class GradientNorm(Replacement):
         if len(limits) > 1 or not isinstance(limit, int | float | None):
             raise Unsupported("it clips in a way that the rule does not know")
 
+        norms = (each for each in runs[0].operations if each.name in ("norm", "vector_norm"))
+        order = next((each.argument(1, "p", each.options.get("ord")) for each in norms), None)
+        order = order if isinstance(order, int | float) else 2
+
         def norm(parameters: Any, *_: object) -> Any:
-            gradients = (p.grad for p in parameters if p.grad is not None)
-            first = next(gradients, None)
-            if first is not None and (first.is_sparse or first.requires_grad):
+            # Ours would count a parameter that is listed twice only once.
+            if len(set(map(id, parameters))) != len(parameters):
                 return NotImplemented
-            return clip_grad_value_(parameters, limit)
+            try:
+                return clip_grad_value_(parameters, limit, order)
+            except (TypeError, ValueError):  # They are sparse or on several devices, and unchanged.
+                return NotImplemented
 
         yield norm
 

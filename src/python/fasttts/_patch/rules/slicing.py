@@ -49,6 +49,8 @@ class Slicing(Replacement):
             yield Unusual(unfit)
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
+        if not isinstance(runs[0].result, Tensor):
+            raise Unsupported("it returns other things than the segments")
         clamps = any(run.arguments[1].min() < 0 for run in runs)
         fills = any(
             run.result.shape[-1] == size and offsets.max() + size > values.shape[-1]

@@ -86,10 +86,7 @@ class Spline(Replacement):
     # Its input is within the spline's domain, and its discriminant is not negative.
     assertions = 2
     tolerance = 3e-4
-
-    def kind_of(self, arguments: Arguments) -> tuple[Any, ...]:
-        bins = [each.shape[-1:] for each in arguments[1:4] if isinstance(each, Tensor)]
-        return *super().kind_of(arguments), *bins
+    fixed_axes = (1, -1), (2, -1), (3, -1)
 
     def probes(self, given: Arguments, draw: Draw) -> Iterator[Arguments]:
         inputs, *logits = given[:4]
