@@ -196,7 +196,7 @@ def test_only_and_skip(forks):
     fasttts.patch(skip=["slicing"])
     with pytest.warns(UserWarning, match="turned its rule off"):
         patched.windows(*inputs())
-    with pytest.raises(ValueError, match="a name in skip is 'Mel', but must be .*'mel'"):
+    with pytest.raises(ValueError, match=r"a name in skip is 'Mel', but must be .*'mel'"):
         fasttts.patch(skip=["Mel"])
     with pytest.raises(ValueError, match="name is 'VITS', but must be 'vits' or"):
         fasttts.patch("VITS")

@@ -19,7 +19,7 @@ _SIGNS = (
     *(b"maximum_path", b"monotonic_align", b"slice_segments", b"rand_segments"),
     *(b"PeriodDiscriminator", b"DiscriminatorP(", b"DiscriminatorP:", b"class Tacotron"),
 )
-"""Code that trains a speech model has one of these somewhere, and code that only runs one seldom."""
+"""Code that trains a speech model has one of these somewhere. Other libraries seldom do."""
 _MAX_ENTRIES = 2000
 """A folder with more entries than this holds data, and the rest of it is not searched."""
 

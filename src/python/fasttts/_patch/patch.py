@@ -16,6 +16,8 @@ from fasttts._patch.report import Patch, Place
 from fasttts._patch.rules import RULES, STARTERS
 from fasttts._patch.trainers import TRAINERS
 
+__all__ = ["Patch", "patch"]
+
 _NOT_IMPORTED = "its module has not been imported"
 
 

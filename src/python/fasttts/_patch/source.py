@@ -74,7 +74,7 @@ class Function:
         if isinstance(node, ast.FunctionDef):
             given = node.args.posonlyargs + node.args.args + node.args.kwonlyargs
             self.parameters = [each.arg for each in given]
-            first = min(each.lineno for each in (node, *node.decorator_list))
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             self.lines = range(first, (node.end_lineno or first) + 1)
 
     @property

@@ -88,7 +88,7 @@ class Settings:
         self._values = self._read(arguments)
 
     def has_numbers(self) -> bool:
-        """Whether any setting is a number, a flag or a text, as opposed to a function or a cache."""
+        """Whether any setting is a number, a flag or a text, and not a function or a cache."""
         return any(type(value) in _PLAIN for value in self._values)
 
     def hold(self, arguments: tuple[Any, ...]) -> bool:
@@ -112,7 +112,8 @@ class Settings:
 
 def _paths_in(function: Function) -> Mapping[tuple[str, Steps], None]:
     """Every longest expression such as `self.drop.p` or `CONFIG["floor"]`, from its first name."""
-    paths, inner = {}, set()
+    paths: dict[tuple[str, Steps], None] = {}
+    inner: set[ast.AST] = set()
     for node in function.nodes:  # A node comes before those within it.
         steps: list[Any] = []
         while node not in inner and (found := _last_step(node)):
