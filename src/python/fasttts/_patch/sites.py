@@ -171,7 +171,7 @@ class Replacement(Site):
             if checked.settings.hold(arguments):
                 break
         else:
-            if reason := _why_not_now(arguments) or self._why_no_more(arguments):
+            if reason := why_not_now(arguments) or self._why_no_more(arguments):
                 return self.decline(reason)
             checked = self._check(arguments, proof.function_of(sys._getframe(1), self.function))
             self._kinds.setdefault(kind, []).append(checked)
@@ -213,7 +213,7 @@ def _check_for_compiler(site_name: str, *described: Any) -> str:
     site: Replacement = getattr(registry, site_name)
     arguments = compiling.stand_ins(described)
     original = proof.function_named(site.function)
-    if original is None or _why_not_now(arguments):
+    if original is None or why_not_now(arguments):
         return ""
     checked = site._check(arguments, original)
     # A compiled graph would not notice a later change to a global that the original reads.
@@ -225,7 +225,7 @@ def _check_for_compiler(site_name: str, *described: Any) -> str:
     return registry.add(checked.serve)
 
 
-def _why_not_now(arguments: Arguments) -> str:
+def why_not_now(arguments: Arguments) -> str:
     """Why a call cannot be checked, or "" if it can."""
     for each in arguments:
         if not isinstance(each, Tensor):

@@ -32,6 +32,8 @@ class Proven:
 
 def function_of(frame: types.FrameType, function: Function) -> Callable[..., Any]:
     """The function that is running in a frame, without its decorators. It takes no keywords."""
+    while frame.f_code.co_filename != function.source.path and frame.f_back:
+        frame = frame.f_back  # A site's subclass may have calls of its own in between.
     code = frame.f_code
     cells = tuple(types.CellType(frame.f_locals.get(name)) for name in code.co_freevars)
     copy = types.FunctionType(code, frame.f_globals, closure=cells)
