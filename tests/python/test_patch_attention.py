@@ -298,18 +298,26 @@ def test_activation_checkpointing_repeats_the_same_dropout(forks, reentrant):
         x, valid = batch("cpu")
         model(x, valid).sum().backward()
         gradients.append(x.grad)
-        assert counts(forks)[0] >= 2 and counts(forks)[1] == 0
+        assert counts(forks) == (4 if changes else 2, 0)
     torch.testing.assert_close(*gradients)
 
 
-def test_the_copies_that_data_parallel_makes_share_a_check(forks, device):
-    if device == "cpu":
-        pytest.skip("DataParallel needs a GPU")
-    stock, patched = models(forks, device)
-    given = batch(device)
+def replicated(module):
+    """Does what `DataParallel` does for each GPU."""
+    new = module._replicate_for_data_parallel()
+    new._modules = {name: replicated(child) for name, child in module._modules.items()}
+    new._former_parameters = {name: each.clone() for name, each in module._parameters.items()}
+    vars(new).update(new._former_parameters)
+    return new
+
+
+def test_the_copies_that_data_parallel_makes_are_served(forks):
+    stock, patched = models(forks, "cpu")
+    given = batch("cpu")
     for _ in range(2):
-        (copied,) = torch.nn.parallel.replicate(patched, [given[0].device])
-        torch.testing.assert_close(copied(*given), stock(*given), atol=1e-3, rtol=1e-3)
+        copied = replicated(patched)
+        torch.testing.assert_close(copied(*given), stock(*given))
+    torch.testing.assert_close(copied.mixers[0].seen + 0, stock.mixers[0].seen)
     assert counts(forks) == (4, 0)
 
 

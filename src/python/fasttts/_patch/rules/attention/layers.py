@@ -66,7 +66,7 @@ class Layer(Replacement):
         tag, axis = masks.tag_of(mask), self._time_axis
         return (
             type(layer),
-            functional.dropout,  # A comparison of two runs often replaces it for a while.
+            _is_dropout_replaced(),
             *[settings.kind_of(each) for each in arguments[1:]],
             *[getattr(each, "shape", None) for each in parameters_of(layer).values()],
             q.shape[1:axis] + q.shape[axis + 1 :],
@@ -177,9 +177,14 @@ def _why_not(arguments: Arguments, tag: masks.Tag | None) -> str:
         if type(child) in probes.SKIPPED and not is_unchanged(child, type(child)):
             return "its softmax or dropout has a hook"
         is_dropping = type(child) is nn.Dropout and child.training and child.p
-        if is_dropping and functional.dropout.__module__ != functional.__name__:
+        if is_dropping and _is_dropout_replaced():
             return "torch.nn.functional.dropout was replaced"
     return "the trainer reads its weights" if weights.were_read(layer) else ""
+
+
+def _is_dropout_replaced() -> bool:
+    """A comparison of two runs often does so for a while, and a check then sees no dropout."""
+    return getattr(functional.dropout, "__module__", "") != functional.__name__
 
 
 def _dropout(options: reading.Options, layer: Any) -> float:

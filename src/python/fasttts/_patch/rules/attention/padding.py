@@ -108,6 +108,8 @@ def _compare(
             raise Unsupported("its mask did not reach a layer that the rule knows unchanged")
         if not rows.form.hides_keys:
             return rows.form
+        if any(map(masks.tag_of, results)):
+            raise Unsupported("it returns its mask, which could reach layers that were not checked")
         if not results:
             raise Unsupported("it returns no tensor that the check could compare")
         if roots := [each for each in results if each.requires_grad]:
