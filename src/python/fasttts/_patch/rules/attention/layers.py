@@ -64,8 +64,9 @@ class Layer(Replacement):
     def kind_of(self, arguments: Arguments) -> tuple[Hashable, ...]:
         layer, q, _, _, mask = arguments[:5]
         tag, axis = masks.tag_of(mask), self._time_axis
+        kind: type = type(layer)
         return (
-            type(layer),
+            kind,
             _is_dropout_replaced(),
             *[settings.kind_of(each) for each in arguments[1:]],
             *[getattr(each, "shape", None) for each in parameters_of(layer).values()],
@@ -174,7 +175,9 @@ def _why_not(arguments: Arguments, tag: masks.Tag | None) -> str:
         if mask.shape[-1] not in q.shape[1:] or (tag.form.hides_keys and len(mask) != len(q)):
             return "its mask does not have the items and tokens of its queries"
     for child in layer._modules.values():
-        if type(child) in probes.SKIPPED and not is_unchanged(child, type(child)):
+        if child is None or type(child) not in probes.SKIPPED:
+            continue
+        if not is_unchanged(child, type(child)):
             return "its softmax or dropout has a hook"
         is_dropping = type(child) is nn.Dropout and child.training and child.p
         if is_dropping and _is_dropout_replaced():

@@ -93,7 +93,7 @@ def reach_of(original: Callable[..., Any], given: Arguments, time_axis: int) -> 
         return 0
     state = vars(given[0])
     read = (state.get(name) for function, _ in run.calls for name in function.attributes)
-    numbers = [each for each in read if type(each) is int and each < _LONGEST]
+    numbers: list[float] = [each for each in read if type(each) is int and each < _LONGEST]
     for operation in (each for each in run.operations if each.name in _LIMITS):
         options = *operation.arguments, *operation.options.values()
         if not operation.inputs[0].requires_grad:

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
             return tensor
         if self.time_axis == 2:
             return split_heads(tensor, self.heads)
-        return tensor.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(tensor, 2, (self.heads, -1)).transpose(1, 2)
 
     def join(self, tensor: Tensor) -> Tensor:
         if self.dimensions == 4:
