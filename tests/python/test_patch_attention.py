@@ -298,7 +298,8 @@ def test_activation_checkpointing_repeats_the_same_dropout(forks, reentrant):
         x, valid = batch("cpu")
         model(x, valid).sum().backward()
         gradients.append(x.grad)
-        assert counts(forks) == (4 if changes else 2, 0)
+        # The other kind stops a repeated call at its last saved tensor, before it is counted.
+        assert counts(forks) == (4 if changes and reentrant else 2, 0)
     torch.testing.assert_close(*gradients)
 
 
