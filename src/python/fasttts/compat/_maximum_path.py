@@ -16,11 +16,18 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
     frames_last = axes == "BTF"
     # Glow-TTS multiplies by the mask first, which can widen the type.
     dtype = torch.promote_types(scores.dtype, mask.dtype) if frames_last else scores.dtype
+    return path_and_durations(scores, mask, frames_last, dtype)[0]
+
+
+def path_and_durations(
+    scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """With `frames_last`, the scores are multiplied by the mask, as they are in Glow-TTS."""
     scores = scores.detach() if scores.dtype in REAL else scores.detach().float()
-    path = _maximum_path(
+    path, durations = _maximum_path(
         scores, mask.detach(), frames_last, dtype if dtype in REAL else torch.float32
     )
-    return path.to(dtype)
+    return path.to(dtype), durations
 
 
 def _cost(frames_last: bool) -> Cost:
@@ -32,7 +39,7 @@ def _cost(frames_last: bool) -> Cost:
 @operator("maximum_path", _cost)
 def _maximum_path(
     launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     path = scores.new_empty(scores.shape, dtype=dtype)
     if frames_last:
         scores, mask = scores.mT, mask.mT
@@ -41,11 +48,11 @@ def _maximum_path(
     token_lengths = mask[:, :1].count_nonzero((1, 2))
     if frames_last and not (launch is call and _is_ones_within(mask, frame_lengths, token_lengths)):
         scores = scores * mask.to(scores.dtype)
-    _, frame_tokens, status = align(scores, frame_lengths, token_lengths, False)
+    durations, frame_tokens, status = align(scores, frame_lengths, token_lengths, False)
     launch(_native.dense_path, path.device, frame_tokens, path.mT if frames_last else path)
     if launch is call:
         _failures.report("maximum_path", status, quiet=())
-    return path
+    return path, durations
 
 
 def _is_ones_within(mask: Tensor, frame_lengths: Tensor, token_lengths: Tensor) -> bool:
