@@ -112,6 +112,17 @@ def test_other_arithmetic_is_left(forks, old, new):
     assert counts("scores") == (0, 1)
 
 
+def test_a_temperature_that_changes_is_followed_or_left(forks):
+    stock, fork = forks.both(files(USUAL + "fit = fit * self.heat"))
+    for heat in (2.0, 0.5):
+        fork.Model.heat = stock.Model.heat = heat
+        assert_same(stock, fork)
+    stock.Model.heat = fork.Model.heat = torch.tensor(3.0)
+    with pytest.warns(UserWarning, match="also uses a tensor"):
+        assert_same(stock, fork)
+    assert counts("scores") == (2, 1)
+
+
 def test_a_clamped_input_is_still_clamped(forks):
     block = "held = spread.clamp(min=-0.1)" + USUAL.replace("spread", "held")
     assert_same(*forks.both(files(block)))

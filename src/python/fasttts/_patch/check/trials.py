@@ -5,8 +5,18 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fasttts._patch.check import proof
-from fasttts._patch.check.runs import Arguments, Unsupported
+from fasttts._patch.check.runs import Arguments, Run, Unsupported, tensors_in
 from fasttts._patch.sites import Replacement
+
+
+def require_no_other_tensor(runs: Iterable[Run]) -> None:
+    """A parameter or a buffer may change, and a later call could not notice without reading it."""
+    for run in runs:
+        known = set(map(id, tensors_in(run.arguments)))
+        for operation in run.operations:
+            if tensors_in(operation.result) and not known.issuperset(map(id, operation.inputs)):
+                raise Unsupported("it also uses a tensor of its module, whose values may change")
+            known.update(map(id, tensors_in(operation.result)))
 
 
 def prove_any(
@@ -23,4 +33,6 @@ def prove_any(
             errors.append(error)
     # An error from the trainer's own code usually means only that the layout was the wrong one.
     errors.sort(key=lambda error: error.__cause__ is not None)
-    raise errors[0] if errors else Unsupported("its tensors have shapes that the rule does not know")
+    raise (
+        errors[0] if errors else Unsupported("its tensors have shapes that the rule does not know")
+    )

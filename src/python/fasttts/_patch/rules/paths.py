@@ -12,7 +12,7 @@ from fasttts._checks import REAL
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.proof import Proven
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
-from fasttts._patch.check.trials import prove_any
+from fasttts._patch.check.trials import prove_any, require_no_other_tensor
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.sites import Replacement
 
@@ -58,13 +58,17 @@ class Paths(Replacement):
             yield *given[:first], *made, *given[first + 2 :]
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
+        require_no_other_tensor(runs)
+
         def path(*arguments: Any) -> Any:
             durations, mask = self._inputs(arguments)
             if not _fit(durations, mask, self.layout):
                 return NotImplemented
             # The sums and the positions are rounded to the durations' type, as the trainer's are.
             ends = durations.detach().flatten(1).cumsum(1)
-            frames = torch.arange(mask.shape[-3 - self.layout], dtype=ends.dtype, device=ends.device)
+            frames = torch.arange(
+                mask.shape[-3 - self.layout], dtype=ends.dtype, device=ends.device
+            )
             frames = frames.expand(len(ends), -1).contiguous()
             tokens = torch.searchsorted(ends.contiguous(), frames, right=True, out_int32=True)
             dtype = mask.dtype if mask.dtype in REAL else torch.float32

@@ -69,7 +69,9 @@ def _holders(function: Function, block: Block) -> Iterator[tuple[Function, set[s
         if other is function:
             continue
         if function in other.reached:
-            calls = [n for n in other.nodes if isinstance(n, ast.Call) and source.called_by(n) == own]
+            calls = [
+                n for n in other.nodes if isinstance(n, ast.Call) and source.called_by(n) == own
+            ]
             yield other, _results_of(other, calls), 0
         for call in function.nodes if other in function.reached else ():
             if isinstance(call, ast.Call) and source.called_by(call) == name:
@@ -101,9 +103,8 @@ def _expand(edits: Edits, function: Function, paths: set[str], line: int) -> Non
     for node in function.nodes:
         if isinstance(node, ast.Attribute) and node.attr in ("transpose", "permute", "mT"):
             transposed.add(node.value)
-        if isinstance(node, ast.Attribute) and node.attr in ("data", "numpy"):
-            if names_in([node]) & paths:  # A write through these would not be noticed.
-                return
+        if getattr(node, "attr", "") in ("data", "numpy") and names_in([node]) & paths:
+            return  # A write through either would not be noticed.
     for node in function.nodes:
         equation, operands = _operands(function, node)
         names = [getattr(_viewed(function, each), "id", "") for each in operands]

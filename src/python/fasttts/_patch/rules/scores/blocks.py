@@ -109,7 +109,8 @@ def _values_in(
     if isinstance(node, ast.Assign | ast.Return):
         yield from (n for n in ast.walk(node) if n in arguments and not isinstance(n, ast.Name))
     # A function may do nothing but compute the scores. The constant of a Gaussian marks it.
-    if isinstance(node, ast.Return) and node.value and "pi" in function.attributes:
+    words = function.attributes | names_in([function.node]) if isinstance(node, ast.Return) else ()
+    if isinstance(node, ast.Return) and node.value and "pi" in words:
         yield node.value
 
 
@@ -163,7 +164,9 @@ def _is_gaussian(function: Function, block: Block) -> bool:
 
 def _stands_alone(function: Function, block: Block, between: list[ast.stmt]) -> bool:
     """Whether its inputs keep their values while it runs, and nothing else reads a temporary."""
-    updated = {_target_of(n) for n in (*block.statements, block.last) if isinstance(n, ast.AugAssign)}
+    updated = {
+        _target_of(n) for n in (*block.statements, block.last) if isinstance(n, ast.AugAssign)
+    }
     if updated & set(block.inputs) or any(isinstance(node, ast.AugAssign) for node in between):
         return False
     if names_in(between, ast.Store) & set(block.inputs):

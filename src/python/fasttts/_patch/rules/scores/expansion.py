@@ -55,7 +55,8 @@ class Expansion(Replacement):
         """Whether the tokens are last in the values, and whether the frames are in the result."""
         of_path, of_values, of_result = self._equation.replace("->", ",").split(",")
         if len(of_path) == path.dim() and len(set(of_path + of_values)) == len(of_path) + 1:
-            batch, (frame, token) = of_path[0], of_path[-2:][:: -1 if _frames_last(path) else 1]
+            batch, frame, token = of_path[0], of_path[-2], of_path[-1]
+            frame, token = (token, frame) if _frames_last(path) else (frame, token)
             channel = (set(of_values) - set(of_path)).pop()
             inputs, outputs = ((batch + n + channel, batch + channel + n) for n in (token, frame))
             if of_values in inputs and of_result in outputs:
@@ -63,7 +64,9 @@ class Expansion(Replacement):
         raise Unsupported("its product does not sum over the tokens")
 
     def probes(self, given: Arguments, draw: Draw) -> Iterator[Arguments]:
-        durations = torch.tensor([[2, 1, 4, 1], [1, 3, 0, 0]], dtype=torch.int32, device=draw.device)
+        durations = torch.tensor(
+            [[2, 1, 4, 1], [1, 3, 0, 0]], dtype=torch.int32, device=draw.device
+        )
         path = draw.like(given[0], path_from_durations(durations, 9))
         found.remember(path, durations, frames_last=False)
         path = path.mT if _frames_last(given[0]) else path

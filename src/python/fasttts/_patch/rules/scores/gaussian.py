@@ -1,6 +1,7 @@
 """Serves a block of statements that computes the log-likelihoods of frames under Gaussians."""
 
 import ast
+import dataclasses
 import inspect
 import itertools
 import math
@@ -15,7 +16,7 @@ from fasttts._patch.check import runs as recorded
 from fasttts._patch.check.isolation import Draw, running_originals
 from fasttts._patch.check.proof import Proven, device_of
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
-from fasttts._patch.check.trials import prove_any
+from fasttts._patch.check.trials import prove_any, require_no_other_tensor
 from fasttts._patch.rules.scores.blocks import Block, names_in
 from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
@@ -107,7 +108,7 @@ class Scores(Replacement):
             frame = frame.f_back
         assert frame is not None
         recorded.texts[self._path] = self._text.encode()
-        defined: dict[str, Any] = {}
+        defined: dict[str, Callable[..., Any]] = {}
         exec(compile(self._text, self._path, "exec", dont_inherit=True), frame.f_globals, defined)
         return running_originals()(defined["scores"])
 
@@ -129,6 +130,7 @@ class Scores(Replacement):
             yield tuple(made)
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
+        require_no_other_tensor(runs)
         layout, theirs = self.layout, runs[0].result
         frames, mean, _ = layout.inputs(runs[0].arguments)  # type: ignore[misc]
         usual = len(frames), frames.shape[2], mean.shape[2]
@@ -145,7 +147,8 @@ def _requires_grad(value: Any) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-class _Served(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Served:
     layout: Layout
     channels: int
     frames_last: bool
@@ -177,7 +180,7 @@ class _Served(NamedTuple):
             factor = simple
         offset = float((theirs - factor * ours).mean())
         is_zero = abs(offset) < 1e-6 * float(theirs.abs().mean())
-        return self._replace(factor=factor, offset=0.0 if is_zero else offset)
+        return dataclasses.replace(self, factor=factor, offset=0.0 if is_zero else offset)
 
 
 def _layouts(given: Arguments) -> Iterator[Layout]:

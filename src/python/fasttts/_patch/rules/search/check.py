@@ -131,7 +131,9 @@ class Check:
     def _called(self, *arguments: Any) -> Any:
         count = self._function.__code__.co_argcount
         names = inspect.getfullargspec(self._function).kwonlyargs
-        return self._function(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
+        return self._function(
+            *arguments[:count], **dict(zip(names, arguments[count:], strict=True))
+        )
 
     def _theirs(self, scores: Tensor, mask: Tensor) -> Any:
         return self._called(*self._arguments(scores, mask))

@@ -1,6 +1,7 @@
 """Compares a trainer's search with ours. A path has no rounding, so the two must be equal."""
 
 import ast
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from torch import Tensor
 from fasttts._patch.check import audit
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Run, Unsupported
+from fasttts._patch.rules.search.recognition import kernel_calls
+from fasttts._patch.source import Function
 from fasttts._plain import within
 from fasttts.compat._maximum_path import path_and_durations
 
@@ -114,7 +117,23 @@ def unseen_in(runs: list[Run], kernels: Iterable[tuple[str, ast.AST]]) -> str:
                 return f"{where} has a limit that the check may not reach"
             if (word := getattr(node, "attr", getattr(node, "id", ""))) in _ABOUT_NAN:
                 return f"{name} uses `{word}`, which the rule does not account for"
-    return audit.unknown_operation_in(runs, _OPERATIONS, 0) or audit.untried_branch_in(runs)
+    return (
+        side_effect_in(functions)
+        or audit.unknown_operation_in(runs, _OPERATIONS, 0)
+        or audit.untried_branch_in(runs)
+    )
+
+
+def side_effect_in(functions: Iterable[Function]) -> str:
+    """As the audit's, but a statement may call a function that fills the arrays it is given."""
+    copies = [copy.copy(function) for function in functions]
+    for each in copies:
+        each.nodes = [node for node in each.nodes if not _fills_arrays(each, node)]
+    return audit.side_effect_in(copies)
+
+
+def _fills_arrays(function: Function, node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and node.value in kernel_calls(function)
 
 
 _ABOUT_NAN = "nan_to_num", "isnan", "isfinite"
