@@ -14,6 +14,7 @@ from fasttts._checks import Check
 from fasttts._patch import hook, report
 from fasttts._patch.report import Patch, Place
 from fasttts._patch.rules import RULES, STARTERS
+from fasttts._patch.rules.shims import apex_imports
 from fasttts._patch.trainers import TRAINERS
 
 __all__ = ["Patch", "patch"]
@@ -55,6 +56,8 @@ def patch(
         start(rule in hook.selected)
     if name and is_new:
         _preview(name)
+        if TRAINERS[name].uses_apex and "shims" in hook.selected:
+            apex_imports.supply()
     report.refresh()
     return found
 

@@ -9,6 +9,7 @@ class Trainer(NamedTuple):
     """The modules that are read for the report before they are imported."""
     advice: Mapping[str, str]
     """The parts that only an edit to the trainer's source can improve."""
+    uses_apex: bool = False
 
 
 _LOADER = "it decodes audio in Python workers: fasttts.Loader can take its place"
@@ -29,6 +30,7 @@ TRAINERS = {
     "glow_tts": Trainer(
         _under("", "monotonic_align attentions commons models stft utils"),
         {"train.DataLoader": _LOADER, "train.DDP": _WRAPPER},
+        uses_apex=True,
     ),
     "espnet": Trainer(
         _under("espnet2.gan_tts.vits", "monotonic_align duration_predictor transform generator")
@@ -55,6 +57,7 @@ TRAINERS = {
             "model.Tacotron2.forward": "its buckets depend on your data: use GraphedDecoder there",
             "model.Encoder.forward": "pack_padded_sequence needs the lengths on the host",
         },
+        uses_apex=True,
     ),
     "hifigan": Trainer(
         ["meldataset", "models"],

@@ -1,31 +1,9 @@
-"""What old trainers need in order to run with today's PyTorch, NumPy and Matplotlib."""
+"""The part of TensorFlow 1 that Tacotron 2 keeps its settings in."""
 
 import argparse
-import contextlib
-import importlib
 import logging
 import types
 from typing import Any
-
-import torch
-
-
-def pixels(figure: Any) -> Any:
-    """A drawn figure's RGB bytes. `tostring_rgb` has left Matplotlib."""
-    return importlib.import_module("numpy").asarray(figure.canvas.buffer_rgba())[..., :3].flatten()
-
-
-def load_with_numpy_scalars(path: Any) -> Any:
-    """Loads a checkpoint of Glow-TTS, whose NumPy learning rate `torch.load` now refuses."""
-    numpy = importlib.import_module("numpy")
-    scalar = numpy.float64(0).__reduce__()[0]
-    allowed = [scalar, numpy.dtype, type(numpy.dtype("float64"))]
-    allowing: Any = contextlib.nullcontext()
-    if torch.__version__ >= "2.6":
-        names = "numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar"
-        allowing = torch.serialization.safe_globals([*allowed, *((scalar, name) for name in names)])
-    with allowing:
-        return torch.load(path, map_location="cpu")
 
 
 class HParams(argparse.Namespace):

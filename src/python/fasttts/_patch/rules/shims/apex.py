@@ -2,9 +2,6 @@
 
 import contextlib
 import functools
-import importlib.machinery
-import importlib.util
-import sys
 import types
 import weakref
 from collections.abc import Iterator
@@ -15,29 +12,6 @@ from torch import Tensor, nn
 from torch.utils import _pytree
 
 _scalers: weakref.WeakKeyDictionary[Any, torch.GradScaler] = weakref.WeakKeyDictionary()
-
-
-def supply() -> dict[str, str]:
-    """Supplies each module that is missing, and says which."""
-    stand_ins: dict[str, dict[str, object]] = {
-        "amp": {"initialize": initialize, "scale_loss": scale_loss, "master_params": master_params},
-        "parallel": {"DistributedDataParallel": nn.parallel.DistributedDataParallel},
-    }
-    if "apex" not in sys.modules and importlib.util.find_spec("apex") is None:
-        _add_module("apex", {"__path__": []})
-    supplied = {}
-    for name, members in stand_ins.items():
-        if f"apex.{name}" not in sys.modules and importlib.util.find_spec(f"apex.{name}") is None:
-            setattr(sys.modules["apex"], name, _add_module(f"apex.{name}", members))
-            supplied[f"apex.{name}"] = "it is not installed, so PyTorch's own serves"
-    return supplied
-
-
-def _add_module(name: str, members: dict[str, object]) -> types.ModuleType:
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
-    vars(module).update(members)
-    sys.modules[name] = module
-    return module
 
 
 def initialize(model: nn.Module, optimizer: Any, opt_level: str = "O1") -> tuple[nn.Module, Any]:
