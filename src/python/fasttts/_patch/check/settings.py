@@ -116,6 +116,8 @@ def _paths_in(function: Function) -> Mapping[tuple[str, Steps], None]:
     inner: set[ast.AST] = set()
     for node in function.nodes:  # A node comes before those within it.
         steps: list[Any] = []
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            continue
         while node not in inner and (found := _last_step(node)):
             inner.add(node)
             node, step = found
