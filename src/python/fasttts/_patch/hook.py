@@ -34,8 +34,10 @@ def edits_for(module: str, path: str) -> Edits | None:
     except (OSError, SyntaxError, ValueError):  # The import will report it.
         return None
     for rule in sorted(rules, key=lambda rule: rule.is_general):
+        # Code that is not about speech may need a shim too.
+        is_speech = any(site.place.rule != "shims" for site in edits.sites)
         if rule.name in selected and (
-            not rule.is_general or edits.sites or libraries.is_trainer(module, path)
+            not rule.is_general or is_speech or libraries.is_trainer(module, path)
         ):
             edits.find(rule)
     return edits if edits.sites else None
