@@ -78,7 +78,7 @@ class Edits:
         or, in place of an argument or statement, a list of them. A site may serve many rewrites.
         """
         self._add(function, site)
-        if reason := _why_not_editable(function):
+        if reason := (_why_not_editable if site.can_stop else _why_compiled)(function):
             site.stop(reason)
         else:
             self._rewrites[node].append((site, code, {"_": node, **nodes}))
@@ -121,6 +121,15 @@ class Edits:
             _prepend(function.node, _filled(code, function.node, {"_site": handles[site]}))
         _prepend(tree, _parsed(f"import {registry.__name__} as _fasttts"))
         return compile(ast.fix_missing_locations(tree), self.source.path, "exec", dont_inherit=True)
+
+
+def _why_compiled(function: Function) -> str:
+    """Without its shim a function cannot run, so only a known compiler is reason to leave it."""
+    for decorator in getattr(function.node, "decorator_list", ()):
+        name = function.source.name_of(getattr(decorator, "func", decorator))
+        if name.startswith("numba.") or name.rpartition(".")[2] in ("jit", "njit", "script"):
+            return f"its decorator @{name} compiles it"
+    return ""
 
 
 def _why_not_editable(function: Function) -> str:
