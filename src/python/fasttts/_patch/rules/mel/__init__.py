@@ -13,12 +13,13 @@ from fasttts._patch.source import Function
 
 _SPECTRAL = re.compile(r"stft|spec(?!ial|if|tral_norm)|mel(?!o)|fourier|magnitude", re.IGNORECASE)
 """Only its name can suggest what a function from another module does."""
+_COMPRESSES = re.compile(r"db|log|compress|normalize", re.IGNORECASE)
 _PACKAGES = frozenset({"torch", "torchaudio", "numpy", "scipy", "librosa", "math"})
 _MAGNITUDES = "sqrt", "abs", "norm", "vector_norm", "pow", "square", "hypot"
 _LOGARITHMS = "log", "log2", "log10", "log1p"
 _OTHER_WORK = re.compile(
     r"istft|angle|atan2|.*loss|backward|load.*|save.*|read.*|open|.*relu|softmax|conv2d|numpy"
-    r"|interpolate|__init__|register_buffer"
+    r"|rfft|interpolate|__init__|register_buffer"
 )
 
 
@@ -40,10 +41,15 @@ def _is_one_formula(function: Function) -> bool:
     if not any(isinstance(node, ast.Return) and node.value for node in function.nodes):
         return False
     for each in function.reached:
-        if any(isinstance(node, ast.For | ast.While) for node in each.nodes):
+        if any(isinstance(node, ast.For | ast.While | ast.ListComp) for node in each.nodes):
             return False
         if any(_OTHER_WORK.fullmatch(name) for name in each.calls):
             return False
+    # A function that takes two spectrograms compares them.
+    called = [function.source.called_by(node) for node in function.nodes]
+    transforms = (each for each in function.reached[1:] if each.reaches("stft"))
+    if any(called.count(each.name.rpartition(".")[2]) > 1 for each in transforms):
+        return False
     return len(function.parameters) > function.is_method
 
 
@@ -79,7 +85,8 @@ def _forms_of(function: Function) -> tuple[bool, ...]:
         if name.rpartition(".")[2] not in own
     ]
     helpers = [(node, name) for node, name in outside if _SPECTRAL.search(name)]
-    if any(name.startswith(instance) and not _SPECTRAL.search(name) for _, name in outside):
+    members = [name for _, name in outside if name.startswith(instance)]
+    if not all(_SPECTRAL.search(name) or _COMPRESSES.search(name) for name in members):
         return ()
     # Only ESPnet's pair is known, whose second is the number of frames from the transform.
     returned = [node.value for node in function.nodes if isinstance(node, ast.Return)]
@@ -93,7 +100,8 @@ def _forms_of(function: Function) -> tuple[bool, ...]:
     has_magnitude = function.reaches(*_MAGNITUDES) or _has_operator(function, ast.Pow)
     has_bank = _applies_a_bank(function)
     names = {name for _, name in calls}
-    is_torch = any(name.startswith("torch.") for name in names)
+    packages = {name.partition(".")[0] for name in names}
+    is_torch = "torch" in packages or ("numpy" not in packages and b"torch" in function.source.text)
     if "torch.stft" in names or ("torch.nn.functional.conv1d" in names and has_bank):
         return (True,) if has_magnitude or helpers else ()
     if any(name.endswith(".stft") and name.partition(".")[0] in _PACKAGES for name in names):
@@ -114,7 +122,7 @@ def _find(edits: Edits) -> None:
             if reason := side_effect_in(function.reached):
                 edits.leave(function, reason)
             else:
-                edits.replace(function, Spectrogram(forms))
+                edits.replace(function, Spectrogram(forms, int(function.is_method)))
 
 
 RULE = Rule("mel", rb"stft|STFT|[mM]el|MEL|[sS]pec", _find)

@@ -86,7 +86,7 @@ def formula_of(run: Run, inputs: Inputs, tables: dict[Hashable, Held], mode: str
         steps = steps_from(*fourier.magnitude_in(tree, transform), tree, fuses_live_bank)
         if not set(transform.outputs).isdisjoint(result.tree(steps.end)):
             raise Unsupported("it uses the spectrum's phase")
-    _require_accounted_for(run, tree, result.tree(steps.end), masks)
+    _require_accounted_for(run, result, steps.end, masks)
     conditions = [(read, term) for read, term in terms.reads if _is_condition(read, term)]
     return Formula(source, transform, steps, result, is_pair, frames, masks, conditions)
 
@@ -106,11 +106,12 @@ def _itself(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _require_accounted_for(run: Run, tree: list[Term], rest: list[Term], masks: list[Term]) -> None:
+def _require_accounted_for(run: Run, result: Term, end: Term, masks: list[Term]) -> None:
+    tree, rest = result.tree(), result.tree(end)
     if any(each.name == "held" and each.value.requires_grad for each in tree):
         raise Unsupported("it has a window, a bank or another tensor that is being trained")
-    moving = [each for each in rest[1:] if each.varies and each.name != "contiguous"]
-    if masks and any(each.name not in _FRAME_BY_FRAME for each in moving[1:]):
+    names = {each.name for each in rest if each.varies and each is not end}
+    if masks and not names <= _FRAME_BY_FRAME | {"contiguous"}:
         raise Unsupported("its padding may affect the frames within a clip")
     # A write through a view, or to some elements, is no part of any expression.
     known = {each.operation for each in tree}

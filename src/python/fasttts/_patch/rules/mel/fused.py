@@ -63,8 +63,9 @@ class Kernel:
 
     def __init__(self, formula: Formula) -> None:
         transform, steps = formula.transform, formula.steps
-        window, bank = transform and transform.window, steps.bank
-        self._window, self._bank = window and window.compiled(), bank and bank.compiled()
+        window, bank = transform.window if transform else None, steps.bank
+        self._window = window.compiled() if window else None
+        self._bank = bank.compiled() if bank else None
         self._is_live = _is_live(window), _is_live(bank)
         self._is_convolution = window is not None and window.value.dim() == 3
         self._has_bins_first, self._is_cpu = steps.bank_has_bins_first, formula.source.value.is_cpu
@@ -164,7 +165,8 @@ class Fused:
             if each.transform
         }
         """For one clip and for several, whether the spectrogram has no batch axis."""
-        self._is_pair, self._frames = formula.is_pair, formula.frames and formula.frames.compiled()
+        self._is_pair = formula.is_pair
+        self._frames = formula.frames.compiled() if formula.frames else None
         self._filler = _filler_of(formulas) if formula.masks else None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -200,7 +202,7 @@ class Fused:
         found = self._kernel(source, arguments)
         found = found[0] if is_flat else found
         found = self._rest(arguments, {GIVEN: found.mT if self._is_transposed else found})
-        frames = self._frames and self._frames(arguments, {})
+        frames = self._frames(arguments, {}) if self._frames else None
         if frames is not None and self._filler is not None:
             steps = torch.arange(found.shape[1], device=found.device)
             has_ended = steps >= frames[:, None].to(found.device)

@@ -3,9 +3,11 @@
 import ast
 import copy
 import dataclasses
+import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from fasttts._patch.check import audit, proof
@@ -17,12 +19,19 @@ from fasttts._patch.rules.mel.terms import tables_of
 from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
 
-_SHORT = 5, 700
-"""These lengths try what a fork does with a clip that it cannot pad, or that has few frames."""
-_PROBES = (2, 4357, 0.1), (1, 4608, 0.0), (3, 5001, 1e-6), (1, 4410, 1e-4), (2, 6144, 1.0)
+_PROBES = (2, 4357, 0.1), (3, 4608, 0.0), (3, 5001, 1e-6), (2, 4410, 1e-4), (2, 6144, 1.0)
 """Items, samples and the peak. The lengths suffice for the largest FFT that the kernel has."""
+_USUAL = 4357
+_SHORT = 5, 300, 700, 1300, 2500
+"""These lengths try what a fork does with a clip that it cannot pad, or that has few frames."""
 _LOUD = 30000.0
 _LONGEST = 16384
+_FIRST_PROCESS = os.getpid()
+
+
+def _may_lack_autograd() -> bool:
+    """A process that was forked after a backward pass on a GPU cannot make one of its own."""
+    return os.getpid() != _FIRST_PROCESS
 
 
 class Spectrogram(Replacement):
@@ -40,15 +49,20 @@ class Spectrogram(Replacement):
     # `candidates` runs the audit, once it knows which masks and assertions it has accounted for.
     is_audited = False
 
-    def __init__(self, forms: tuple[bool, ...]) -> None:
-        """`forms` says what to try, in order: True for audio, and False for a spectrogram."""
+    def __init__(self, forms: tuple[bool, ...], first: int) -> None:
+        """`forms` says what to try, in order: True for audio, and False for a spectrogram.
+
+        `first` is the position of the first argument that is not the instance.
+        """
         super().__init__()
         self._forms = forms
+        self.fixed_axes = () if forms[0] else ((first, -2),)
 
     def kind_of(self, arguments: Arguments) -> tuple[Hashable, ...]:
-        """A call with no gradient is checked with none, since a forked worker has no autograd."""
-        gradients = [each.requires_grad for each in arguments if isinstance(each, Tensor)]
-        return *super().kind_of(arguments), *gradients
+        needs_own_check = _may_lack_autograd() and any(
+            isinstance(each, Tensor) and each.requires_grad for each in arguments
+        )
+        return *super().kind_of(arguments), needs_own_check
 
     def check(self, original: Callable[..., Any], given: Arguments) -> proof.Proven:
         errors = []
@@ -56,10 +70,22 @@ class Spectrogram(Replacement):
             site = copy.copy(self)
             site._forms = (form,)
             try:
-                return proof.prove(site, original, given)
+                return site._prove(original, given)
             except Unsupported as error:
                 errors.append(error)
         raise next((each for each in errors if "raised" not in str(each)), errors[0])
+
+    def _prove(self, original: Callable[..., Any], given: Arguments) -> proof.Proven:
+        try:
+            return proof.prove(self, original, given)
+        except Unsupported as error:
+            if not str(error).startswith("in 16 bits, its own code raised"):
+                raise
+        # PyTorch has no transform for bfloat16. The kernel takes it, and gives float32.
+        source = self._inputs_of(given).source
+        wide = *given[:source], given[source].float(), *given[source + 1 :]
+        with torch.autocast(wide[source].device.type, enabled=False):
+            return proof.prove(self, original, wide)
 
     def _inputs_of(self, given: Arguments) -> Inputs:
         tensors = {index: each for index, each in enumerate(given) if isinstance(each, Tensor)}
@@ -78,47 +104,52 @@ class Spectrogram(Replacement):
         like = given[inputs.source]
         inner = like.shape[1:-1] if inputs.is_audio else like.shape[-2:-1]
         has_batch = like.dim() > len(inner) + 1
+        has_gradient = like.requires_grad or not _may_lack_autograd()
 
         def probe(items: int, length: int, peak: float) -> Arguments:
+            length = length if inputs.is_audio else length % 19 + 2
             values = draw.normal(*[items] * has_batch, *inner, length)
             values = (values / 3).clamp(-1, 1) * peak if inputs.is_audio else values.abs() * peak
             made = list(given)
-            made[inputs.source] = draw.like(like, values, has_gradient=like.requires_grad)
+            made[inputs.source] = draw.like(like, values, has_gradient)
             if inputs.lengths is not None:
-                lengths = [length, length // 2, 3][:items]
+                lengths = [length, length // 2, 3][:items] if items > 1 else [length // 2]
                 made[inputs.lengths] = draw.like(given[inputs.lengths], lengths)
             return tuple(made)
 
-        # Some functions take only one clip, and so may fail on several.
-        several: Any = Unusual if has_batch and len(like) == 1 else tuple
-        yield probe(min(len(like), 2), min(like.shape[-1], _LONGEST) if inputs.is_audio else 9, 0.3)
+        # Some functions take only one clip, or only several.
+        is_single = not has_batch or len(like) == 1
+        usual, other = (1, 3) if is_single else (2, 1)
         for items, length, peak in _PROBES:
-            made = probe(items, length if inputs.is_audio else length % 19 + 2, peak)
-            yield several(made) if items > 1 else made
-        yield Unusual(probe(1, 4357 if inputs.is_audio else 8, _LOUD))
-        if inputs.is_audio:
-            yield from (Unusual(probe(1, length, 0.1)) for length in _SHORT)
+            yield probe(1 if is_single else items, length, peak)
+        yield Unusual(probe(other, _USUAL + 1, 0.3))
+        yield Unusual(probe(usual, _USUAL, _LOUD))
+        for length in (*_SHORT, min(like.shape[-1], _LONGEST)) if inputs.is_audio else ():
+            yield Unusual(probe(usual, length, 0.1))
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
         inputs, tables = self._inputs_of(given), tables_of(runs)
-        functions = dict.fromkeys(function for run in runs for function, _ in run.calls)
-        if reason := side_effect_in(functions):
-            raise Unsupported(reason)
+        lengths = [run.arguments[inputs.source].shape[-1] for run in runs]
+        pairs = list(zip(lengths, runs, strict=True))
+        short = {length: run for length, run in pairs if inputs.is_audio and length < _USUAL}
         # The first run may fill the trainer's caches, so its tables have no place yet.
-        short = [run for run in runs[1:] if run.arguments[inputs.source].shape[-1] in _SHORT]
-        short = short if inputs.is_audio else []
-        usual = [run for run in runs[1:] if not any(run is each for each in short)]
+        usual = [run for length, run in pairs[1:] if length not in short]
+        steps = set().union(*(run.steps for run in (runs[0], *usual)))
         for mode in ("reflect", "constant"):
             formulas = [formula_of(run, inputs, tables, mode) for run in usual]
-            self._audit(runs, formulas[-1])
-            key = formulas[-1].key()
+            self._audit(runs, formulas[0])
+            key = formulas[0].key()
             if any(each.key() != key for each in formulas):
                 raise Unsupported("its steps depend on the size of its input")
-            # What the fork does with a short clip may hold up to any length below the probes'.
-            steps, shortest = set().union(*(run.steps for run in (runs[0], *usual))), 1
-            for run in short:
-                if not run.steps <= steps or formula_of(run, inputs, tables, mode).key() != key:
-                    shortest = min(length for _, length, _ in _PROBES)
+            # Clips are served down to the shortest probe that the fork treated like any other.
+            shortest = _USUAL if inputs.is_audio else 1
+            for length in sorted({*_SHORT, *short}, reverse=True) if inputs.is_audio else ():
+                run = short.get(length)
+                if run is None or not run.steps <= steps:
+                    break
+                if formula_of(run, inputs, tables, mode).key() != key:
+                    break
+                shortest = length
             yield _noting_lengths(Fused(formulas, inputs, shortest), runs[-1], inputs)
             if not any(each.name == "numpy" for each in runs[-1].operations):
                 break
@@ -129,14 +160,18 @@ class Spectrogram(Replacement):
             known |= {"numpy"}
         runs = [_without_masks(run, formula) for run in runs] if formula.masks else runs
         assertions = len({read.statement for read, _ in formula.conditions})
-        reason = audit.unknown_operation_in(runs, known, assertions)
-        if reason := reason or audit.untried_branch_in(runs):
+        if reason := (
+            side_effect_in(dict.fromkeys(function for run in runs for function, _ in run.calls))
+            or audit.unknown_operation_in(runs, known, assertions)
+            or audit.untried_branch_in(runs)
+        ):
             raise Unsupported(reason)
 
 
 def _without_masks(run: Run, formula: Formula) -> Run:
     """Leaves out the helpers that make masks from lengths, whose outcome the probes show."""
-    made = {term.operation.statement for term in formula.masks if term.operation}
+    terms = (term for mask in formula.masks for term in mask.tree())
+    made = {term.operation.statement for term in terms if term.operation}
     used = {term.operation.statement for term in formula.result.tree() if term.operation}
     functions = {function for function, _ in run.calls}
     sources = {each.source for each in functions if not made.isdisjoint(each.nodes)}

@@ -119,8 +119,8 @@ def tables_of(runs: Sequence[Run]) -> dict[Hashable, Held]:
     """The tensors that outlive a call, by their memory. Several runs have used each of them."""
     used = [{memory_of(x): x for each in run.operations for x in each.inputs} for run in runs]
     counts = collections.Counter(memory for each in used for memory in each)
-    lasting = {memory: x for memory, x in used[-1].items() if counts[memory] > 1}
-    return locate(lasting, runs[-1])
+    lasting = {memory: x for memory, x in used[1].items() if counts[memory] > 1}
+    return locate(lasting, runs[1])
 
 
 class Terms:

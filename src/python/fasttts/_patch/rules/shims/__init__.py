@@ -20,7 +20,16 @@ _NUMPY = {"float_": "float64", "complex_": "complex128", "long": "int64", "unico
 _NUMPY |= {"Inf": "inf", "Infinity": "inf", "infty": "inf", "NaN": "nan", "NAN": "nan"}
 _NUMPY |= {"product": "prod", "cumproduct": "cumprod", "alltrue": "all", "sometrue": "any"}
 _NUMPY |= {"round_": "round", "trapz": "trapezoid", "row_stack": "vstack"}
-_WINDOWS = "kaiser", "hann", "hamming", "blackman", "blackmanharris", "bartlett", "gaussian", "tukey"
+_WINDOWS = (
+    "kaiser",
+    "hann",
+    "hamming",
+    "blackman",
+    "blackmanharris",
+    "bartlett",
+    "gaussian",
+    "tukey",
+)
 _HPARAMS = "tensorflow.contrib.training.HParams"
 
 
@@ -59,7 +68,7 @@ def _for_call(call: ast.Call, function: Function, aliases: dict[str, str]) -> _E
         code = "_site.bound('write_wav', __import__('librosa'))"
         return _Edit("librosa", code, {"_target": call.func})
     # Another module may have imported it, as `librosa_mel_fn` for example.
-    if "librosa" in name and (last in LIBROSA or "librosa" in last):
+    if "librosa" in name and (last in LIBROSA or last.startswith("librosa")):
         is_spread = any(isinstance(each, ast.Starred) for each in call.args)
         if is_spread or len(call.args) > (last not in KEYWORDS_ONLY):
             return _wrapped("librosa", "librosa", call)
@@ -91,7 +100,9 @@ def _for_import(node: ast.ImportFrom) -> _Edit | None:
     names = [ast.unparse(each) for each in node.names]
     if node.module == "scipy.signal" and any(each.name in _WINDOWS for each in node.names):
         modules = [node.module + ".windows" * (each.name in _WINDOWS) for each in node.names]
-        lines = [f"from {module} import {name}" for module, name in zip(modules, names, strict=True)]
+        lines = [
+            f"from {module} import {name}" for module, name in zip(modules, names, strict=True)
+        ]
         return _Edit("SciPy", "\n".join([*lines, "_site.count()"]), {})
     if [f"{node.module}.{each.name}" for each in node.names] == [_HPARAMS]:
         name = node.names[0].asname or "HParams"
@@ -144,7 +155,9 @@ def _drop_tensorflow(edits: Edits, function: Function, site: Shim, nodes: list[a
     names = [edits.source.name_of(n) for n in nodes if isinstance(n, ast.Name | ast.Attribute)]
     if names.count("tensorflow") == names.count(_HPARAMS) + names.count("tensorflow.logging"):
         for node in nodes:
-            if isinstance(node, ast.Import) and [each.name for each in node.names] == ["tensorflow"]:
+            if isinstance(node, ast.Import) and [each.name for each in node.names] == [
+                "tensorflow"
+            ]:
                 edits.rewrite(function, site, node, "pass")
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fasttts._patch.rules.shims import hparams
 from fasttts._patch.sites import Site
+from fasttts._plain import is_recording
 
 _FRAMES = "hop_length win_length window center"
 LIBROSA = {
@@ -74,6 +75,8 @@ class Shim(Site):
         if is_complex or len(arguments) > 9 or options.get("return_complex") is not None:
             return function(*arguments, **options)
         self.count()
+        if is_recording():  # ONNX has no complex numbers.
+            return function(*arguments, **options | {"return_complex": False})
         return torch.view_as_real(function(*arguments, **options | {"return_complex": True}))
 
     def istft(self, function: Any, /, input: Tensor, *arguments: Any, **options: Any) -> Any:
