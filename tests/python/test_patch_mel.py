@@ -185,6 +185,20 @@ def test_a_changed_cache_or_setting_is_followed(forks, device):
     assert (forks.place("both").calls, forks.place("both").own_calls) == (4, 1)
 
 
+def test_a_bank_that_is_built_in_a_loop(forks):
+    builder = """
+def mel_weights(bands, bins):
+    rows = []
+    for band in range(bands):
+        top = float(torch.tensor(min(band * 2.5, 1000.0)))
+        rows.append([max(0.0, 1 - abs(step - top) / 3) for step in range(bins)])
+    return torch.tensor(rows)
+"""
+    stock, patched = forks.both(FORK + builder)
+    require_same(of_both(stock), of_both(patched), wave := audio("cpu", 2, 900))
+    assert operators(of_both(patched), wave) == 1
+
+
 def test_helpers_in_another_module(forks):
     files = {
         "parts.py": FORK + "\nto_spec, to_mel = linear, bands",
@@ -291,11 +305,13 @@ def test_buffers_follow_a_checkpoint(forks, device, kind):
     require_same(stock, patched, wave)
     for module in (stock, patched):
         module.bank.data.mul_(7)
-    for each in (patched, copy.deepcopy(patched), pickle.loads(pickle.dumps(patched))):
-        require_same(stock, each, wave)
+    require_same(stock, patched, wave)
+    patched.cpu()  # The emulator cannot copy a module that is on its device.
+    for each in (copy.deepcopy(patched), pickle.loads(pickle.dumps(patched))):
+        require_same(stock, each.to(device), wave)
     place = forks.place(f"{kind}.forward")
     assert (place.calls, place.own_calls) == (5, 0)
-    assert operators(patched, wave) > 0
+    assert operators(patched.to(device), wave) <= 9
 
 
 def test_a_convolution_keeps_its_assertion_and_may_stop_being_fourier(forks):

@@ -40,7 +40,8 @@ def _is_one_formula(function: Function) -> bool:
     """Whether it returns a value, and has no loop, loss, file or layer of a network."""
     if not any(isinstance(node, ast.Return) and node.value for node in function.nodes):
         return False
-    for each in function.reached:
+    # A helper that only builds a table may do any of these.
+    for each in (function, *(each for each in function.reached if each.reaches("stft"))):
         if any(isinstance(node, ast.For | ast.While | ast.ListComp) for node in each.nodes):
             return False
         if any(_OTHER_WORK.fullmatch(name) for name in each.calls):
@@ -111,7 +112,7 @@ def _forms_of(function: Function) -> tuple[bool, ...]:
     if has_bank and (function.reaches(*_LOGARITHMS) or outside):
         text = " ".join(ast.unparse(each.node) for each in function.reached)
         is_spectral = _SPECTRAL.search(text) or any("librosa" in name for name in names)
-        return (False, True)[: 1 + bool(outside)] if is_spectral else ()
+        return (False, True)[: 1 + bool(outside)] if is_spectral and is_torch else ()
     is_wrapper = len(helpers) == len(calls) == 2 and helpers[0][1] != helpers[1][1]
     return (True,) if is_wrapper and not function.is_method else ()
 

@@ -120,6 +120,7 @@ class Spectrogram(Replacement):
         # Some functions take only one clip, or only several.
         is_single = not has_batch or len(like) == 1
         usual, other = (1, 3) if is_single else (2, 1)
+        yield probe(usual, _USUAL, 0.1)  # It fills the caches, and the next is the same size.
         for items, length, peak in _PROBES:
             yield probe(1 if is_single else items, length, peak)
         yield Unusual(probe(other, _USUAL + 1, 0.3))
@@ -162,10 +163,17 @@ class Spectrogram(Replacement):
         assertions = len({read.statement for read, _ in formula.conditions})
         if reason := (
             side_effect_in(dict.fromkeys(function for run in runs for function, _ in run.calls))
-            or audit.unknown_operation_in(runs, known, assertions)
-            or audit.untried_branch_in(runs)
+            or audit.unknown_operation_in(runs[1:], known, assertions)
+            or audit.untried_branch_in(_without_builders(runs))
         ):
             raise Unsupported(reason)
+
+
+def _without_builders(runs: list[Run]) -> list[Run]:
+    """Leaves out the helpers that ran only once, to fill a cache whose contents are then read."""
+    later = {function for run in runs[1:] for function, _ in run.calls}
+    calls = [call for call in runs[0].calls if call[0] in later]
+    return [dataclasses.replace(runs[0], calls=calls), *runs[1:]]
 
 
 def _without_masks(run: Run, formula: Formula) -> Run:
