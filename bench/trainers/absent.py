@@ -23,6 +23,7 @@ PACKAGES = [
     "typeguard",
     "humanfriendly",
     "yaml",
+    "ffmpeg",
 ]
 
 

@@ -7,6 +7,7 @@ import traceback
 
 import torch
 
+import catalog
 import side
 import steps
 
@@ -18,7 +19,7 @@ def compare(trainer: str, job: steps.Job, rounds: int, verbose: bool) -> None:
     with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
         both = stock, patched
         expected, found = (each.result() for each in [call(side.numbers) for call in both])
-        error = side.require_same(found, expected)
+        _, error = side.require_same(found, expected)
         before, after = (each.result() for each in [call(side.diagnosis) for call in both])
         print(
             f"{trainer:10} reads {before.host_reads:g} -> {after.host_reads:g};"
@@ -53,16 +54,16 @@ def _print_times(name: str, old: float, new: float) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--only", choices=side.FOLDERS)
+    parser.add_argument("--only", choices=catalog.TRAINERS)
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--verbose", action="store_true", help="print both diagnoses")
     given = parser.parse_args()
-    device, speech, failed = torch.device(given.device), side.speech(), False
+    device, speech, failed = torch.device(given.device), catalog.speech(), False
     print(f"PyTorch {torch.__version__}, on {'LJ Speech' if speech else 'noise'}")
-    for trainer in [given.only] if given.only else side.FOLDERS:
+    for trainer in [given.only] if given.only else catalog.TRAINERS:
         try:
-            folder = side.folder_of(trainer)
+            folder = catalog.folder_of(trainer)
         except LookupError as lack:
             print(f"not run: {lack}")
             continue

@@ -2,16 +2,15 @@
 
 import concurrent.futures
 import contextlib
-import importlib.util
 import io
 import multiprocessing
 import os
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
@@ -22,46 +21,22 @@ import absent
 import fasttts
 import steps
 import stock
+from catalog import TRAINERS
 
-# The folder of each under FASTTTS_TRAINERS, and a file that shows it is there.
-FOLDERS = {
-    "vits": ("vits", "train.py"),
-    "glow_tts": ("glow-tts", "train.py"),
-    "espnet": ("espnet", "espnet2"),
-    "wavernn": ("WaveRNN", "models"),
-    "tacotron2": ("tacotron2", "model.py"),
-    "hifigan": ("hifi-gan", "models.py"),
-    "matcha": ("Matcha-TTS", "matcha"),
-}
-
-
-_NEEDS = {"espnet": ("torch_complex",), "matcha": ("diffusers", "lightning")}
-
-
-def folder_of(trainer: str) -> Path:
-    """Raises `LookupError` if it cannot be run. FASTTTS_TRAINERS lists folders, as PATH does."""
-    name, sign = FOLDERS[trainer]
-    roots = filter(None, os.environ.get("FASTTTS_TRAINERS", "").split(os.pathsep))
-    folder = next((Path(root, name) for root in roots if Path(root, name, sign).exists()), None)
-    if folder is None:
-        raise LookupError(f"FASTTTS_TRAINERS has no {name}")
-    for module in ("numpy", "monotonic_alignment_search", *_NEEDS.get(trainer, ())):
-        if importlib.util.find_spec(module) is None:
-            raise LookupError(f"{name} needs {module}, which is not installed")
-    return folder.absolute()
-
-
-def speech() -> Path | None:
-    corpus = Path(os.environ.get("FASTTTS_TEST_DATA", ""), "ljspeech")
-    return corpus.absolute() if (corpus / "metadata.csv").exists() else None
+TOLERANCE = 1e-3
+"""The relative error allowed in each parameter's gradient."""
 
 
 @contextlib.contextmanager
 def started(trainer: str, job: steps.Job, patched: bool) -> Iterator[Callable[..., Any]]:
     """Gives a function that calls one of this module's there, and returns a future."""
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        concurrent.futures.ProcessPoolExecutor(1, spawn, os.chdir, (scratch,)) as pool,
+    ):
         ready = pool.submit(_start, trainer, job, patched)
-        yield lambda function: _Pending(ready, pool.submit(function))
+        yield lambda function, *given: _Pending(ready, pool.submit(function, *given))
 
 
 class _Pending:
@@ -75,24 +50,34 @@ class _Pending:
 _state: dict[str, Any] = {}
 
 
-def _start(trainer: str, job: steps.Job, patched: bool) -> None:
-    sys.path.insert(0, str(job.folder))
-    sys.stdout = io.StringIO()
+def prepare(trainer: str, job: steps.Job, patched: bool) -> None:
+    """What must happen in a process before it imports the trainer."""
+    sys.path[:0] = [str(job.folder / path) for path in TRAINERS[trainer].paths.split()]
+    sys.stdout = sys.stderr = io.StringIO()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     torch.set_num_threads(1)
-    torch.backends.cudnn.allow_tf32 = False
     absent.stand_in()
-    stock.without_text_or_logs()
+    stock.without_text_or_logs(*TRAINERS[trainer].unused.split())
     if job.device.type == "cpu":
         stock.without_a_gpu()
     if patched:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "fasttts.patch")
-            fasttts.patch(trainer)
+            _state["report"] = fasttts.patch()
     else:
         stock.revive(trainer)
     warnings.simplefilter("ignore")
+
+
+def _start(trainer: str, job: steps.Job, patched: bool) -> None:
+    prepare(trainer, job, patched)
     torch.manual_seed(0)
-    _state["step"], _state["models"] = getattr(steps, trainer)(job)
+    _state["step"], _state["models"] = TRAINERS[trainer].step(job)
+    # Some scripts lower the precision of matrix products, which would hide a difference.
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    # Some empty the cache after each epoch, and here an epoch is one step.
+    mock.patch.object(torch.cuda, "empty_cache", lambda: None).start()
     # Layers that start at zero would hide what lies before them.
     with torch.no_grad():
         for parameter in (each for model in _state["models"] for each in model.parameters()):
@@ -153,7 +138,23 @@ def _on_the_host(draw: Any) -> Any:
 
 
 def diagnosis() -> fasttts.Report:
+    """It counts its third step, so the checks that `patch` makes on a first call are over."""
     return fasttts.diagnose(_state["step"], steps=1)
+
+
+class Place(NamedTuple):
+    name: str
+    rule: str
+    replaced: bool
+    calls: int
+    own_calls: int
+    reason: str
+
+
+def places() -> list[Place]:
+    """The places in `patch`'s report, as they are now."""
+    found = _state["report"].places
+    return [Place(*(getattr(place, field) for field in Place._fields)) for place in found]
 
 
 def seconds() -> tuple[float, float]:
@@ -179,9 +180,10 @@ def device_seconds() -> float:
     return float(sum(event.time_range.elapsed_us() for event in events)) / 1e6
 
 
-def require_same(found: Any, expected: Any) -> float:
-    """Compares two results of `numbers`, and returns the gradients' largest relative error."""
+def require_same(found: Any, expected: Any) -> tuple[float, float]:
+    """Compares results of `numbers`. Returns the largest relative errors: losses', gradients'."""
     torch.testing.assert_close(found[0], expected[0], rtol=1e-4, atol=0)
+    loss_error = max(abs(a / b - 1) for a, b in zip(found[0], expected[0], strict=True) if b)
     worst = 0.0
     for ours, theirs in zip(found[1], expected[1], strict=True):
         if [g is None for g in ours] != [g is None for g in theirs]:
@@ -190,9 +192,11 @@ def require_same(found: Any, expected: Any) -> float:
             map(torch.from_numpy, p) for p in zip(ours, theirs, strict=True) if p[0] is not None
         ]
         errors, sizes = torch.tensor([[(a - b).norm(), b.norm()] for a, b in pairs]).T
+        if not (errors.any() or sizes.any()):  # The stand-in for WavLM has no gradient.
+            continue
         # Some are zero but for rounding, such as that of a bias before a normalisation.
         error = (errors / (sizes + 1e-4 * sizes.norm())).max().item()
-        if not error <= 1e-2:
+        if not error <= TOLERANCE:
             raise AssertionError(f"a gradient differs by {error}")
         worst = max(worst, error)
-    return worst
+    return loss_error, worst

@@ -12,6 +12,18 @@ import torch
 
 _DEVICE = torch.device("cpu")
 
+# The package of each Cython search, and whether its scores have frames before tokens.
+_SEARCHES = {
+    "vits": ("monotonic_align.monotonic_align", True),
+    "glow_tts": ("monotonic_align.monotonic_align", False),
+    "espnet": ("espnet2.gan_tts.vits.monotonic_align", True),
+    "matcha": ("matcha.utils.monotonic_align", False),
+    "piper": ("piper.train.vits.monotonic_align.monotonic_align", True),
+}
+
+# These call librosa or torch.stft in ways that are no longer allowed.
+_OLD_CALLS = "vits", "glow_tts", "wavernn", "tacotron2", "hifigan", "melotts", "bert_vits2"
+
 
 def stand_in(name: str, **members: object) -> None:
     sys.modules[name] = module = importlib.util.module_from_spec(
@@ -20,10 +32,15 @@ def stand_in(name: str, **members: object) -> None:
     vars(module).update(members)
 
 
-def without_text_or_logs() -> None:
-    """The steps are given token ids, and log nothing. Both sides use it."""
-    for name in ("phonemizer", "unidecode", "inflect", "torch.utils.tensorboard"):
+def without(*names: str) -> None:
+    """Stands in for modules that are imported and not used."""
+    for name in names:
         sys.modules[name] = mock.MagicMock(__spec__=importlib.machinery.ModuleSpec(name, None))
+
+
+def without_text_or_logs(*more: str) -> None:
+    """The steps are given token ids, and log nothing. Both sides use it."""
+    without("phonemizer", "unidecode", "inflect", "torch.utils.tensorboard", *more)
 
 
 def without_a_gpu() -> None:
@@ -40,20 +57,19 @@ def without_a_gpu() -> None:
 
 
 def revive(trainer: str) -> None:
-    _compiled_search(frames_first=trainer in ("vits", "espnet"))
-    if trainer == "espnet":
-        return
-    if trainer != "matcha":
+    if trainer in _SEARCHES:
+        _compiled_search(*_SEARCHES[trainer])
+    if trainer in _OLD_CALLS:
         _old_signatures()
-    for name in ("apex", "apex.parallel"):
-        sys.modules[name] = mock.MagicMock(__spec__=importlib.machinery.ModuleSpec(name, None))
+    if trainer == "glow_tts":
+        without("apex", "apex.parallel")
     if trainer != "tacotron2":
         return
     training = types.SimpleNamespace(HParams=types.SimpleNamespace)
     stand_in("tensorflow", contrib=types.SimpleNamespace(training=training))
 
 
-def _compiled_search(frames_first: bool) -> None:
+def _compiled_search(package: str, frames_first: bool) -> None:
     """Glow-TTS's Cython search, from its package, in place of the trainer's own build."""
     search = importlib.import_module("monotonic_alignment_search.core").maximum_path_c
 
@@ -62,9 +78,7 @@ def _compiled_search(frames_first: bool) -> None:
         search(found, values.swapaxes(1, 2).copy(), tokens, frames)
         path[...] = found.swapaxes(1, 2)
 
-    for package in ("monotonic_align", "matcha.utils", "espnet2.gan_tts.vits"):
-        name = f"{package}.monotonic_align.core"
-        stand_in(name, maximum_path_c=transposed if frames_first else search)
+    stand_in(f"{package}.core", maximum_path_c=transposed if frames_first else search)
 
 
 def _old_signatures() -> None:
@@ -77,7 +91,9 @@ def _old_signatures() -> None:
         setattr(owner, name, positional(getattr(owner, name)))
     stft: Any = torch.stft
 
-    def real_stft(*given: Any, **named: Any) -> torch.Tensor:
+    def real_stft(*given: Any, **named: Any) -> Any:
+        if "return_complex" in named:
+            return stft(*given, **named)
         return torch.view_as_real(stft(*given, **named, return_complex=True))
 
     mock.patch.object(torch, "stft", real_stft).start()

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import absent
+import catalog
 import side
 import steps
 from fasttts._patch import spectrograms
@@ -16,7 +17,7 @@ READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
 
 def job_for(trainer, device, **options):
     try:
-        folder = side.folder_of(trainer)
+        folder = catalog.folder_of(trainer)
     except LookupError as lack:
         pytest.skip(str(lack))
     return steps.Job(folder, device, batch=3, tokens=21, frames=40, narrow=True, **options)
@@ -31,7 +32,7 @@ def reads_of(report):
 
 @pytest.mark.parametrize(
     "trainer",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name != "espnet")) for name in side.FOLDERS],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "espnet")) for name in catalog.TRAINERS],
 )
 def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     job = job_for(trainer, device)
@@ -53,11 +54,11 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
 
 @pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
 def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
-    if side.speech() is None:
+    if catalog.speech() is None:
         pytest.skip("FASTTTS_TEST_DATA has no ljspeech")
 
     def trained(device, mixed):
-        job = job_for(trainer, device, mixed=mixed, speech=side.speech(), batches=2, rate=2e-4)
+        job = job_for(trainer, device, mixed=mixed, speech=catalog.speech(), batches=2, rate=2e-4)
         with side.started(trainer, job, True) as call:
             losses = torch.tensor([call(side.losses).result() for _ in range(5)])
             return losses / (steps.LOSS_SCALE if mixed else 1), call(side.diagnosis).result()
