@@ -2,10 +2,10 @@
 
 # Pure Python, apart from the Cython peer, which is added for each version that has a wheel.
 install_python_tools() {
-  say "Installing nanobind, pytest, the Cython peer and ESPnet's small requirements in $1"
+  say "Installing nanobind, pytest, the Cython peer and the trainers' small requirements in $1"
   local pip=("$python" -m pip --quiet --disable-pip-version-check) version wheels
   PIP_ROOT_USER_ACTION=ignore "${pip[@]}" install --no-compile --target "$1" nanobind pytest
-  install_alone "$1" torch-complex
+  install_alone "$1" torch-complex einops tqdm lightning lightning-utilities torchmetrics pyyaml
   wheels=$(mktemp -d)
   for version in 3.10 3.11 3.12 3.13; do
     if "${pip[@]}" download --no-deps --only-binary :all: --python-version "$version" \
@@ -47,15 +47,19 @@ pack_libraries() {
 pack_trainers() {
   local name folder folders found
   IFS=: read -ra folders <<<"$FASTTTS_TRAINERS"
-  for name in vits glow-tts espnet WaveRNN tacotron2 hifi-gan Matcha-TTS; do
+  for name in vits glow-tts espnet WaveRNN tacotron2 hifi-gan Matcha-TTS piper coqui GPT-SoVITS RVC \
+    Applio so-vits-svc MeloTTS Bert-VITS2; do
     found=""
     for folder in "${folders[@]}"; do
       if [[ -z $found && -d $folder/$name ]]; then found=$folder/$name; fi
+      folder+=/Retrieval-based-Voice-Conversion-WebUI
+      if [[ -z $found && $name == RVC && -d $folder ]]; then found=$folder; fi
     done
     if [[ -z $found ]]; then say "Left out, since FASTTTS_TRAINERS lacks it: $name" && continue; fi
     mkdir -p "$1/$name"
     (cd "$found" && find . -name '.?*' -prune -o -name 'egs*' -prune -o -type f -size -1024k \
-      \( -name '*.py' -o -name 'config*.json' -o -path './configs/*.json' -o -name 'LICENSE*' \
+      \( -name '*.py' -o -name 'config*.json' -o -path '*/configs/*.json' -o -name 'LICENSE*' \
+      -o -name COPYING -o -name default_config.yml -o -path '*/locale/en_US.json' \
       -o -name version.txt -o -name METADATA \) -exec cp --parents -t "$1/$name" {} +)
   done
 }
@@ -78,6 +82,7 @@ write_bundle() {
   need_packages "${test_packages[@]}" git python3-pip
   python=${FASTTTS_PYTHON:-$(command -v python3)}
   need_espnet
+  need_piper
 
   git ls-files -zco --exclude-standard | {
     mapfile -d '' sources

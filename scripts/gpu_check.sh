@@ -44,6 +44,8 @@ configure_gpu() {
   else
     need_packages "${test_packages[@]}"
     need_espnet
+    need_piper
+    need_coqui
     export PYTHONPATH=$root/build/gpu-tools CMAKE_PREFIX_PATH=$root/build/headers
     [[ -d $PYTHONPATH ]] || install_python_tools "$PYTHONPATH"
     [[ -d build/headers ]] || install_alone build/headers "$cudnn_frontend" "$cute"
@@ -85,7 +87,8 @@ gpu_kernels() {
 
 gpu_steps() {
   build_gpu _native
-  step "whole steps" with_package "$package" bench/trainers/compare.py --device cuda --batch 16 "$@"
+  step "whole steps" with_package "$package" bench/trainers/compare.py --device cuda --batch 16 \
+    --data "$@"
 }
 
 gpu_pytorch() {

@@ -83,8 +83,29 @@ need_matcha() {
   # Its one wheel serves any Python, since its compiled search is never loaded.
   [[ -d build/trainers/Matcha-TTS ]] || PIP_PYTHON_VERSION=3.10 PIP_PLATFORM=manylinux1_x86_64 \
     install_alone build/trainers/Matcha-TTS matcha-tts==0.0.7.2
-  [[ -n ${FASTTTS_PYTHON:-} ]] ||
-    PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r scripts/requirements-matcha.txt
+  need_requirements matcha
+}
+
+need_piper() {
+  [[ -d build/trainers/piper ]] || install_alone build/trainers/piper piper-tts==1.8.0
+  need_requirements piper
+}
+
+need_coqui() {
+  [[ -d build/trainers/coqui ]] || install_alone build/trainers/coqui coqui-tts==0.28.0
+  need_requirements coqui
+}
+
+# need_requirements <trainer> installs what it imports, in our own environment only.
+need_requirements() {
+  local file=requirements-$1.txt
+  [[ $python == "$root"/build/env/* ]] || return 0
+  cmp -s "scripts/$file" "build/env/$file" && return
+  say "Installing scripts/$file in build/env"
+  "$python" -m pip list --disable-pip-version-check --format=freeze |
+    grep -E '^(torch|torchaudio|numpy|librosa)==' >build/env/constraints.txt
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip install -q -r "scripts/$file" -c build/env/constraints.txt
+  cp "scripts/$file" build/env/
 }
 
 # configure <preset> [cmake options...]

@@ -6,6 +6,7 @@ check() { ctest --test-dir "build/$1" --parallel "$(nproc)" --output-on-failure 
 quick_tests() {
   build_dev
   need_espnet
+  need_piper
   marks="not slow"
   step "C++ tests" check dev --label-exclude 'slow|counts.sm_(75|80|86)'
   step "Python tests" side_by_side python_on_the_cpu python_on_a_gpu
@@ -42,6 +43,8 @@ test_python() {
   build_dev
   need_espnet
   need_matcha
+  need_piper
+  need_coqui
   side_by_side python_on_the_cpu python_on_a_gpu
 }
 
@@ -57,7 +60,8 @@ test_versions() {
       "$requirement" numpy pytest
     "$environment/bin/python" -c 'import torch; print("PyTorch", torch.__version__)'
     python=$environment/bin/python with_package dev/python -m pytest -q -m 'not gpu' \
-      --ignore tests/python/test_install.py --ignore tests/python/test_trainers.py
+      --ignore tests/python/test_install.py --ignore tests/python/test_trainers.py \
+      --ignore tests/python/test_piper.py
   done
 }
 

@@ -1,6 +1,6 @@
 """Stands in for the packages that trainers import, on a machine that has only PyTorch and NumPy.
 
-The few functions that a training step calls are written here. Any other name can be imported, and
+The few functions that a training step or a dataset calls are written here. Any other name can be imported, and
 raises an error if it is called.
 """
 
@@ -8,6 +8,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
+import wave
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -60,14 +61,29 @@ def get_window(window: str, size: int, fftbins: bool = True) -> Any:
     return getattr(torch, f"{window}_window")(size, fftbins, dtype=torch.float64).numpy()
 
 
+def read_wav(path: object) -> tuple[int, Any]:
+    """One channel of 16 bits."""
+    with wave.open(str(path)) as file:
+        return file.getframerate(), np.frombuffer(file.readframes(file.getnframes()), np.int16)
+
+
+def read_floats(path: object, sr: int | None = None, **_: object) -> tuple[Any, int]:
+    rate, samples = read_wav(path)
+    if sr not in (None, rate):
+        raise ModuleNotFoundError("the dataset resamples with librosa, which is not installed")
+    return samples.astype(np.float32) / 32768, rate
+
+
 def _no_decoration(function: Any = None, **_: object) -> Any:
     return function or _no_decoration
 
 
 _MEMBERS: dict[str, dict[str, object]] = {
-    "librosa": {"__version__": "0.10"},
+    "librosa": {"__version__": "0.10", "load": read_floats},
     "librosa.filters": {"mel": mel},
-    "librosa.util": {"pad_center": pad_center},
+    "librosa.util": {"pad_center": pad_center, "normalize": lambda x: x / np.abs(x).max()},
+    "scipy.io.wavfile": {"read": read_wav},
+    "soundfile": {"read": read_floats},
     "scipy.signal": {"get_window": get_window},
     "numba": {"njit": _no_decoration},
     "typeguard": {"typechecked": _no_decoration},

@@ -21,7 +21,7 @@ import absent
 import fasttts
 import steps
 import stock
-from catalog import TRAINERS
+from catalog import TRAINERS, step_of
 
 TOLERANCE = 1e-3
 """The relative error allowed in each parameter's gradient."""
@@ -71,13 +71,13 @@ def prepare(trainer: str, job: steps.Job, patched: bool) -> None:
 
 def _start(trainer: str, job: steps.Job, patched: bool) -> None:
     prepare(trainer, job, patched)
-    torch.manual_seed(0)
-    _state["step"], _state["models"] = TRAINERS[trainer].step(job)
+    torch.manual_seed(job.seed)
+    _state["step"], _state["models"] = step_of(trainer, job)
     # Some scripts lower the precision of matrix products, which would hide a difference.
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
     # Some empty the cache after each epoch, and here an epoch is one step.
-    mock.patch.object(torch.cuda, "empty_cache", lambda: None).start()
+    mock.patch.object(torch.cuda, "empty_cache").start()
     # Layers that start at zero would hide what lies before them.
     with torch.no_grad():
         for parameter in (each for model in _state["models"] for each in model.parameters()):
@@ -109,13 +109,6 @@ def numbers() -> tuple[list[float], list[list[Any]]]:
 
 def losses() -> list[float]:
     """Takes a step with dropout off, and with noise that is the same on any device."""
-    found: list[float] = []
-    backward = Tensor.backward
-
-    def note_loss(loss: Tensor) -> None:
-        found.append(loss.item())
-        backward(loss)
-
     with contextlib.ExitStack() as stack:
         for module in (each for model in _state["models"] for each in model.modules()):
             if isinstance(module, torch.nn.Dropout):
@@ -124,9 +117,23 @@ def losses() -> list[float]:
         for name in ("rand", "randn"):
             stack.enter_context(mock.patch.object(torch, name, _on_the_host(getattr(torch, name))))
         stack.enter_context(mock.patch("torch.randn_like", lambda x: torch.randn(x.shape).to(x)))
-        stack.enter_context(mock.patch.object(Tensor, "backward", note_loss))
         torch.manual_seed(1)
-        _state["step"]()
+        return train(1)[0]
+
+
+def train(count: int) -> list[list[float]]:
+    """Takes steps as the trainer does, and gives the losses that each one differentiates."""
+    found: list[list[float]] = []
+    backward = Tensor.backward
+
+    def note_loss(loss: Tensor) -> None:
+        found[-1].append(loss.item())
+        backward(loss)
+
+    with mock.patch.object(Tensor, "backward", note_loss):
+        for _ in range(count):
+            found.append([])
+            _state["step"]()
     return found
 
 

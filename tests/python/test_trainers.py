@@ -9,10 +9,33 @@ import absent
 import catalog
 import side
 import steps
+import waits
 from fasttts._patch import spectrograms
+from loaders.corpus import NotRunError
 
 # What a patched step still waits for, by function.
 READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
+RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
+
+# The rules that must serve a step's calls, for the code of each kind that the step has.
+RULES = {
+    "vits": "search mel attention splines gradient_norm",
+    "glow_tts": "search attention gradient_norm",
+    "espnet": "search mel splines",
+    "wavernn": "tacotron",
+    "tacotron2": "tacotron",
+    "hifigan": "mel",
+    "matcha": "search",
+    "piper": "search mel attention splines",
+    "coqui_vits": "search mel attention splines",
+    "coqui_glow_tts": "search attention",
+    "gpt_sovits": "mel attention gradient_norm",
+    "rvc": "mel attention gradient_norm",
+    "applio": "mel attention gradient_norm",
+    "so_vits_svc": "mel attention gradient_norm",
+    "melotts": "search mel attention splines gradient_norm",
+    "bert_vits2": "search mel attention splines gradient_norm",
+}
 
 
 def job_for(trainer, device, **options):
@@ -30,26 +53,49 @@ def reads_of(report):
     return found
 
 
-@pytest.mark.parametrize(
-    "trainer",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name != "espnet")) for name in catalog.TRAINERS],
-)
+def slow_but(*quick):
+    slow = [pytest.mark.slow]
+    return [pytest.param(name, marks=[] if name in quick else slow) for name in catalog.TRAINERS]
+
+
+@pytest.mark.parametrize("trainer", slow_but("espnet", "piper"))
 def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     job = job_for(trainer, device)
     with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
         questions = side.checkpoint, side.numbers, side.diagnosis
         pending = [[call(question) for question in questions] for call in (stock, patched)]
         before, after = ([each.result() for each in answers] for answers in pending)
+        places = patched(side.places).result()
     assert after[0] == before[0]
     side.require_same(after[1], before[1])
+    needed = set(RULES[trainer].split())
+    assert needed <= {place.rule for place in places if place.calls}, places
+    # Cross-attention and causal attention have the class of self-attention, and are not replaced.
+    strict = needed - {"attention"} if trainer in ("gpt_sovits", "so_vits_svc") else needed
+    assert [place for place in places if place.rule in strict and place.own_calls] == []
     assert after[2].host_reads < before[2].host_reads
-    if device.type == "cpu" or trainer not in READS:
+    assert after[2].host_reads <= max(4, 0.02 * before[2].host_reads), str(after[2])
+    if trainer in RELEASED and (device.type == "cpu" or trainer not in READS):
         assert reads_of(after[2]) == READS.get(trainer, {}), str(after[2])
-    if f'fasttts.patch("{trainer}")' in before[2].advice:
-        assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
-    else:
+    if "fasttts.patch(" not in before[2].advice:
         assert trainer not in ("vits", "espnet"), before[2].advice
+    elif trainer in RELEASED:
+        assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
     assert "fasttts.patch" not in after[2].advice
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", catalog.TRAINERS)
+def test_a_patched_loader_starts_its_workers_once(trainer):
+    job = job_for(trainer, torch.device("cpu"), speech=catalog.speech())
+    with side.started(trainer, job, True) as patched:
+        try:
+            found = patched(waits.measure, trainer, job, True).result()
+        except NotRunError as reason:
+            pytest.skip(str(reason))
+    assert len({len(epoch) for epoch in found.batches}) == 1
+    assert len(found.batches[0]) >= 3
+    assert found.workers_started == found.workers == 1
 
 
 @pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
@@ -114,3 +160,9 @@ def test_the_stand_ins_for_absent_packages_equal_the_packages(options):
         absent.pad_center(absent.get_window("hann", 801), 1024),
         librosa.util.pad_center(signal.get_window("hann", 801), size=1024),
     )
+
+
+def test_the_stand_in_for_reading_audio_equals_the_package(tmp_path):
+    soundfile, path = pytest.importorskip("soundfile"), tmp_path / "noise.wav"
+    soundfile.write(path, torch.rand(100).numpy() - 0.5, 32000)
+    torch.testing.assert_close(absent.read_floats(path), soundfile.read(path, dtype="float32"))

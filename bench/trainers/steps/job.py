@@ -42,6 +42,7 @@ class Job:
     speech: Path | None = None
     batches: int = 1
     rate: float = RATE
+    seed: int = 0
 
     def lengths(self, most: int) -> Tensor:
         return torch.linspace(most, 0.7 * most, self.batch).long()
