@@ -3,6 +3,7 @@
 import ast
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
@@ -91,6 +92,25 @@ class Function:
             if not isinstance(node, _SCOPES):
                 found += ast.iter_child_nodes(node)
         return found
+
+    @functools.cached_property
+    def parents(self) -> dict[ast.AST, Any]:
+        """The node that each of its nodes is directly within."""
+        outer = self.node, *self.nodes
+        return {inner: node for node in outer for inner in ast.iter_child_nodes(node)}
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        while not isinstance(node, ast.stmt):
+            node = self.parents[node]
+        return node
+
+    def uses_of(self, name: str, context: type = ast.Load) -> list[ast.Name]:
+        """Where a variable is read, or with `ast.Store` bound. Nested functions are included."""
+        return [each for each in self._names if each.id == name and isinstance(each.ctx, context)]
+
+    @functools.cached_property
+    def _names(self) -> list[ast.Name]:
+        return [node for node in ast.walk(self.node) if isinstance(node, ast.Name)]
 
     @functools.cached_property
     def calls(self) -> set[str]:
