@@ -39,6 +39,8 @@ class Site:
 
     def is_on(self) -> bool:
         """Counts a call, and says whether the new code is to serve it."""
+        if not torch.compiler.is_compiling() and checking.runs_originals:
+            return False
         if self.is_stopped or needs_plain():
             self.decline(self.place.reason if self.is_stopped else _TRANSFORMED)
             return False
