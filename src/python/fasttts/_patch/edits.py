@@ -66,7 +66,7 @@ class Edits:
         collected = {each.arg for each in (node.args.vararg, node.args.kwarg) if each}
         if any(isinstance(each, ast.Name) and each.id in collected for each in function.nodes):
             site.stop("it uses *args or **kwargs")
-        elif site.is_audited and (reason := audit.side_effect_in(function.reached)):
+        elif site.is_audited and (reason := audit.side_effect_in(function.reached, site.state)):
             site.stop(reason)
 
     def rewrite(

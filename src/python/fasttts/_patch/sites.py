@@ -108,6 +108,8 @@ class Replacement(Site):
     """The largest error in float32, as a fraction of the largest element of each tensor."""
     fixed_axes: tuple[tuple[int, int], ...] = ()
     """Each argument and axis whose size is part of a call's kind."""
+    state: tuple[str, ...] = ()
+    """The attributes that the function may write to, since the rule keeps and compares them."""
     is_audited = True
     """Whether the function must have no side effect, untried branch or unknown operation."""
 

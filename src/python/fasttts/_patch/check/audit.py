@@ -6,7 +6,7 @@ a function alone, or "".
 """
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from fasttts._patch.check.runs import Operation, Run, tensors_in
@@ -68,8 +68,11 @@ def _root_of(node: ast.AST) -> str:
     return getattr(node, "id", "")
 
 
-def side_effect_in(functions: Iterable[Function]) -> str:
-    """Finds output, or a write to an object or a global that does more than fill a cache."""
+def side_effect_in(functions: Iterable[Function], state: Collection[str] = ()) -> str:
+    """Finds output, or a write to an object or a global that does more than fill a cache.
+
+    The attributes that `state` names may be written to.
+    """
     for function in functions:
         nodes = function.nodes
         shared = {
@@ -85,7 +88,7 @@ def side_effect_in(functions: Iterable[Function]) -> str:
             fills = (each for each in node.body if isinstance(each, ast.Assign))  # type: ignore[attr-defined]
             exempt.update(inner for each in fills for inner in ast.walk(each))
         for node in nodes:
-            if node in exempt:
+            if node in exempt or getattr(node, "attr", "") in state:
                 continue
             if node in stored and _root_of(node) not in local:
                 return f"{_where(function, node)} writes to {ast.unparse(node)}"
