@@ -1,7 +1,7 @@
 """Stands in for the packages that trainers import, on a machine that has only PyTorch and NumPy.
 
-The few functions that a training step or a dataset calls are written here. Any other name can be imported, and
-raises an error if it is called.
+The few functions that a training step or a dataset calls are written here. Any other name can be
+imported, and raises an error if it is called.
 """
 
 import importlib.abc

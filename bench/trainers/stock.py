@@ -62,6 +62,7 @@ def revive(trainer: str) -> None:
     if trainer in _OLD_CALLS:
         _old_signatures()
     if trainer == "glow_tts":
+        _allow_positions("librosa", "stft")
         without("apex", "apex.parallel")
     if trainer != "tacotron2":
         return
@@ -81,14 +82,20 @@ def _compiled_search(package: str, frames_first: bool) -> None:
     stand_in(f"{package}.core", maximum_path_c=transposed if frames_first else search)
 
 
-def _old_signatures() -> None:
-    def positional(function: Any) -> Any:
-        names = list(inspect.signature(function).parameters)
-        return lambda *given, **named: function(**dict(zip(names, given, strict=False)), **named)
+def _allow_positions(module: str, name: str) -> None:
+    owner = importlib.import_module(module)
+    function = getattr(owner, name)
+    names = list(inspect.signature(function).parameters)
 
-    for module, name in (("librosa.filters", "mel"), ("librosa.util", "pad_center")):
-        owner = importlib.import_module(module)
-        setattr(owner, name, positional(getattr(owner, name)))
+    def positional(*given: Any, **named: Any) -> Any:
+        return function(**dict(zip(names, given, strict=False)), **named)
+
+    setattr(owner, name, positional)
+
+
+def _old_signatures() -> None:
+    _allow_positions("librosa.filters", "mel")
+    _allow_positions("librosa.util", "pad_center")
     stft: Any = torch.stft
 
     def real_stft(*given: Any, **named: Any) -> Any:

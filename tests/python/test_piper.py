@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shutil
 import subprocess
 import sys
 import wave
@@ -22,6 +23,13 @@ STOCK = (
     "import runpy, stock, sys; stock.revive('piper');"
     " runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
+# Piper's export is written for the tracing exporter, which is not the default since PyTorch 2.9.
+EXPORT = """
+import functools, torch
+from piper.train import export_onnx
+torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+export_onnx.main()
+"""
 LAUNCHERS = {"stock": ["-c", STOCK], "patched": ["-m", "fasttts", "run", "-m"]}
 
 
@@ -69,13 +77,15 @@ class CommandLine:
     def export(self, kind, checkpoint):
         voice = self.folder / f"{kind}.onnx"
         options = "--checkpoint", checkpoint, "--output-file", voice
-        self.run(kind, "piper.train.export_onnx", *options)
+        (self.folder / "export_voice.py").write_text(EXPORT)
+        self.run(kind, "export_voice", *options)
         return voice
 
     def speak(self, voice):
         """With Piper's own program, which needs neither PyTorch nor FastTTS."""
         audio = voice.with_suffix(".wav")
-        options = "-m", voice, "-c", "voice.json", "-f", audio
+        shutil.copy(self.folder / "voice.json", f"{voice}.json")
+        options = "-m", voice, "-f", audio
         quiet = "--noise-scale=0", "--noise-w-scale=0"
         self.run("stock", "piper", *options, *quiet, "--", "Printing differs from most arts.")
         with wave.open(str(audio)) as file:

@@ -10,7 +10,6 @@ import catalog
 import side
 import steps
 import waits
-from fasttts._patch import spectrograms
 from loaders.corpus import NotRunError
 
 # What a patched step still waits for, by function.
@@ -132,21 +131,28 @@ def test_in_mixed_precision_only_the_scaler_reads(device, trainer):
     assert report.host_reads == optimizers, str(report)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"center": False, "win_length": 800}, {"n_fft": 511, "htk": True, "log_base": None}],
-)
-def test_espnets_features_of_a_padded_batch(monkeypatch, options):
-    monkeypatch.syspath_prepend(job_for("espnet", None).folder)
-    features = "espnet2.tts.feats_extract"
-    mel = importlib.import_module(f"{features}.log_mel_fbank").LogMelFbank(n_mels=20, **options)
-    linear = importlib.import_module(f"{features}.linear_spectrogram").LinearSpectrogram()
-    linear.stft = mel.stft
-    audio = torch.randn(2, 5000) / 10
-    for lengths in (torch.tensor([5000, 3333]), None):
-        for module, ours in ((mel, spectrograms.espnet_mel), (linear, spectrograms.espnet_linear)):
-            found, expected = ours(module, audio, lengths), module(audio, lengths)
-            torch.testing.assert_close(found, expected, rtol=1e-4, atol=5e-6)
+def espnets_features():
+    package, found = "espnet2.tts.feats_extract", []
+    audio = torch.randn(2, 5000, generator=torch.Generator().manual_seed(0)) / 10
+    for options in (
+        {},
+        {"center": False, "win_length": 800},
+        {"n_fft": 511, "htk": True, "log_base": None},
+    ):
+        mel = importlib.import_module(f"{package}.log_mel_fbank").LogMelFbank(n_mels=20, **options)
+        linear = importlib.import_module(f"{package}.linear_spectrogram").LinearSpectrogram()
+        linear.stft = mel.stft
+        for lengths in (torch.tensor([5000, 3333]), None):
+            found += [module(audio, lengths) for module in (mel, linear)]
+    return [[None if each is None else each.numpy() for each in pair] for pair in found]
+
+
+def test_espnets_features_of_a_padded_batch():
+    job = job_for("espnet", torch.device("cpu"))
+    with side.started("espnet", job, False) as stock, side.started("espnet", job, True) as patched:
+        expected, found = stock(espnets_features), patched(espnets_features)
+        torch.testing.assert_close(found.result(), expected.result(), rtol=1e-4, atol=5e-6)
+        assert sum(p.calls for p in patched(side.places).result() if p.rule == "mel") >= 12
 
 
 @pytest.mark.parametrize("options", [{}, {"fmin": 40, "fmax": 7600}, {"fmin": 1200, "htk": True}])
