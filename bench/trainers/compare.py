@@ -126,9 +126,10 @@ def main() -> int:
             continue
         # Tacotron 2's decoder is slow on a CPU.
         frames = 100 if trainer == "tacotron2" and device.type == "cpu" else 400
-        sizes = (2, 21, 40) if narrow else (given.batch, 129, frames)
+        batch, tokens, frames = (2, 21, 40) if narrow else (given.batch, 129, frames)
+        job = steps.Job(folder, device, batch, tokens, frames, narrow, speech=speech)
         try:
-            compare(trainer, steps.Job(folder, device, *sizes, narrow, speech=speech), given)
+            compare(trainer, job, given)
         except Exception:  # Time on a GPU is scarce, so the other trainers still run.
             traceback.print_exc()
             failed = True

@@ -96,8 +96,8 @@ def rvc(job: Job) -> Step:
     hps, train.training_is_half = train.hps, job.mixed
     generator = train.RVC_Model_f0(*_sizes(hps), **hps.model, is_half=job.mixed, sr="32k")
     models, optimizers, scaler = _ready(job, generator, train.MultiPeriodDiscriminator())
-    rest = optimizers, None, scaler, [_voice_conversion_batch(job, hps), None], None, None, []
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest), models
+    rest = optimizers, None, scaler, [_voice_conversion_batch(job, hps), None], None, None
+    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest, []), models
 
 
 def applio(job: Job) -> Step:
@@ -109,7 +109,7 @@ def applio(job: Job) -> Step:
     generator = kind(*_sizes(hps), **hps.model, use_f0=True, sr=hps.data.sample_rate)
     discriminator = load("rvc.lib.algorithm.discriminators").MultiPeriodDiscriminator()
     models, optimizers, scaler = _ready(job, generator, discriminator)
-    data = [_voice_conversion_batch(job, hps), None], None, [], False, 9
+    data: Any = [_voice_conversion_batch(job, hps), None], None, [], False, 9
     rest = *data, job.device, job.device, None, nn.L1Loss(), scaler
     return lambda: train.train_and_evaluate(job.device, 1, hps, models, optimizers, *rest), models
 
