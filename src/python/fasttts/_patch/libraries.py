@@ -18,6 +18,7 @@ LIBRARIES = sys.stdlib_module_names | {
 _SIGNS = (
     *(b"maximum_path", b"monotonic_align", b"slice_segments", b"rand_segments"),
     *(b"PeriodDiscriminator", b"DiscriminatorP(", b"DiscriminatorP:", b"class Tacotron"),
+    b"def _detach_loss_dict",  # Coqui's training loop is a package of its own.
 )
 """Code that trains a speech model has one of these somewhere. Other libraries seldom do."""
 _MAX_ENTRIES = 2000
