@@ -83,7 +83,9 @@ def _note_earlier_imports() -> None:
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(path, str) and path.endswith(".py") and not name.endswith("main__"):
-            late += _places_in(name, path)
+            places = _places_in(name, path)
+            # Almost any helper moves a tensor somewhere, and that alone is not worth a warning.
+            late += places if any(place.rule != "uploads" for place in places) else []
     for place in late:
         place.replaced, place.reason = False, "it was already imported: call patch first"
     report.add(late)
