@@ -12,7 +12,9 @@ from fasttts._patch.source import Function
 _RANDOM = {"rand", "randn", "randint", "randperm"}
 _MAKERS = _RANDOM | {"zeros", "ones", "full", "empty", "eye", "arange", "linspace"}
 _FROM_DATA = re.compile(r"tensor|as_tensor|\w*Tensor")
-_OUTSIDE_A_STEP = re.compile(r"__init__|infer|synthesi[sz]e(?!r)|export|validat|evaluat|\.generate$")
+_OUTSIDE_A_STEP = re.compile(
+    r"__init__|infer|synthesi[sz]e(?!r)|export|validat|evaluat|\.generate$"
+)
 _KEEPS_TENSORS = {"Parameter", "register_buffer", "register_parameter", "load_state_dict"}
 _SEEDS = {"manual_seed", "fork_rng", "set_rng_state"}
 
