@@ -28,7 +28,8 @@ def test_losses_that_are_only_collected_stay_on_the_device(forks, device, spelli
     stock, patched = forks.both(HINGE.replace("parts.append(part.item())", spelling))
     scores = torch.randn(3, 5, device=device).half().requires_grad_()
     (total, parts), (expected, numbers) = patched.hinge(scores), stock.hinge(scores)
-    assert total == expected and [part.item() for part in parts] == numbers
+    assert total == expected
+    assert [part.item() for part in parts] == numbers
     assert all(p.device == scores.device and p.grad_fn is None and p.dim() == 0 for p in parts)
     assert forks.place("hinge", "logged_losses").calls == 3
     assert fasttts.diagnose(lambda: patched.hinge(scores), steps=1).host_reads == 0
@@ -45,6 +46,7 @@ def test_losses_that_are_only_collected_stay_on_the_device(forks, device, spelli
         ("return total, parts", "return total / max(parts), parts"),
         ("return total, parts", "return total, parts[0]"),
         ("return total, parts", "return parts"),
+        ("return total, parts", "return part.shape, parts"),
         ("return total, parts", "total.backward(); return total, parts"),
     ],
 )

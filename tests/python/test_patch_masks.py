@@ -73,7 +73,8 @@ def test_another_mask_or_size_is_left(forks, device, old, new, reason):
     given = batch(device, 5, 2, size=10 if ":5" in new else 5)
     assert torch.equal(patched(*given), stock(*given))
     place = forks.place("Encoder.forward", "masks")
-    assert not place.replaced and reason in place.reason
+    assert not place.replaced
+    assert reason in place.reason
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,9 @@ def test_an_ignored_longest_length_is_read_only_on_demand(forks, device):
     model, given = forks.patched(text).Model(), batch(device, 3, 5, size=7)
     assert fasttts.diagnose(lambda: model.unpack(*given), steps=1).host_reads == 0
     longest = model.unpack(*given)[1]
-    assert longest == 5 and longest + 1 == 6 and len(range(longest)) == 5 and f"{longest}" == "5"
+    assert longest == 5
+    assert longest + 1 == 6
+    assert len(range(longest)) == 5
+    assert f"{longest}" == "5"
     model = forks.patched(text.replace("return text\n", "return text[:, :longest]\n")).Model()
     assert type(model.unpack(*given)[1]) is int

@@ -61,7 +61,10 @@ def _keep_on_device(edits: Edits, function: Function) -> None:
         and (flow := Flow(function)).only_collects(node, False)
         and flow.is_returned
     ]
-    if any(names_in(tensor) & parts_of_result(function) for _, tensor, _ in found):
+    targets = (each for n in function.nodes if isinstance(n, ast.Assign) for each in n.targets)
+    computed = {name for each in targets for name in names_in(each)}
+    losses = computed & parts_of_result(function) if found else set()
+    if any(isinstance(tensor, ast.Name) and tensor.id in losses for _, tensor, _ in found):
         site = Kept()
         for node, tensor, flow in found:
             code = f"_site.kept(loss, {may_change(function, tensor)}, {flow.is_gathered})"

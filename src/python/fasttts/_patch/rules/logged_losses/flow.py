@@ -105,8 +105,8 @@ class Flow:
 
 
 def names_in(node: ast.AST) -> set[str]:
-    """The variables in an expression, apart from those whose values it only reads."""
-    if read_by(node):
+    """The variables in an expression, apart from those of which it only reads a value or a size."""
+    if read_by(node) or getattr(node, "attr", "") in ("shape", "size", "dtype", "device"):
         return set()
     inner = (names_in(each) for each in ast.iter_child_nodes(node))
     return {node.id} if isinstance(node, ast.Name) else set().union(*inner)

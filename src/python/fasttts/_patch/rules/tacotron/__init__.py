@@ -4,8 +4,9 @@ import ast
 from typing import Any
 
 from fasttts._patch.edits import Edits, Rule
-from fasttts._patch.rules.tacotron.attention import Lsa, Tacotron2
 from fasttts._patch.rules.tacotron.decoder import Context, Remembered, Unbound
+from fasttts._patch.rules.tacotron.tacotron2 import Tacotron2
+from fasttts._patch.rules.tacotron.wavernn import Lsa
 from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from fasttts._checks import REAL
-from fasttts._patch.rules.tacotron.attention import handover
+from fasttts._patch.rules.tacotron.wavernn import handover
 from fasttts._patch.sites import Site
 from fasttts._plain import contents_of, needs_plain
 
