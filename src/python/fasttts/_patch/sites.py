@@ -39,6 +39,8 @@ class Site:
 
     def is_on(self) -> bool:
         """Counts a call, and says whether the new code is to serve it."""
+        if not torch.compiler.is_compiling() and checking.runs_originals:
+            return False
         if self.is_stopped or needs_plain():
             self.decline(self.place.reason if self.is_stopped else _TRANSFORMED)
             return False
@@ -106,6 +108,8 @@ class Replacement(Site):
     """The largest error in float32, as a fraction of the largest element of each tensor."""
     fixed_axes: tuple[tuple[int, int], ...] = ()
     """Each argument and axis whose size is part of a call's kind."""
+    state: tuple[str, ...] = ()
+    """The attributes that the function may write to, since the rule keeps and compares them."""
     is_audited = True
     """Whether the function must have no side effect, untried branch or unknown operation."""
 
