@@ -40,7 +40,9 @@ def is_trainer(module: str, path: str) -> bool:
     file = Path(path).absolute()
     root = file.parents[min(depth, len(file.parents) - 1)]
     if not is_installed(path):
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        # While a spawned process imports the script, only the second name leads to it.
+        mains = (sys.modules.get(name) for name in ("__main__", "__mp_main__"))
+        script = next(filter(None, (getattr(main, "__file__", None) for main in mains)), None)
         if script and Path(script).absolute().parent == root:
             return True
         if depth == 0:
