@@ -1,4 +1,7 @@
-"""`python -m fasttts`: says what is built in, and checks each kernel on this machine."""
+"""`python -m fasttts`: says what is built in, and checks each kernel on this machine.
+
+`python -m fasttts run train.py ARGS` runs a trainer with `fasttts.patch` in force.
+"""
 
 import argparse
 import sys
@@ -11,7 +14,20 @@ from fasttts._self_check import CHECKS
 
 
 def main() -> int:
-    argparse.ArgumentParser("python -m fasttts", description=__doc__).parse_args()
+    given = sys.argv[1:]
+    start = sum(each.startswith("--local-rank=") for each in given[:1])
+    if given[start : start + 1] == ["run"]:
+        from fasttts._patch import launch
+
+        launch.main(given[:start] + given[start + 1 :])
+        return 0
+    parser = argparse.ArgumentParser("python -m fasttts", description=__doc__)
+    parser.add_argument("command", nargs="?", choices=["run"], help="see run --help")
+    parser.parse_args()
+    return _check()
+
+
+def _check() -> int:
     built = [f"sm_{a}".removesuffix("-real") for a in _native.cuda_architectures.split()]
     has_gpu = torch.cuda.is_available()
     print(f"FastTTS {fasttts.__version__}, PyTorch {torch.__version__}")

@@ -2,7 +2,6 @@
 
 import atexit
 import importlib.util
-import multiprocessing
 import sys
 import warnings
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ from pathlib import Path
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fasttts._checks import Check
-from fasttts._patch import hook, report
+from fasttts._patch import children, hook, report
 from fasttts._patch.report import Patch, Place
 from fasttts._patch.rules import RULES, STARTERS
 from fasttts._patch.trainers import TRAINERS
@@ -19,6 +18,10 @@ from fasttts._patch.trainers import TRAINERS
 __all__ = ["Patch", "patch"]
 
 _NOT_IMPORTED = "its module has not been imported"
+
+commanded: frozenset[str] | None = None
+"""The rules that `python -m fasttts run` was told to use, which the script cannot change."""
+warns_at_exit = True
 
 
 def patch(
@@ -31,7 +34,8 @@ def patch(
 
     Rules recognize functions by what they do, in any module. Each replacement is compared with the
     trainer's own code on its first call, and is left out with a warning if it differs. No file is
-    changed, and checkpoints load both ways. The report that is returned stays current.
+    changed, and checkpoints load both ways. The report that is returned stays current. Processes
+    that `multiprocessing` starts afterward are patched too.
 
     Args:
         name: It is optional, and changes no rule. With it the report is filled in at once, from
@@ -51,6 +55,7 @@ def patch(
         _note_earlier_imports()
         sys.meta_path.insert(0, hook.finder)
         _watch_first_step()
+        children.reach(patch)
     for rule, start in STARTERS.items():
         start(rule in hook.selected)
     if name and is_new:
@@ -67,6 +72,10 @@ def _rule_names(argument: str, given: str | Iterable[str]) -> set[str]:
 
 
 def _select(rules: set[str]) -> None:
+    if commanded is not None and rules != commanded:
+        message = "fasttts.patch keeps the rules that the command line chose with --only or --skip"
+        warnings.warn(message, stacklevel=3)
+        return
     hook.selected = rules
     for site in hook.sites:
         if site.place.rule not in rules and site.can_stop:
@@ -131,13 +140,18 @@ def _warn_of(places: list[Place], what: str) -> None:
         warnings.warn(f"fasttts.patch {what}:{reasons}", stacklevel=4)
 
 
+def listing() -> str:
+    """The report without its title."""
+    return str(next(iter(report.reports.values()))).partition("\n")[2]
+
+
 def _watch_first_step() -> None:
     """Whether anything was replaced is known at the first optimizer step, or else at exit."""
     is_settled = False
 
-    def settle(*_: object) -> None:
+    def settle(*step: object) -> None:
         nonlocal is_settled
-        if is_settled:
+        if is_settled or (not step and (children.may_have_trained() or not warns_at_exit)):
             return
         is_settled = True
         for place in report.places:
@@ -145,9 +159,8 @@ def _watch_first_step() -> None:
                 place.replaced, place.reason = False, _NOT_IMPORTED
         report.refresh()
         if not any(place.replaced and place.rule != "shims" for place in report.places):
-            text = str(next(iter(report.reports.values()))).partition("\n")[2]
-            warnings.warn(f"fasttts.patch has replaced nothing.\n{text}", stacklevel=1)
+            warnings.warn(f"fasttts.patch has replaced nothing.\n{listing()}", stacklevel=1)
 
     register_optimizer_step_post_hook(settle)
-    if multiprocessing.parent_process() is None:
+    if not children.is_child():
         atexit.register(settle)
