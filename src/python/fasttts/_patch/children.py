@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fasttts._patch import hook
+from fasttts._patch.pickled_call import Call
 from fasttts._patch.rules import RULES
 
 on_start: list[Callable[[], object]] = []
@@ -29,16 +30,6 @@ def may_have_trained() -> bool:
     return _has_started_one or os.times().children_user > _IMPORT_SECONDS
 
 
-class _Call:
-    """Unpickling this makes the call."""
-
-    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
-        self.call = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.call
-
-
 @functools.cache
 def reach(patch: Callable[..., object]) -> None:
     """Makes each new process call `patch` first, with the rules that are selected at its start."""
@@ -51,9 +42,9 @@ def reach(patch: Callable[..., object]) -> None:
             _note_child()
             # The child unpickles this before it imports the script. It may need our path first.
             data["fasttts"] = [
-                _Call(multiprocessing.spawn.prepare, {"sys_path": data["sys_path"]}),
-                _Call(functools.partial(patch, skip=sorted(set(RULES) - hook.selected))),
-                *map(_Call, on_start),
+                Call(multiprocessing.spawn.prepare, {"sys_path": data["sys_path"]}),
+                Call(functools.partial(patch, skip=sorted(set(RULES) - hook.selected))),
+                *map(Call, on_start),
             ]
         return data
 

@@ -34,6 +34,12 @@ def is_library(namespace: Mapping[str, Any]) -> bool:
     return not (path and may_be_edited(name, path))
 
 
+def script_name(path: str) -> str:
+    """What the report calls a script, which is the same in every rank."""
+    name = Path(path).stem.replace(".", "_")
+    return "__main__" if name in LIBRARIES else name
+
+
 def is_trainer(module: str, path: str) -> bool:
     """Whether a module lies beside the script, or belongs to code that trains a speech model."""
     depth = module.count(".") + (os.path.basename(path) == "__init__.py")

@@ -6,7 +6,6 @@ import os
 import pkgutil
 import runpy
 import sys
-from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
@@ -65,14 +64,8 @@ def _execute(main: ModuleType) -> None:
     path = str(main.__file__)
     loader = importlib.machinery.SourceFileLoader(main.__name__, path)
     vars(main).update(__loader__=loader, __cached__=None)
-    code = hook.edited_code(name_of(path), path)
+    code = hook.edited_code(libraries.script_name(path), path)
     exec(code or compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(main))
-
-
-def name_of(path: str) -> str:
-    """What the report calls a script, which is the same in every rank."""
-    name = Path(path).stem.replace(".", "_")
-    return "__main__" if name in libraries.LIBRARIES else name
 
 
 def _hide_our_frames() -> None:
