@@ -91,7 +91,7 @@ class Workers(dataloader._MultiProcessingDataLoaderIter, _Begun):
 
 # The rest runs in a worker.
 
-_roots: dict[str, Any] = {}
+_functions: dict[str, Any] = {}
 _first: State | str = ""
 """The state with which this worker began, or why it cannot serve another epoch."""
 
@@ -99,14 +99,19 @@ _first: State | str = ""
 def _start(collate_fn: Any, worker_init_fn: Any, index: int) -> None:
     global _first
     info: Any = worker.get_worker_info()
-    _roots.update(dataset=info.dataset, collate_fn=collate_fn, worker_init_fn=worker_init_fn)
+    _functions.update(collate_fn=collate_fn, worker_init_fn=worker_init_fn)
     try:
         _check_seeding(info)
-        _first = State(_roots)
+        _first = _state()
     except Unsupported as error:
         _first = str(error)
     if worker_init_fn is not None:
         worker_init_fn(index)
+
+
+def _state() -> State:
+    info: Any = worker.get_worker_info()
+    return State({"dataset": info.dataset, **_functions})
 
 
 def _echoed(function: Callable[..., Any], *arguments: object) -> object:
@@ -120,7 +125,7 @@ def _echoed(function: Callable[..., Any], *arguments: object) -> object:
 def _change() -> str:
     if isinstance(_first, str):
         return _first
-    name = State(_roots).change_since(_first)
+    name = _state().change_since(_first)
     return name and f"{name} changes in the workers"
 
 
@@ -128,8 +133,8 @@ def _renew(base_seed: int) -> str:
     info: Any = worker.get_worker_info()
     _seed(base_seed, info.id)
     object.__setattr__(info, "seed", base_seed + info.id)
-    if _roots["worker_init_fn"] is not None:
-        _roots["worker_init_fn"](info.id)
+    if _functions["worker_init_fn"] is not None:
+        _functions["worker_init_fn"](info.id)
     return ""
 
 

@@ -142,7 +142,8 @@ class _Pickler(pickle.Pickler):
 
 def _beside_dict(value: Any) -> list[Any]:
     """An object's slots, and its items if its class derives from a container."""
-    slots, container = _layout_of(type(value))
+    kind: type = type(value)
+    slots, container = _layout_of(kind)
     found = [getattr(value, name, ...) for name in slots]
     if container:
         found.append(list((dict.items if container is dict else container.__iter__)(value)))
