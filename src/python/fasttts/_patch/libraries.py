@@ -35,13 +35,21 @@ def is_library(namespace: Mapping[str, Any]) -> bool:
     return not (path and may_be_edited(name, path))
 
 
+def script_name(path: str) -> str:
+    """What the report calls a script, which is the same in every rank."""
+    name = Path(path).stem.replace(".", "_")
+    return "__main__" if name in LIBRARIES else name
+
+
 def is_trainer(module: str, path: str) -> bool:
     """Whether a module lies beside the script, or belongs to code that trains a speech model."""
     depth = module.count(".") + (os.path.basename(path) == "__init__.py")
     file = Path(path).absolute()
     root = file.parents[min(depth, len(file.parents) - 1)]
     if not is_installed(path):
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        # While a spawned process imports the script, only the second name leads to it.
+        mains = (sys.modules.get(name) for name in ("__main__", "__mp_main__"))
+        script = next(filter(None, (getattr(main, "__file__", None) for main in mains)), None)
         if script and Path(script).absolute().parent == root:
             return True
         if depth == 0:
