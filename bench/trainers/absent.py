@@ -124,4 +124,6 @@ def stand_in() -> None:
     # PyTorch's optimizers import this, and it must not take a stand-in for the package.
     importlib.import_module("torch._dynamo")
     missing = [name for name in PACKAGES if importlib.util.find_spec(name) is None]
+    if "matplotlib" in missing and importlib.util.find_spec("torchmetrics"):
+        importlib.import_module("torchmetrics")  # Nor must this, which Lightning imports.
     sys.meta_path.insert(0, _Finder(missing))

@@ -61,9 +61,7 @@ def prepare(trainer: str, job: steps.Job, patched: bool) -> None:
     if job.device.type == "cpu":
         stock.without_a_gpu()
     if patched:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "fasttts.patch")
-            _state["report"] = fasttts.patch()
+        _state["report"] = fasttts.patch()
     else:
         stock.revive(trainer)
     warnings.simplefilter("ignore")
@@ -159,8 +157,9 @@ class Place(NamedTuple):
 
 
 def places() -> list[Place]:
-    """The places in `patch`'s report, as they are now."""
-    found = _state["report"].places
+    """The trainer's places in `patch`'s report, as they are now."""
+    ours = ("absent.", "loaders.", "side.", "steps.", "stock.", "waits.")
+    found = [place for place in _state["report"].places if not place.name.startswith(ours)]
     return [Place(*(getattr(place, field) for field in Place._fields)) for place in found]
 
 
