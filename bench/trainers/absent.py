@@ -25,6 +25,7 @@ PACKAGES = [
     "humanfriendly",
     "yaml",
     "ffmpeg",
+    "torchaudio",
 ]
 
 

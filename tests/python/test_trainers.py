@@ -14,6 +14,8 @@ from loaders.corpus import NotRunError
 
 # What a patched step still waits for, by function.
 READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
+# These wait for nothing on a GPU. On a CPU, `diagnose` cannot tell them from the others.
+READS_OF_HOST_TENSORS = {"applio": 28, "coqui_glow_tts": 2}
 RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
 
 # The rules that must serve a step's calls, for the code of each kind that the step has.
@@ -73,7 +75,8 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     strict = needed - {"attention"} if trainer in ("gpt_sovits", "so_vits_svc") else needed
     assert [place for place in places if place.rule in strict and place.own_calls] == []
     assert after[2].host_reads < before[2].host_reads
-    assert after[2].host_reads <= max(4, 0.02 * before[2].host_reads), str(after[2])
+    on_the_host = READS_OF_HOST_TENSORS.get(trainer, 0) if device.type == "cpu" else 0
+    assert after[2].host_reads - on_the_host <= max(4, 0.02 * before[2].host_reads), str(after[2])
     if trainer in RELEASED and (device.type == "cpu" or trainer not in READS):
         assert reads_of(after[2]) == READS.get(trainer, {}), str(after[2])
     if "fasttts.patch(" not in before[2].advice:
