@@ -121,12 +121,27 @@ def untried_branch_in(runs: Sequence[Run]) -> str:
             if isinstance(node, ast.If):
                 body = {inner for each in node.body for inner in ast.walk(each)}
                 taken = {following in body for statement, following in steps if statement is node}
+                taken |= _outcomes_on_one_line(function, node, runs)
                 untried = node.orelse if True in taken else node.body
                 if len(taken) == 2 or (untried and _only_reports(function, untried)):
                     continue
             test = ast.unparse(node.test)
             return f"{_where(function, node)} tests `{test}`, which the check did not try both ways"
     return ""
+
+
+def _outcomes_on_one_line(function: Function, node: ast.If, runs: Sequence[Run]) -> set[bool]:
+    """A trace of lines cannot follow `if t == 0: self.reset()`, but it shows the call."""
+    called_by, first = function.source.called_by, node.body[0]
+    name = called_by(first.value) if isinstance(first, ast.Expr) else ""
+    calls = sum(called_by(n) == name for each in function.reached for n in each.nodes)
+    if not name or first.lineno != node.lineno or calls != 1:
+        return set()
+    return {
+        any(each.name.rpartition(".")[2] == name for each, _ in run.calls)
+        for run in runs
+        if any(statement is node for statement, _ in run.steps)
+    }
 
 
 def _is_decided(test: ast.AST, function: Function, varying: set[str], runs: Sequence[Run]) -> bool:
