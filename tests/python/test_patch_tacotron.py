@@ -69,10 +69,12 @@ class Smooth(nn.Module):
         self.conv = nn.Conv1d(2, 4, 5, padding=2, bias=False)
         self.L, self.W, self.v = nn.Linear(4, 8), nn.Linear(6, 8), nn.Linear(8, 1, bias=False)
 
+    def restart(self, keys):
+        self.total = keys.new_zeros(keys.shape[:2])
+        self.last = keys.new_zeros(keys.shape[:2])
+
     def forward(self, keys, state, step):
-        if step == 0:
-            self.total = keys.new_zeros(keys.shape[:2])
-            self.last = keys.new_zeros(keys.shape[:2])
+        if step == 0: self.restart(keys)
         past = self.L(self.conv(torch.stack([self.total, self.last], 1)).mT)
         energy = self.v((keys + past + self.W(state)[:, None]).tanh())[..., 0]
         share = energy.sigmoid() / energy.sigmoid().sum(1, keepdim=True)
