@@ -193,6 +193,13 @@ def test_other_ways_of_calling(forks, device, text):
     assert forks.place(LAYERS[text]).calls == 4
     with torch.inference_mode():
         torch.testing.assert_close(patched(*given), stock(*given))
+
+
+@both_kinds
+def test_a_used_decoder_can_be_pickled_copied_and_widened(forks, text):
+    stock, patched = decoders(forks, text, "cpu")
+    with torch.no_grad():
+        patched(*(given := batch("cpu")))
     torch.save(patched, file := io.BytesIO())
     assert b"fasttts" not in file.getvalue()
     with warnings.catch_warnings():
