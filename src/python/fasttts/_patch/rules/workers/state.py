@@ -15,6 +15,7 @@ import random
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable, Mapping, MappingView
 from pathlib import PurePath
 from typing import Any
@@ -107,6 +108,8 @@ class State:
             return self._code.follow
         if issubclass(kind, _BY_IDENTITY) or module.startswith("multiprocessing."):
             return self._code.identity  # The latter are shared with the workers.
+        if module == "pybind11_builtins" or kind.__name__ == "PyCapsule":  # It is native code.
+            return self._code.identity
         if issubclass(kind, torch.Tensor):
             return self._tensor
         if (module, kind.__name__) == ("numpy", "memmap"):  # Unless private, it is its file.
@@ -121,6 +124,8 @@ class State:
     def _object(self, value: Any) -> Any:
         """A forked worker has even those attributes that `__getstate__` would leave out."""
         attributes = value.__dict__ if type(value).__dictoffset__ else None
+        if attributes is value:  # HiFi-GAN's AttrDict is its own `__dict__`.
+            attributes = None
         return self._code.class_of(value), attributes, _beside_dict(value)
 
     def _tensor(self, tensor: torch.Tensor) -> Any:
@@ -175,5 +180,6 @@ _READERS: list[tuple[Any, Callable[[Any], Any]]] = [
     (functools.cached_property, lambda each: each.func),
     (type(functools.cache(len)), _cached_function),
     (types.MappingProxyType | MappingView, _items_of),
+    (weakref.ReferenceType, lambda reference: [reference()]),
     (torch.Generator, lambda generator: generator.get_state()),
 ]
