@@ -13,6 +13,7 @@ from fasttts._checks import Check
 from fasttts._patch import children, hook, report
 from fasttts._patch.report import Patch, Place
 from fasttts._patch.rules import RULES, STARTERS
+from fasttts._patch.rules.shims import apex_imports
 from fasttts._patch.trainers import TRAINERS
 
 __all__ = ["Patch", "patch"]
@@ -60,6 +61,8 @@ def patch(
         start(rule in hook.selected)
     if name and is_new:
         _preview(name)
+        if TRAINERS[name].uses_apex and "shims" in hook.selected:
+            apex_imports.supply()
     report.refresh()
     return found
 
@@ -92,7 +95,9 @@ def _note_earlier_imports() -> None:
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(path, str) and path.endswith(".py") and not name.endswith("main__"):
-            late += _places_in(name, path)
+            places = _places_in(name, path)
+            # Almost any helper moves a tensor somewhere, and that alone is not worth a warning.
+            late += places if any(place.rule != "uploads" for place in places) else []
     for place in late:
         place.replaced, place.reason = False, "it was already imported: call patch first"
     report.add(late)

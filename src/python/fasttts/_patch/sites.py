@@ -39,6 +39,8 @@ class Site:
 
     def is_on(self) -> bool:
         """Counts a call, and says whether the new code is to serve it."""
+        if not torch.compiler.is_compiling() and checking.runs_originals:
+            return False
         if self.is_stopped or needs_plain():
             self.decline(self.place.reason if self.is_stopped else _TRANSFORMED)
             return False
@@ -106,6 +108,8 @@ class Replacement(Site):
     """The largest error in float32, as a fraction of the largest element of each tensor."""
     fixed_axes: tuple[tuple[int, int], ...] = ()
     """Each argument and axis whose size is part of a call's kind."""
+    state: tuple[str, ...] = ()
+    """The attributes that the function may write to, since the rule keeps and compares them."""
     is_audited = True
     """Whether the function must have no side effect, untried branch or unknown operation."""
 
@@ -171,7 +175,7 @@ class Replacement(Site):
             if checked.settings.hold(arguments):
                 break
         else:
-            if reason := _why_not_now(arguments) or self._why_no_more(arguments):
+            if reason := why_not_now(arguments) or self._why_no_more(arguments):
                 return self.decline(reason)
             checked = self._check(arguments, proof.function_of(sys._getframe(1), self.function))
             self._kinds.setdefault(kind, []).append(checked)
@@ -213,7 +217,7 @@ def _check_for_compiler(site_name: str, *described: Any) -> str:
     site: Replacement = getattr(registry, site_name)
     arguments = compiling.stand_ins(described)
     original = proof.function_named(site.function)
-    if original is None or _why_not_now(arguments):
+    if original is None or why_not_now(arguments):
         return ""
     checked = site._check(arguments, original)
     # A compiled graph would not notice a later change to a global that the original reads.
@@ -225,7 +229,7 @@ def _check_for_compiler(site_name: str, *described: Any) -> str:
     return registry.add(checked.serve)
 
 
-def _why_not_now(arguments: Arguments) -> str:
+def why_not_now(arguments: Arguments) -> str:
     """Why a call cannot be checked, or "" if it can."""
     for each in arguments:
         if not isinstance(each, Tensor):
