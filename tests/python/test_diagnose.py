@@ -222,6 +222,20 @@ def test_workers_that_have_run_ahead_do_not_hide_a_slow_dataset():
     assert report.cause == "data"
 
 
+def test_a_size_that_a_module_keeps_outside_its_buffers_is_on_the_host():
+    class Halves(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.half_size = torch.IntTensor([2])
+            self.register_buffer("calls", torch.IntTensor([1]))
+
+        def forward(self, x):
+            return x[: self.half_size.item()] * self.calls.item()
+
+    module = Halves()
+    assert fasttts.diagnose(lambda: module(OUTSIDE)).host_reads == 1
+
+
 def test_batches_of_any_kind_are_on_the_host():
     kind = dataclasses.make_dataclass("Kind", ["parts"])
     batches = [kind(collections.UserDict(x=[torch.ones(2)]))]

@@ -86,3 +86,20 @@ def test_a_dictionary_of_losses_is_read_at_once(forks, device):
     assert list(patched.numbers(losses).items()) == list(stock.numbers(losses).items())
     reports = [fasttts.diagnose(lambda m=m: m.numbers(losses), steps=1) for m in (stock, patched)]
     assert [report.host_reads for report in reports] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "isinstance(norm, torch.Tensor) and (torch.isnan(norm) or torch.isinf(norm))",
+        "not norm.isfinite()",
+    ],
+)
+def test_a_norm_that_is_not_finite_is_replaced_with_no_read(forks, device, test):
+    stock, patched = forks.both(
+        f"import torch\ndef shown(norm):\n    if {test}:\n        norm = -1\n    return norm"
+    )
+    for value in (2.5, torch.nan, torch.inf, -torch.inf):
+        norm = torch.tensor(value, device=device)
+        assert patched.shown(norm) == stock.shown(norm)
+    assert fasttts.diagnose(lambda: patched.shown(norm)).host_reads == 0

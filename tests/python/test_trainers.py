@@ -13,9 +13,10 @@ import waits
 from loaders.corpus import NotRunError
 
 # What a patched step still waits for, by function.
-READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
-# These wait for nothing on a GPU. On a CPU, `diagnose` cannot tell them from the others.
-READS_OF_HOST_TENSORS = {"applio": 28, "coqui_glow_tts": 2}
+READS = {"tacotron2": {"forward": 1}}
+# Coqui reads two means from the batch while that is on the host. With no GPU, `diagnose` knows that
+# only of a batch that comes from a loader.
+READS_OF_HOST_TENSORS = {"coqui_glow_tts": 2}
 RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
 
 # The rules that must serve a step's calls, for the code of each kind that the step has.
@@ -26,7 +27,7 @@ RULES = {
     "wavernn": "tacotron",
     "tacotron2": "tacotron",
     "hifigan": "mel",
-    "matcha": "search",
+    "matcha": "search mel attention",
     "piper": "search mel attention splines",
     "coqui_vits": "search mel attention splines",
     "coqui_glow_tts": "search attention",
@@ -71,9 +72,11 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     side.require_same(after[1], before[1])
     needed = set(RULES[trainer].split())
     assert needed <= {place.rule for place in places if place.calls}, places
-    # Cross-attention and causal attention have the class of self-attention, and are not replaced.
-    strict = needed - {"attention"} if trainer in ("gpt_sovits", "so_vits_svc") else needed
-    assert [place for place in places if place.rule in strict and place.own_calls] == []
+    # GPT-SoVITS's cross-attention has the class of its self-attention, and is not replaced.
+    own = [place for place in places if place.rule in needed and place.own_calls]
+    assert [place.reason[:28] for place in own] == ["it served as cross-attention"] * (
+        trainer == "gpt_sovits"
+    )
     assert after[2].host_reads < before[2].host_reads
     on_the_host = READS_OF_HOST_TENSORS.get(trainer, 0) if device.type == "cpu" else 0
     assert after[2].host_reads - on_the_host <= max(4, 0.02 * before[2].host_reads), str(after[2])

@@ -1,17 +1,19 @@
 """Counts what a GPU would run and wait for, in a step that runs on the CPU.
 
 Every tensor is taken to be on a GPU, except those that would be on the host: made with no `device`,
-drawn from a `DataLoader`, returned by `cpu`, an optimizer's step counters, and whatever is computed
-from those alone.
+drawn from a `DataLoader`, returned by `cpu`, an optimizer's step counters, a single integer that a
+module holds outside its buffers, and whatever is computed from those alone.
 """
 
 import contextlib
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_map_only
 
@@ -34,6 +36,7 @@ class WithoutGpu:
         self.tally = Tally()
         self._origins = origins
         self._host = TensorSet()
+        self._modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._is_paused = False
         self._makes_for_host: bool | None = None
         """Whether the Python call in progress makes a host tensor. It is None between calls."""
@@ -43,7 +46,11 @@ class WithoutGpu:
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         hook = register_optimizer_step_pre_hook(self._before_optimizer)
-        with hook, fused.replacing_optimizer_loops(self._optimize):
+        with (
+            hook,
+            register_module_forward_pre_hook(self._before_module),
+            fused.replacing_optimizer_loops(self._optimize),
+        ):
             yield
 
     @contextlib.contextmanager
@@ -143,6 +150,14 @@ class WithoutGpu:
         self.tally.add_work(origin, forward)
         self._fused_nodes |= dict.fromkeys(nodes, _FusedBackward(origin, backward))
         return result
+
+    def _before_module(self, module: torch.nn.Module, _: object) -> None:
+        """`to` does not move a plain attribute, such as the channel count of Applio's WaveNet."""
+        if id(module) not in self._modules:
+            self._modules[id(module)] = module
+            with self._paused():
+                held = (each for each in vars(module).values() if type(each) is Tensor)
+                self._host.add([x for x in held if x.numel() == 1 and not x.is_floating_point()])
 
     def _before_optimizer(self, optimizer: Any, *_: object) -> None:
         groups = optimizer.param_groups

@@ -8,6 +8,7 @@ TorchScript, which reads the file, sees the original.
 import ast
 import collections
 import dataclasses
+import re
 import types
 from collections.abc import Callable
 from typing import Any
@@ -81,7 +82,9 @@ class Edits:
         if reason := (_why_not_editable if site.can_stop else _why_compiled)(function):
             site.stop(reason)
         else:
-            self._rewrites[node].append((site, code, {"_": node, **nodes}))
+            # The last is made first. One that keeps the old node must enclose one that does not.
+            index = len(self._rewrites[node]) if re.search(r"\b_\b", code) else 0
+            self._rewrites[node].insert(index, (site, code, {"_": node, **nodes}))
 
     def leave(self, function: Function, reason: str) -> None:
         """Reports a function that the rule recognizes, and will not change."""

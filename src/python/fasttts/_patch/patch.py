@@ -163,7 +163,11 @@ def _watch_first_step() -> None:
             if place.check == _NOT_IMPORTED:
                 place.replaced, place.reason = False, _NOT_IMPORTED
         report.refresh()
-        if not any(place.replaced and place.rule != "shims" for place in report.places):
+        # Almost any code has a call that needs a shim, or moves a tensor somewhere.
+        useful = (
+            p for p in report.places if p.rule != "shims" and (p.calls or p.rule != "uploads")
+        )
+        if not any(place.replaced for place in useful):
             warnings.warn(f"fasttts.patch has replaced nothing.\n{listing()}", stacklevel=1)
 
     register_optimizer_step_post_hook(settle)

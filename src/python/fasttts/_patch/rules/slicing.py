@@ -96,6 +96,7 @@ def _slices_in_a_loop(function: Function) -> bool:
             inner = list(ast.walk(loop))
             names = {node.id for node in inner if isinstance(node, ast.Name)}
             has_slice = any(isinstance(n, ast.Slice) and n.lower and n.upper for n in inner)
+            has_slice &= not any(isinstance(n, ast.For | ast.While) for n in inner[1:])
             if has_slice and names.issuperset(function.parameters[:3]):
                 return True
     return False

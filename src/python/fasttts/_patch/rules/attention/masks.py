@@ -56,14 +56,14 @@ class Form(NamedTuple):
         """On a GPU the answer cannot be waited for, so a mask that does not stops the program."""
         tokens = self.tokens(mask)
         is_prefix = (tokens[:, 1:] <= tokens[:, :-1]).all()
-        if mask.is_cpu:
-            return _is_true(is_prefix)
+        if mask.is_cpu and not _is_true(is_prefix):
+            return False
         torch._assert_async(is_prefix, f"fasttts.patch: {NO_PREFIX}")
         return True
 
 
 def _is_true(flag: Tensor) -> bool:
-    return contents_of(flag.cpu()) == b"\x01"
+    return contents_of(flag if flag.is_cpu else flag.cpu()) == b"\x01"
 
 
 def is_square(mask: object) -> bool:

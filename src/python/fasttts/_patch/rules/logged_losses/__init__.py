@@ -1,6 +1,7 @@
 """Losses that are read one at a time, only so that they can be logged."""
 
 import ast
+import re
 from typing import Any
 
 import torch
@@ -52,6 +53,29 @@ class ReadTogether(Site):
         return found
 
 
+class MadeFinite(Site):
+    effect = "replaces a value that is not finite, with no read"
+
+    def takes(self, value: Any) -> bool:
+        is_scalar = isinstance(value, Tensor) and value.dim() == 0 and value.is_floating_point()
+        return is_scalar and not value.requires_grad and self.is_on()
+
+
+def _make_finite(edits: Edits, function: Function, node: ast.AST) -> None:
+    """Finds `if isnan(norm) or isinf(norm): norm = 0`, which may first ask if it is a tensor."""
+    match node:
+        case ast.If(
+            test, [ast.Assign([ast.Name(name)], ast.Constant(int() | float() as value))], []
+        ):
+            text = ast.unparse(test).replace("torch.", "")
+            text = re.sub(rf"^isinstance\({name}, Tensor\) and \(?(.*?)\)?$", r"\1", text)
+            calls = re.sub(rf"\b{name}\b|[().]", "", text)
+            if calls in ("isnan or isinf", "isinf or isnan", "not isfinite"):
+                new = f"{name} = {name}.nan_to_num({value}, {value}, {value})"
+                code = f"if _site.takes({name}):\n    {new}\nelse:\n    _"
+                edits.rewrite(function, MadeFinite(), node, code)
+
+
 def _keep_on_device(edits: Edits, function: Function) -> None:
     """It must also return a loss made from one of them. Any other function is read for numbers."""
     found = [
@@ -100,6 +124,9 @@ def _reads_each(body: list[ast.stmt], value: str) -> bool:
 
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
+        if not function.calls.isdisjoint({"isinf", "isfinite"}):
+            for node in function.nodes:
+                _make_finite(edits, function, node)
         if "item" not in function.calls:
             continue
         decorators = " ".join(map(ast.unparse, getattr(function.node, "decorator_list", ())))
@@ -110,4 +137,4 @@ def _find(edits: Edits) -> None:
             _read_together(edits, function, loop)
 
 
-RULE = Rule("logged_losses", rb"\.\s*item\s*\(", _find, is_general=True)
+RULE = Rule("logged_losses", rb"\.\s*item\s*\(|isinf|isfinite", _find, is_general=True)
