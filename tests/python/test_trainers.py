@@ -16,6 +16,8 @@ from loaders.corpus import NotRunError
 READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
 # These wait for nothing on a GPU. On a CPU, `diagnose` cannot tell them from the others.
 READS_OF_HOST_TENSORS = {"applio": 28, "coqui_glow_tts": 2}
+# Loading an item changes these: they note its length, or keep its audio.
+CHANGING_DATASETS = "glow_tts", "tacotron2", "hifigan"
 RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
 
 # The rules that must serve a step's calls, for the code of each kind that the step has.
@@ -88,16 +90,20 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trainer", catalog.TRAINERS)
-def test_a_patched_loader_starts_its_workers_once(trainer):
+def test_a_patched_loader_keeps_its_workers(trainer):
     job = job_for(trainer, torch.device("cpu"), speech=catalog.speech())
     with side.started(trainer, job, True) as patched:
         try:
             found = patched(waits.measure, trainer, job, True).result()
         except NotRunError as reason:
             pytest.skip(str(reason))
+        places = [place for place in patched(side.places).result() if place.rule == "workers"]
     assert len({len(epoch) for epoch in found.batches}) == 1
     assert len(found.batches[0]) >= 3
-    assert found.workers_started == found.workers == 1
+    restarts = found.workers_started - found.workers
+    assert restarts == sum(place.own_calls for place in places), places
+    # Workers that fill a cache in the first epoch, as VITS's do, are started once more.
+    assert restarts <= 1 or trainer in CHANGING_DATASETS, places
 
 
 @pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
