@@ -230,7 +230,7 @@ def test_a_size_that_a_module_keeps_outside_its_buffers_is_on_the_host():
             self.register_buffer("calls", torch.IntTensor([1]))
 
         def forward(self, x):
-            return x[: self.half_size.item()] * self.calls.item()
+            return x * self.half_size.item() * self.calls.item()
 
     module = Halves()
     assert fasttts.diagnose(lambda: module(OUTSIDE)).host_reads == 1

@@ -97,7 +97,7 @@ def test_a_dictionary_of_losses_is_read_at_once(forks, device):
 )
 def test_a_norm_that_is_not_finite_is_replaced_with_no_read(forks, device, test):
     stock, patched = forks.both(
-        f"import torch\ndef shown(norm):\n    if {test}:\n        norm = -1\n    return norm"
+        f"import torch\ndef shown(norm):\n    if {test}:\n        norm = 7\n    return norm"
     )
     for value in (2.5, torch.nan, torch.inf, -torch.inf):
         norm = torch.tensor(value, device=device)

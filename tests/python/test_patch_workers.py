@@ -194,6 +194,21 @@ def test_a_dataset_that_changes_itself_gets_new_workers(forks, make, reason):
     assert reason in place.reason
 
 
+def test_a_spectrograms_cached_window_is_no_change(forks):
+    extra = """
+WINDOWS = {}
+
+def magnitudes(audio, size):
+    if size not in WINDOWS:
+        WINDOWS[size] = torch.hann_window(size)
+    return torch.stft(audio, size, window=WINDOWS[size], return_complex=True).abs()
+
+Clips.extra = lambda self, index: magnitudes(torch.ones(1, 200), 64).shape
+"""
+    fork = forks.patched(FILES | {"data.py": DATA + extra}, "data")
+    assert epochs(fork, lambda f: f.make())[1] == 2
+
+
 def test_a_closure_is_compared(forks):
     _, place = compare(forks, lambda f: f.with_closure(), lambda f, loader: loader.change())
     assert place.reason.startswith("r in with_closure")

@@ -17,6 +17,8 @@ READS = {"tacotron2": {"forward": 1}}
 # Coqui reads two means from the batch while that is on the host. With no GPU, `diagnose` knows that
 # only of a batch that comes from a loader.
 READS_OF_HOST_TENSORS = {"coqui_glow_tts": 2}
+# Loading an item changes these: they note its length, or keep its audio.
+CHANGING_DATASETS = "glow_tts", "tacotron2", "hifigan"
 RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
 
 # The rules that must serve a step's calls, for the code of each kind that the step has.
@@ -91,16 +93,19 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trainer", catalog.TRAINERS)
-def test_a_patched_loader_starts_its_workers_once(trainer):
+def test_a_patched_loader_keeps_its_workers(trainer):
     job = job_for(trainer, torch.device("cpu"), speech=catalog.speech())
     with side.started(trainer, job, True) as patched:
         try:
             found = patched(waits.measure, trainer, job, True).result()
         except NotRunError as reason:
             pytest.skip(str(reason))
+        places = [place for place in patched(side.places).result() if place.rule == "workers"]
     assert len({len(epoch) for epoch in found.batches}) == 1
     assert len(found.batches[0]) >= 3
-    assert found.workers_started == found.workers == 1
+    restarts = found.workers_started - found.workers
+    assert restarts == sum(place.own_calls for place in places), places
+    assert restarts == 0 or trainer in CHANGING_DATASETS, places
 
 
 @pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])

@@ -1,5 +1,6 @@
 """The globals, class attributes and captured variables that a trainer's functions can read."""
 
+import ast
 import collections
 import contextlib
 import dis
@@ -9,7 +10,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from fasttts._patch import libraries
+from fasttts._patch import libraries, registry
+from fasttts._patch.sites import Replacement
 
 _LOOKS_UP_BY_TEXT = frozenset({"getattr", "vars", "globals", "eval", "__dict__"})
 
@@ -78,7 +80,8 @@ class Code:
 
     def _add_global(self, names: dict[str, Any], name: str) -> None:
         if name in names and not name.startswith("__") and self._is_new((id(names), name)):
-            self._found.append((f"the global {name}", names[name]))
+            if not (isinstance(names[name], dict) and name in _tables_in(names.get("__name__"))):
+                self._found.append((f"the global {name}", names[name]))
 
     def _follow_class(self, kind: type, *passed_over: str) -> None:
         for base in filter(is_own, kind.__mro__):
@@ -114,6 +117,24 @@ class Code:
                 if not _LOOKS_UP_BY_TEXT.isdisjoint(attributes):
                     for name in vars(module):
                         self._add_global(vars(module), name)
+
+
+def _tables_in(module: object) -> set[str]:
+    """The dictionaries in which a module's spectrogram functions keep their windows and banks.
+
+    A new worker would fill them in the same way, so they are no reason to start one.
+    """
+    sites = (site for site in vars(registry).values() if isinstance(site, Replacement))
+    found = (s for s in sites if s.place.rule == "mel" and s.function.source.module == module)
+    return {
+        node.value.id
+        for site in found
+        if not site.is_stopped
+        for function in site.function.reached
+        for node in function.nodes
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        if isinstance(node.value, ast.Name)
+    }
 
 
 @functools.lru_cache(4096)
