@@ -79,9 +79,10 @@ class Code:
         return is_new
 
     def _add_global(self, names: dict[str, Any], name: str) -> None:
-        if name in names and not name.startswith("__") and self._is_new((id(names), name)):
-            if not (isinstance(names[name], dict) and name in _tables_in(names.get("__name__"))):
-                self._found.append((f"the global {name}", names[name]))
+        if name not in names or name.startswith("__") or not self._is_new((id(names), name)):
+            return
+        if not (isinstance(names[name], dict) and name in _tables_in(names.get("__name__"))):
+            self._found.append((f"the global {name}", names[name]))
 
     def _follow_class(self, kind: type, *passed_over: str) -> None:
         for base in filter(is_own, kind.__mro__):
