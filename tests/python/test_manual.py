@@ -1,16 +1,24 @@
-"""The README's examples work, and every link in the manual leads somewhere."""
+"""The manual's examples run or are quoted from tested code, and its links lead somewhere."""
 
 import re
 import textwrap
 from pathlib import Path
 
+import torch
+
 ROOT = Path(__file__).parents[2]
 
 
-def blocks(language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+def blocks(language, page="README.md"):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert found
     return found
+
+
+def is_quoted_from(path, block):
+    """Whether the block is a run of whole lines of the file, at any depth of indentation."""
+    source = "\n" + (ROOT / path).read_text()
+    return any("\n" + textwrap.indent(block, " " * depth) in source for depth in (0, 2, 4))
 
 
 def test_the_python_example_runs(capsys):
@@ -19,9 +27,37 @@ def test_the_python_example_runs(capsys):
     assert "Host reads per step: 0" in capsys.readouterr().out
 
 
+def test_the_example_of_a_layer_runs():
+    (block,) = blocks("python", "docs/layers.md")
+    exec(block, names := {})
+    a, b = (names["x"] + names["speaker"]).chunk(2, 1)
+    expected = a.tanh() * b.sigmoid()
+    assert expected.shape == (16, 192, 1001)
+    torch.testing.assert_close(names["out"], expected)
+    torch.testing.assert_close(names["x"].grad, *torch.autograd.grad(expected.sum(), names["x"]))
+
+
 def test_the_cpp_example_is_part_of_a_tested_program():
     (block,) = blocks("cpp")
-    assert textwrap.indent(block, "  ") in (ROOT / "examples/quick_start.cpp").read_text()
+    assert is_quoted_from("examples/quick_start.cpp", block)
+
+
+def test_the_example_of_for_each_is_part_of_a_tested_program():
+    (block,) = blocks("cpp", "docs/cpp.md")
+    for paragraph in block.split("\n\n"):
+        assert is_quoted_from("examples/own_operation/main.cu", paragraph.rstrip() + "\n")
+
+
+def test_each_step_of_adding_an_operation_quotes_the_file_that_it_names():
+    text = (ROOT / "docs/development.md").read_text()
+    steps = re.findall(r"^### \d\. (.*?)(?=^##)", text, re.DOTALL | re.MULTILINE)
+    assert len(steps) == 6
+    for step in steps:
+        path = re.findall(r"\]\(\.\./(.*?)\)", step)[0]
+        quoted = re.findall(r"```\w+\n(.*?)```", step, re.DOTALL)
+        assert quoted
+        for block in quoted:
+            assert is_quoted_from(path, block), f"{path} does not have:\n{block}"
 
 
 def test_links():
