@@ -21,3 +21,7 @@ fasttts_add_test(package.headers ${CMAKE_CXX_COMPILER}
   -std=c++17 -fsyntax-only -pedantic-errors -I${PROJECT_SOURCE_DIR}/include
   -isystem ${FASTTTS_eigen_INCLUDE_DIR} ${headers}
   LABELS package slow)
+
+fasttts_add_test(package.names ${CMAKE_CXX_COMPILER}
+  -std=c++17 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/names.cpp
+  LABELS package)
