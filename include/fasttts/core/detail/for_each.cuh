@@ -31,8 +31,9 @@ struct ForEach {
   }
 };
 
+/// Asking for only one resident block stops ptxas from spilling registers to fit more.
 template <std::size_t Rank, class Operation>
-__global__ void __launch_bounds__(ForEach<Rank, Operation>::max_threads)
+__global__ void __launch_bounds__(ForEach<Rank, Operation>::max_threads, 1)
     for_each_kernel(const ForEach<Rank, Operation> kernel) {
   kernel(std::make_index_sequence<Rank>());
 }
