@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import test_torch
-from fasttts import _binding
+from fasttts import _binding, _failures
 
 WRONG = "not equal|freed memory"
 LOADER_TEST = "test_a_gpu_is_fed_with_no_host_wait_even_during_a_capture"
@@ -24,6 +24,8 @@ def plant(emulator, monkeypatch):
         cuda = types.SimpleNamespace(**vars(torch.cuda) | members)
         faulty = types.SimpleNamespace(**vars(torch) | {"cuda": cuda})
         monkeypatch.setattr(_binding, "torch", faulty)
+        # A misplaced kernel leaves its status unwritten, and that garbage would be reported later.
+        monkeypatch.setattr(_failures, "report", lambda *_: None)
 
     yield replace
     # Work that is still queued on the wrong stream would otherwise fail a later test.
