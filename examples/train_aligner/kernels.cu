@@ -4,7 +4,7 @@
 
 #include "train_aligner/operations.hpp"
 
-using fasttts::Device;
+using Device = fasttts::Device;
 
 template void fasttts::for_each(Cuda, const Shape<1>&, const trainer::SetSeed<Device>&);
 template void fasttts::for_each(Cuda, const Shape<3>&, const trainer::LookUp<Device>&);

@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(Lists, "corpus: a broken character costs only its own line") {
   const std::string between = "\nc.wav|\ufffd\rd.wav|x";
   // These are Latin-1, a character that ends early, an overlong one, and a surrogate.
   for (const char* broken : {"\xe9", "\xf0\x9f", "\xc0\x8a", "\xed\xa0\x80"})
-    check(before + broken + between + broken, "UTF-8");
+    check((before + broken).append(between).append(broken), "UTF-8");
   for (const bool big_endian : {false, true}) {
     const std::string emoji = as_utf16("😀", big_endian);
     for (const std::size_t bytes_at_end : {1, 2, 3}) {
