@@ -4,6 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
+from fasttts._patch.rules import RULES
+
 import torch
 
 ROOT = Path(__file__).parents[2]
@@ -70,3 +72,8 @@ def test_links():
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
                 assert anchor in slugs, f"{page.name}: {file}#{anchor}"
+
+
+def test_every_rule_of_patch_is_listed():
+    page = (ROOT / "docs/trainers/rules.md").read_text()
+    assert re.findall(r"^\| \[?`(\w+)`", page, re.MULTILINE) == list(RULES)
