@@ -6,17 +6,45 @@ import pytest
 import torch
 
 import absent
+import catalog
 import side
 import steps
-from fasttts._patch import spectrograms
+import waits
+from loaders.corpus import NotRunError
 
 # What a patched step still waits for, by function.
-READS = {"tacotron2": {"forward": 1}, "espnet": {"force_gatherable": 2}}
+READS = {"tacotron2": {"forward": 1}}
+# Coqui reads two means from the batch while that is on the host. With no GPU, `diagnose` knows that
+# only of a batch that comes from a loader.
+READS_OF_HOST_TENSORS = {"coqui_glow_tts": 2}
+# Loading an item changes these: they note its length, or keep its audio.
+CHANGING_DATASETS = "glow_tts", "tacotron2", "hifigan"
+RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "matcha"
+
+# The rules that must serve a step's calls, for the code of each kind that the step has.
+RULES = {
+    "vits": "search mel attention splines gradient_norm",
+    "glow_tts": "search attention gradient_norm",
+    "espnet": "search mel splines",
+    "wavernn": "tacotron",
+    "tacotron2": "tacotron",
+    "hifigan": "mel",
+    "matcha": "search mel attention",
+    "piper": "search mel attention splines",
+    "coqui_vits": "search mel attention splines",
+    "coqui_glow_tts": "search attention",
+    "gpt_sovits": "mel attention gradient_norm",
+    "rvc": "mel attention gradient_norm",
+    "applio": "mel attention gradient_norm",
+    "so_vits_svc": "mel attention gradient_norm",
+    "melotts": "search mel attention splines gradient_norm",
+    "bert_vits2": "search mel attention splines gradient_norm",
+}
 
 
 def job_for(trainer, device, **options):
     try:
-        folder = side.folder_of(trainer)
+        folder = catalog.folder_of(trainer)
     except LookupError as lack:
         pytest.skip(str(lack))
     return steps.Job(folder, device, batch=3, tokens=21, frames=40, narrow=True, **options)
@@ -29,35 +57,64 @@ def reads_of(report):
     return found
 
 
-@pytest.mark.parametrize(
-    "trainer",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name != "espnet")) for name in side.FOLDERS],
-)
+def slow_but(*quick):
+    slow = [pytest.mark.slow]
+    return [pytest.param(name, marks=[] if name in quick else slow) for name in catalog.TRAINERS]
+
+
+@pytest.mark.parametrize("trainer", slow_but("espnet", "piper"))
 def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     job = job_for(trainer, device)
     with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
         questions = side.checkpoint, side.numbers, side.diagnosis
         pending = [[call(question) for question in questions] for call in (stock, patched)]
         before, after = ([each.result() for each in answers] for answers in pending)
+        places = patched(side.places).result()
     assert after[0] == before[0]
     side.require_same(after[1], before[1])
+    needed = set(RULES[trainer].split())
+    assert needed <= {place.rule for place in places if place.calls}, places
+    # GPT-SoVITS's cross-attention has the class of its self-attention, and is not replaced.
+    own = [place for place in places if place.rule in needed and place.own_calls]
+    assert [place.reason[:28] for place in own] == ["it served as cross-attention"] * (
+        trainer == "gpt_sovits"
+    )
     assert after[2].host_reads < before[2].host_reads
-    if device.type == "cpu" or trainer not in READS:
+    on_the_host = READS_OF_HOST_TENSORS.get(trainer, 0) if device.type == "cpu" else 0
+    assert after[2].host_reads - on_the_host <= max(4, 0.02 * before[2].host_reads), str(after[2])
+    if trainer in RELEASED and (device.type == "cpu" or trainer not in READS):
         assert reads_of(after[2]) == READS.get(trainer, {}), str(after[2])
-    if f'fasttts.patch("{trainer}")' in before[2].advice:
-        assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
-    else:
+    if "fasttts.patch(" not in before[2].advice:
         assert trainer not in ("vits", "espnet"), before[2].advice
+    elif trainer in RELEASED:
+        assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
     assert "fasttts.patch" not in after[2].advice
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", catalog.TRAINERS)
+def test_a_patched_loader_keeps_its_workers(trainer):
+    job = job_for(trainer, torch.device("cpu"), speech=catalog.speech())
+    with side.started(trainer, job, True) as patched:
+        try:
+            found = patched(waits.measure, trainer, job, True).result()
+        except NotRunError as reason:
+            pytest.skip(str(reason))
+        places = [place for place in patched(side.places).result() if place.rule == "workers"]
+    assert len({len(epoch) for epoch in found.batches}) == 1
+    assert len(found.batches[0]) >= 3
+    restarts = found.workers_started - found.workers
+    assert restarts == sum(place.own_calls for place in places), places
+    assert restarts == 0 or trainer in CHANGING_DATASETS, places
 
 
 @pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
 def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
-    if side.speech() is None:
+    if catalog.speech() is None:
         pytest.skip("FASTTTS_TEST_DATA has no ljspeech")
 
     def trained(device, mixed):
-        job = job_for(trainer, device, mixed=mixed, speech=side.speech(), batches=2, rate=2e-4)
+        job = job_for(trainer, device, mixed=mixed, speech=catalog.speech(), batches=2, rate=2e-4)
         with side.started(trainer, job, True) as call:
             losses = torch.tensor([call(side.losses).result() for _ in range(5)])
             return losses / (steps.LOSS_SCALE if mixed else 1), call(side.diagnosis).result()
@@ -85,21 +142,28 @@ def test_in_mixed_precision_only_the_scaler_reads(device, trainer):
     assert report.host_reads == optimizers, str(report)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"center": False, "win_length": 800}, {"n_fft": 511, "htk": True, "log_base": None}],
-)
-def test_espnets_features_of_a_padded_batch(monkeypatch, options):
-    monkeypatch.syspath_prepend(job_for("espnet", None).folder)
-    features = "espnet2.tts.feats_extract"
-    mel = importlib.import_module(f"{features}.log_mel_fbank").LogMelFbank(n_mels=20, **options)
-    linear = importlib.import_module(f"{features}.linear_spectrogram").LinearSpectrogram()
-    linear.stft = mel.stft
-    audio = torch.randn(2, 5000) / 10
-    for lengths in (torch.tensor([5000, 3333]), None):
-        for module, ours in ((mel, spectrograms.espnet_mel), (linear, spectrograms.espnet_linear)):
-            found, expected = ours(module, audio, lengths), module(audio, lengths)
-            torch.testing.assert_close(found, expected, rtol=1e-4, atol=5e-6)
+def espnets_features():
+    package, found = "espnet2.tts.feats_extract", []
+    audio = torch.randn(2, 5000, generator=torch.Generator().manual_seed(0)) / 10
+    for options in (
+        {},
+        {"center": False, "win_length": 800},
+        {"n_fft": 511, "htk": True, "log_base": None},
+    ):
+        mel = importlib.import_module(f"{package}.log_mel_fbank").LogMelFbank(n_mels=20, **options)
+        linear = importlib.import_module(f"{package}.linear_spectrogram").LinearSpectrogram()
+        linear.stft = mel.stft
+        for lengths in (torch.tensor([5000, 3333]), None):
+            found += [module(audio, lengths) for module in (mel, linear)]
+    return [[None if each is None else each.numpy() for each in pair] for pair in found]
+
+
+def test_espnets_features_of_a_padded_batch():
+    job = job_for("espnet", torch.device("cpu"))
+    with side.started("espnet", job, False) as stock, side.started("espnet", job, True) as patched:
+        expected, found = stock(espnets_features), patched(espnets_features)
+        torch.testing.assert_close(found.result(), expected.result(), rtol=1e-4, atol=5e-6)
+        assert sum(p.calls for p in patched(side.places).result() if p.rule == "mel") >= 12
 
 
 @pytest.mark.parametrize("options", [{}, {"fmin": 40, "fmax": 7600}, {"fmin": 1200, "htk": True}])
@@ -113,3 +177,9 @@ def test_the_stand_ins_for_absent_packages_equal_the_packages(options):
         absent.pad_center(absent.get_window("hann", 801), 1024),
         librosa.util.pad_center(signal.get_window("hann", 801), size=1024),
     )
+
+
+def test_the_stand_in_for_reading_audio_equals_the_package(tmp_path):
+    soundfile, path = pytest.importorskip("soundfile"), tmp_path / "noise.wav"
+    soundfile.write(path, torch.rand(100).numpy() - 0.5, 32000)
+    torch.testing.assert_close(absent.read_floats(path), soundfile.read(path, dtype="float32"))
