@@ -9,5 +9,8 @@
 // is zero the result and the gradients are zero, even if the inputs hold NaN.
 #pragma once
 
+#include "fasttts/layers/depthwise.hpp"
 #include "fasttts/layers/gate.hpp"
+#include "fasttts/layers/layer_norm.hpp"
+#include "fasttts/layers/leaky_relu.hpp"
 #include "fasttts/layers/residual.hpp"

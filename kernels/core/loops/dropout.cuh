@@ -35,6 +35,15 @@ class RowDropout {
     return {bits >> first % group_size, gain_};
   }
 
+  /// The factor of one element of any row of the segment's item.
+  FASTTTS_DEVICE Real factor(int row, unsigned index) const {
+    if (mask_.threshold == 0) return 1;
+    DropoutMask mask = mask_;
+    mask.key = {simt::opaque(mask.key.first), simt::opaque(mask.key.second)};
+    const std::uint32_t bits = mask.kept(row, index / Dropout::group_size);
+    return (bits >> index % Dropout::group_size & 1) != 0 ? gain_ : 0;
+  }
+
  private:
   static FASTTTS_DEVICE std::int64_t seed_of(const Dropout& dropout) {
     if (!dropout.is_on()) return 0;

@@ -32,10 +32,11 @@ struct Span {
   }
 };
 
-/// How many elements `address` lies past the start of an aligned quad.
+/// How many elements `address` lies past the start of an aligned run of `size`.
+template <int size = quad_size>
 FASTTTS_DEVICE int misalignment(const Operand& operand, const std::byte* address) {
   const auto low_bits = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address));
-  return (low_bits >> (operand.element == Element::float32 ? 2 : 1)) % quad_size;
+  return (low_bits >> (operand.element == Element::float32 ? 2 : 1)) % size;
 }
 
 /// Starts the loads of a quad, and leaves its bits in `quad` for `convert`. The loads of all the

@@ -27,7 +27,9 @@ class Row {
     segment_ = has_task_ ? job.partition.segment(task) : Segment{};
     const Operand& lead = job.inputs[0];
     const bool is_shifted = lead.stride == lead.element_bytes() && !job.partition.lanes_take_rows;
-    shift_ = is_shifted ? misalignment(lead, segment_.start_in(lead)) : 0;
+    shift_ = is_shifted ? misalignment<sector_size>(lead, segment_.start_in(lead)) : 0;
+    // A small team may cover its row in one step, which a longer shift would make two.
+    if (team_.size() < simt::warp_size) shift_ %= quad_size;
     const int teams = team_.teams_per_block();
     is_mask_shared_ = SharedMask::fill(job.inputs[mask], job.partition, block * teams, teams);
   }
@@ -96,11 +98,15 @@ class Row {
 
  private:
   static constexpr int mask = Job<inputs_count, outputs_count>::mask;
+
+  /// A team starts at a multiple of this many elements, so that two steps share no 32-byte sector.
+  static constexpr int sector_size = 16;
+
   using Inputs = Quad[inputs_count + 1];
   using Indices = std::make_index_sequence<inputs_count>;
 
   FASTTTS_DEVICE bool holds_vectors(const Operand& operand, const std::byte* start) const {
-    return operand.stride == operand.element_bytes() && misalignment(operand, start) == shift_;
+    return operand.stride == operand.element_bytes() && misalignment(operand, start) == shift_ % quad_size;
   }
 
   template <class Formula, std::size_t... k, class... Factors>
@@ -197,7 +203,7 @@ class Row {
   bool has_task_;
   bool is_mask_shared_;
   Segment segment_;
-  int shift_;  ///< How far the first quad overhangs the start of the segment.
+  int shift_;  ///< How far before the segment the first quad starts.
 };
 
 }  // namespace fasttts::detail::loops

@@ -17,6 +17,24 @@ namespace fasttts::detail::loops::HWY_NAMESPACE {
 
 using namespace detail::HWY_NAMESPACE;
 
+/// The first `count` of `lanes` floats, and then zeros. Without masked instructions they go through
+/// memory one by one, which stalls the load that follows.
+HWY_INLINE Vector load_first(const float* from, int count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  return load_floats(from, 1, count);
+#else
+  return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
+#endif
+}
+
+HWY_INLINE void store_first(Vector values, float* to, int count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  store_floats(values, to, 1, count);
+#else
+  hn::BlendedStore(values, hn::FirstN(floats, count), floats, to);
+#endif
+}
+
 /// Vector `i` is at `data + i * step`.
 struct Vectors {
   float* data;
@@ -39,13 +57,38 @@ struct Chunk {
 
   /// The operand's own memory if that holds whole vectors of floats, and otherwise a converted copy
   /// in `buffer`. An absent operand reads as `otherwise`. Lanes beyond `width` are zero.
-  HWY_NOINLINE Vectors read(const Operand& operand, float otherwise, Buffer& buffer) const {
+  ///
+  /// The cases that every row of a dense float32 tensor meets are inline, since rows are short.
+  HWY_INLINE Vectors read(const Operand& operand, float otherwise, Buffer& buffer) const {
     if (is_in_place(operand)) return in_place(operand);
-    const auto is_inside = hn::FirstN(floats, width);
-    if (operand.data == nullptr) {
-      store_floats(hn::IfThenElseZero(is_inside, splat(otherwise)), buffer);
-      return {buffer, 0};
+    const bool is_constant = operand.element == Element::float32 && operand.stride == 0 &&
+                             lane_stride_of(operand) == 0;
+    if (is_constant) {
+      const float value = operand.data == nullptr ? otherwise : *in_place(operand).data;
+      store_floats(hn::IfThenElseZero(hn::FirstN(floats, width), splat(value)), buffer);
+    } else if (is_end_of_floats(operand)) {
+      store_floats(load_first(in_place(operand).data, width), buffer);
+    } else {
+      return converted(operand, buffer);
     }
+    return {buffer, 0};
+  }
+
+  /// Where to put an output's results. `write` must follow.
+  HWY_INLINE Vectors room_for(const Operand& operand, Buffer& buffer) const {
+    if (is_in_place(operand)) return in_place(operand);
+    return {buffer, operand.data == nullptr ? 0 : lanes};
+  }
+
+  HWY_INLINE void write(const Operand& operand, const Buffer& buffer) const {
+    if (operand.data == nullptr || is_in_place(operand)) return;
+    if (!is_end_of_floats(operand)) return write_converted(operand, buffer);
+    store_first(load_floats(buffer), in_place(operand).data, width);
+  }
+
+ private:
+  HWY_NOINLINE Vectors converted(const Operand& operand, Buffer& buffer) const {
+    const auto is_inside = hn::FirstN(floats, width);
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
     operand.visit(address_in(operand), [&](const auto* from) HWY_ATTR {
@@ -59,13 +102,7 @@ struct Chunk {
     return {buffer, step == 0 ? 0 : lanes};
   }
 
-  /// Where to put an output's results. `write` must follow.
-  HWY_INLINE Vectors room_for(const Operand& operand, Buffer& buffer) const {
-    return is_in_place(operand) ? in_place(operand) : Vectors{buffer, lanes};
-  }
-
-  HWY_NOINLINE void write(const Operand& operand, const Buffer& buffer) const {
-    if (operand.data == nullptr || is_in_place(operand)) return;
+  HWY_NOINLINE void write_converted(const Operand& operand, const Buffer& buffer) const {
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
     operand.visit(address_in(operand), [&](auto* to) HWY_ATTR {
@@ -74,7 +111,6 @@ struct Chunk {
     });
   }
 
- private:
   /// The elements from one vector to the next, and from one lane to the next.
   HWY_INLINE std::int64_t step_of(const Operand& operand) const {
     return operand.in_elements(operand.stride) * (lanes_take_rows ? 1 : lanes);
@@ -88,8 +124,17 @@ struct Chunk {
     return operand.address(segment.item, segment.row, segment.start + first);
   }
 
+  HWY_INLINE bool has_adjacent_floats(const Operand& operand) const {
+    return operand.element == Element::float32 &&
+           (lanes_take_rows ? operand.row_stride : operand.stride) == sizeof(float);
+  }
+
   HWY_INLINE bool is_in_place(const Operand& operand) const {
-    return operand.element == Element::float32 && width == lanes && lane_stride_of(operand) == 1;
+    return width == lanes && has_adjacent_floats(operand);
+  }
+
+  HWY_INLINE bool is_end_of_floats(const Operand& operand) const {
+    return vectors == 1 && has_adjacent_floats(operand);
   }
 
   HWY_INLINE Vectors in_place(const Operand& operand) const {

@@ -1,12 +1,17 @@
 // The CPU back end of the shared loops. It chooses a SIMD target, and shares tasks among threads.
 #pragma once
 
+// Highway repeats only one file for each target. Loops that build on these name their own.
+#ifndef FASTTTS_LOOPS_TARGET_INCLUDE
+#define FASTTTS_LOOPS_TARGET_INCLUDE "core/loops/row-inl.hpp"
+#endif
+
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/loops/row-inl.hpp"
+#define HWY_TARGET_INCLUDE FASTTTS_LOOPS_TARGET_INCLUDE
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "core/loops/row-inl.hpp"
+#include FASTTTS_LOOPS_TARGET_INCLUDE
 #include "core/thread_pool.hpp"
 
 /// Marks a functor's methods, and any function that they call.

@@ -67,6 +67,9 @@ struct Operands {
   /// It multiplies each result, before any sum. Where it is zero the result is zero, whatever the
   /// inputs hold. It is broadcast like an input, and an absent mask is one.
   RealInput<3, Space> mask = {};
+
+  /// Unless this is set, a pass whose rows are adjacent may swap its last two axes.
+  bool keeps_axes = false;
 };
 
 }  // namespace fasttts::detail::loops

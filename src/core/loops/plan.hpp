@@ -105,14 +105,14 @@ template <int inputs_count, int outputs_count, class Space>
 Plan<inputs_count, outputs_count> plan_of(const Check& check,
                                           Operands<inputs_count, outputs_count, Space> operands,
                                           bool is_row_wise, Carver& carver, bool drops = false) {
-  auto& [shape, inputs, outputs, mask] = operands;
+  auto& [shape, inputs, outputs, mask, keeps_axes] = operands;
   const auto is_sum = [&operands](const RealOutput<3, Space>& output) {
     return !is_absent(output) && output.shape() != operands.shape;
   };
 
   // With no sums, the axes are alike, and contiguous rows can move as vectors.
   bool lanes_take_rows = has_adjacent_rows(inputs[0]);
-  const bool may_swap = !is_row_wise && !drops;
+  const bool may_swap = !is_row_wise && !drops && !keeps_axes;
   if (lanes_take_rows && may_swap && std::none_of(outputs.begin(), outputs.end(), is_sum)) {
     std::swap(shape[1], shape[2]);
     for (auto& input : inputs) input = input.transposed(1, 2);

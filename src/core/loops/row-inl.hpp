@@ -57,8 +57,10 @@ class Row {
     const auto fill = [&](const Chunk& chunk, const Inputs& inputs, const auto&... keep) HWY_ATTR {
       HWY_ALIGN Chunk::Buffer buffers[count];
       Vectors outputs[count];
+#pragma GCC unroll 64
       for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(stored[k], buffers[k]);
-      for (int i = 0; i < chunk.vectors; ++i) {
+      // A vector store may alias anything, so a bound in memory would be read again each time.
+      for (int i = 0, vectors = chunk.vectors; i < vectors; ++i) {
         const auto results = apply(formula, inputs, i, Indices(), keep[i]...);
         const Vector mask = load_floats(inputs[job_.mask][i]);
 #pragma GCC unroll 64
@@ -116,6 +118,7 @@ class Row {
                         lanes_take_rows ? row_count() : std::min(rest, lanes)};
       HWY_ALIGN Chunk::Buffer buffers[inputs_count + 1];
       Inputs inputs;
+#pragma GCC unroll 64
       for (int k = 0; k <= inputs_count; ++k)
         inputs[k] = chunk.read(job_.inputs[k], k == job_.mask ? 1 : 0, buffers[k]);
       use(chunk, inputs, KeepFactors(dropouts, chunk)...);

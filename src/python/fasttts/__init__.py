@@ -32,7 +32,10 @@ from fasttts._data.plan import BatchPlan
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
+from fasttts._layers.depthwise import depthwise_conv1d
 from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.layer_norm import channel_layer_norm
+from fasttts._layers.leaky_relu import bias_leaky_relu
 from fasttts._layers.residual import wavenet_residual
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
@@ -86,10 +89,13 @@ __all__ = [
     "align",
     "average_by_duration",
     "beta_binomial_prior",
+    "bias_leaky_relu",
+    "channel_layer_norm",
     "clip_grad_norm_",
     "clip_grad_value_",
     "compat",
     "dense_path",
+    "depthwise_conv1d",
     "diagnose",
     "durations_from_path",
     "expand",
