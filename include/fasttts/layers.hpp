@@ -9,5 +9,9 @@
 // is zero the result and the gradients are zero, even if the inputs hold NaN.
 #pragma once
 
+#include "fasttts/layers/act_norm.hpp"
+#include "fasttts/layers/affine_coupling.hpp"
 #include "fasttts/layers/gate.hpp"
+#include "fasttts/layers/invertible_conv.hpp"
 #include "fasttts/layers/residual.hpp"
+#include "fasttts/layers/spline.hpp"

@@ -32,8 +32,12 @@ from fasttts._data.plan import BatchPlan
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
+from fasttts._layers.act_norm import act_norm
+from fasttts._layers.affine_coupling import affine_coupling
 from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.invertible_conv import invertible_conv
 from fasttts._layers.residual import wavenet_residual
+from fasttts._layers.spline import rational_quadratic_spline
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -83,6 +87,8 @@ __all__ = [
     "Report",
     "Status",
     "__version__",
+    "act_norm",
+    "affine_coupling",
     "align",
     "average_by_duration",
     "beta_binomial_prior",
@@ -97,9 +103,11 @@ __all__ = [
     "gaussian_align",
     "gaussian_scores",
     "grad_norm",
+    "invertible_conv",
     "location_attention",
     "patch",
     "path_from_durations",
+    "rational_quadratic_spline",
     "read_audio",
     "relative_attention",
     "slice_segments",
