@@ -36,7 +36,12 @@ from fasttts._layers.depthwise import depthwise_conv1d
 from fasttts._layers.gate import wavenet_gate
 from fasttts._layers.layer_norm import channel_layer_norm
 from fasttts._layers.leaky_relu import bias_leaky_relu
+from fasttts._layers.act_norm import act_norm
+from fasttts._layers.affine_coupling import affine_coupling
+from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.invertible_conv import invertible_conv
 from fasttts._layers.residual import wavenet_residual
+from fasttts._layers.spline import rational_quadratic_spline
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -86,6 +91,8 @@ __all__ = [
     "Report",
     "Status",
     "__version__",
+    "act_norm",
+    "affine_coupling",
     "align",
     "average_by_duration",
     "beta_binomial_prior",
@@ -103,9 +110,11 @@ __all__ = [
     "gaussian_align",
     "gaussian_scores",
     "grad_norm",
+    "invertible_conv",
     "location_attention",
     "patch",
     "path_from_durations",
+    "rational_quadratic_spline",
     "read_audio",
     "relative_attention",
     "slice_segments",
