@@ -9,5 +9,8 @@
 // is zero the result and the gradients are zero, even if the inputs hold NaN.
 #pragma once
 
+#include "fasttts/layers/gan.hpp"
 #include "fasttts/layers/gate.hpp"
+#include "fasttts/layers/kl.hpp"
 #include "fasttts/layers/residual.hpp"
+#include "fasttts/layers/weight_norm.hpp"

@@ -32,8 +32,11 @@ from fasttts._data.plan import BatchPlan
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
+from fasttts._layers.gan import discriminator_loss, feature_matching_loss, generator_loss
 from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.kl import kl_loss
 from fasttts._layers.residual import wavenet_residual
+from fasttts._layers.weight_norm import weight_norm
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -91,12 +94,16 @@ __all__ = [
     "compat",
     "dense_path",
     "diagnose",
+    "discriminator_loss",
     "durations_from_path",
     "expand",
+    "feature_matching_loss",
     "forward_sum_loss",
     "gaussian_align",
     "gaussian_scores",
+    "generator_loss",
     "grad_norm",
+    "kl_loss",
     "location_attention",
     "patch",
     "path_from_durations",
@@ -105,4 +112,5 @@ __all__ = [
     "slice_segments",
     "wavenet_gate",
     "wavenet_residual",
+    "weight_norm",
 ]

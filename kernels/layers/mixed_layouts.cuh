@@ -1,0 +1,179 @@
+// An elementwise pass over [B,C,T] tensors of which some have their frames contiguous, and others
+// their channels. The shared loops would move the second kind an element to a sector. Here a block
+// takes a square tile, moves each tensor along its own contiguous axis, and transposes it in shared
+// memory where it has to.
+#pragma once
+
+#include <tuple>
+#include <utility>
+
+#include "core/block_reduce.cuh"
+#include "core/loops/loops.hpp"
+#include "layers/lists.cuh"
+
+namespace fasttts::detail::loops::mixed {
+
+/// For the arithmetic, a lane has one frame, and its slots have channels.
+class Tile {
+ public:
+  static constexpr int size = simt::warp_size;
+  static constexpr int warps = 8;
+  static constexpr int slots = size / warps;
+  static constexpr int pitch = size + 1;
+  using Values = float[slots];
+
+  static std::int64_t count(const Shape<3>& shape) {
+    return shape[0] * ceil_div(shape[1], std::int64_t{size}) *
+           ceil_div(shape[2], std::int64_t{size});
+  }
+
+  FASTTTS_DEVICE Tile(int channels, int frames) : channels_(channels), frames_(frames) {
+    const int across = (frames + size - 1) / size;
+    const int down = (channels + size - 1) / size;
+    frame_ = simt::block_index() % across * size;
+    channel_ = simt::block_index() / across % down * size;
+    item_ = simt::block_index() / across / down;
+  }
+
+  FASTTTS_DEVICE bool has(int slot) const {
+    return channel_ + line(slot) < channels_ && frame_ + simt::lane_index() < frames_;
+  }
+
+  /// Starts the loads, for which `arrange` waits. An absent operand reads as `otherwise`.
+  FASTTTS_DEVICE void fetch(const Operand& operand, float otherwise, Values& values) const {
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < slots; ++slot) {
+      values[slot] = otherwise;
+      if (operand.data == nullptr || (operand.row_stride == 0 && line(slot) > 0)) continue;
+      visit(operand, slot,
+            [&](const auto* from) { values[slot] = simt::to_float(simt::load(from)); });
+    }
+  }
+
+  /// What is the same for every channel was read for the first, and is now given to the others.
+  FASTTTS_DEVICE void arrange(const Operand& operand, Values& values) const {
+    if (operand.data == nullptr) return;
+    if (operand.row_stride == 0) {
+      exchange(values, 1, 0);
+    } else if (is_transposed(operand)) {
+      exchange(values, pitch, 1);
+    }
+  }
+
+  FASTTTS_DEVICE void store(const Operand& operand, Values& values) const {
+    if (operand.data == nullptr) return;
+    if (is_transposed(operand)) exchange(values, pitch, 1);
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < slots; ++slot) {
+      visit(operand, slot, [&](auto* to) {
+        simt::store(to, simt::from_float<std::remove_pointer_t<decltype(to)>>(values[slot]));
+      });
+    }
+  }
+
+ private:
+  static FASTTTS_DEVICE int line(int slot) { return simt::thread_index() / size + slot * warps; }
+
+  static FASTTTS_DEVICE bool is_transposed(const Operand& operand) {
+    return operand.row_stride == operand.element_bytes();
+  }
+
+  /// Calls `use` with the address of the element that this thread moves, if there is one.
+  template <class Use>
+  FASTTTS_DEVICE void visit(const Operand& operand, int slot, const Use& use) const {
+    const int channel = channel_ + (is_transposed(operand) ? simt::lane_index() : line(slot));
+    const int frame = frame_ + (is_transposed(operand) ? line(slot) : simt::lane_index());
+    if (channel < channels_ && frame < frames_)
+      operand.visit(operand.address(item_, channel, frame), use);
+  }
+
+  /// Writes the tile to shared memory a line at a time, and reads it back with these strides.
+  static FASTTTS_DEVICE void exchange(Values& values, int lane_stride, int line_stride) {
+    auto* shared = reinterpret_cast<float*>(simt::shared_memory());
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < slots; ++slot)
+      simt::store(shared + line(slot) * pitch + simt::lane_index(), values[slot]);
+    simt::sync_block();
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < slots; ++slot)
+      values[slot] =
+          simt::load(shared + simt::lane_index() * lane_stride + line(slot) * line_stride);
+    simt::sync_block();
+  }
+
+  int channels_, frames_, item_, channel_, frame_;
+};
+
+/// With `sums`, each output is an array of floats that gets one sum for each tile.
+template <class Formula, int inputs_count, int outputs_count, bool sums>
+struct TiledLoop {
+  static constexpr int max_threads = Tile::warps * simt::warp_size;
+  static constexpr int min_blocks = 3;
+  static constexpr int shared_bytes = Tile::size * Tile::pitch * sizeof(float);
+
+  Formula formula;
+  Operand inputs[inputs_count + 1];  ///< The mask is the last.
+  Operand outputs[outputs_count];
+  int channels, frames;
+
+  FASTTTS_DEVICE void operator()() const {
+    const Tile tile(channels, frames);
+    Tile::Values values[inputs_count + 1];
+    FASTTTS_UNROLL
+    for (int k = 0; k <= inputs_count; ++k) tile.fetch(inputs[k], k == inputs_count, values[k]);
+    FASTTTS_UNROLL
+    for (int k = 0; k <= inputs_count; ++k) tile.arrange(inputs[k], values[k]);
+
+    Tile::Values results[outputs_count];
+    FASTTTS_UNROLL
+    for (int slot = 0; slot < Tile::slots; ++slot) {
+      const auto found = apply(values, slot, std::make_index_sequence<inputs_count>());
+      const float mask = tile.has(slot) ? values[inputs_count][slot] : 0;
+      FASTTTS_UNROLL
+      for (int k = 0; k < outputs_count; ++k)
+        results[k][slot] = mask == 0 ? 0 : mask * found[k].value;
+    }
+
+    FASTTTS_UNROLL
+    for (int k = 0; k < outputs_count; ++k) {
+      if constexpr (sums) {
+        float sum = 0;
+        FASTTTS_UNROLL
+        for (const float result : results[k]) sum += result;
+        sum = block_sum(sum);
+        if (simt::thread_index() == 0)
+          simt::store(reinterpret_cast<float*>(outputs[k].data) + simt::block_index(), sum);
+      } else {
+        tile.store(outputs[k], results[k]);
+      }
+    }
+  }
+
+  template <std::size_t... k>
+  FASTTTS_DEVICE auto apply(const Tile::Values* values, int slot,
+                            std::index_sequence<k...> /*inputs*/) const {
+    return formula(Real(values[k][slot])...);
+  }
+};
+
+/// `formula` takes a `Real` for each input, and returns an array with one for each output.
+template <bool sums, class Formula, int inputs_count, int outputs_count>
+void run_tiles(const Call& call, const Formula& formula,
+               const Operands<inputs_count, outputs_count, Device>& operands) {
+  const Check check(call.operation);
+  const Shape<3>& shape = operands.shape;
+  const Partition partition = partition_of(check, shape, true, false);
+  check.range("the number of blocks", Tile::count(shape), 0, INT32_MAX);
+  TiledLoop<Formula, inputs_count, outputs_count, sums> loop{
+      formula, {}, {}, partition.rows, partition.length};
+  for (int k = 0; k <= inputs_count; ++k)
+    loop.inputs[k] =
+        operand_of(check, k < inputs_count ? operands.inputs[k] : operands.mask, shape);
+  for (int k = 0; k < outputs_count; ++k) {
+    const auto& output = operands.outputs[k];
+    loop.outputs[k] = operand_of(check, output, sums ? output.shape() : shape);
+  }
+  lists::launch(call.operation, call.where, static_cast<int>(Tile::count(shape)), loop);
+}
+
+}  // namespace fasttts::detail::loops::mixed
