@@ -19,3 +19,8 @@
 #include "fasttts/layers/invertible_conv.hpp"
 #include "fasttts/layers/residual.hpp"
 #include "fasttts/layers/spline.hpp"
+#include "fasttts/layers/gan.hpp"
+#include "fasttts/layers/gate.hpp"
+#include "fasttts/layers/kl.hpp"
+#include "fasttts/layers/residual.hpp"
+#include "fasttts/layers/weight_norm.hpp"

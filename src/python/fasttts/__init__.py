@@ -42,6 +42,11 @@ from fasttts._layers.gate import wavenet_gate
 from fasttts._layers.invertible_conv import invertible_conv
 from fasttts._layers.residual import wavenet_residual
 from fasttts._layers.spline import rational_quadratic_spline
+from fasttts._layers.gan import discriminator_loss, feature_matching_loss, generator_loss
+from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.kl import kl_loss
+from fasttts._layers.residual import wavenet_residual
+from fasttts._layers.weight_norm import weight_norm
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
 from fasttts._spectrogram.mel import Features, Mel
@@ -104,13 +109,17 @@ __all__ = [
     "dense_path",
     "depthwise_conv1d",
     "diagnose",
+    "discriminator_loss",
     "durations_from_path",
     "expand",
+    "feature_matching_loss",
     "forward_sum_loss",
     "gaussian_align",
     "gaussian_scores",
+    "generator_loss",
     "grad_norm",
     "invertible_conv",
+    "kl_loss",
     "location_attention",
     "patch",
     "path_from_durations",
@@ -120,4 +129,5 @@ __all__ = [
     "slice_segments",
     "wavenet_gate",
     "wavenet_residual",
+    "weight_norm",
 ]
