@@ -9,18 +9,15 @@
 // is zero the result and the gradients are zero, even if the inputs hold NaN.
 #pragma once
 
-#include "fasttts/layers/depthwise.hpp"
-#include "fasttts/layers/gate.hpp"
-#include "fasttts/layers/layer_norm.hpp"
-#include "fasttts/layers/leaky_relu.hpp"
 #include "fasttts/layers/act_norm.hpp"
 #include "fasttts/layers/affine_coupling.hpp"
-#include "fasttts/layers/gate.hpp"
-#include "fasttts/layers/invertible_conv.hpp"
-#include "fasttts/layers/residual.hpp"
-#include "fasttts/layers/spline.hpp"
+#include "fasttts/layers/depthwise.hpp"
 #include "fasttts/layers/gan.hpp"
 #include "fasttts/layers/gate.hpp"
+#include "fasttts/layers/invertible_conv.hpp"
 #include "fasttts/layers/kl.hpp"
+#include "fasttts/layers/layer_norm.hpp"
+#include "fasttts/layers/leaky_relu.hpp"
 #include "fasttts/layers/residual.hpp"
+#include "fasttts/layers/spline.hpp"
 #include "fasttts/layers/weight_norm.hpp"

@@ -32,20 +32,17 @@ from fasttts._data.plan import BatchPlan
 from fasttts._gradients.clip import clip_grad_norm_, clip_grad_value_, grad_norm
 from fasttts._gradients.reducer import Reducer
 from fasttts._graphs.decoder import GraphedDecoder
-from fasttts._layers.depthwise import depthwise_conv1d
-from fasttts._layers.gate import wavenet_gate
-from fasttts._layers.layer_norm import channel_layer_norm
-from fasttts._layers.leaky_relu import bias_leaky_relu
 from fasttts._layers.act_norm import act_norm
 from fasttts._layers.affine_coupling import affine_coupling
-from fasttts._layers.gate import wavenet_gate
-from fasttts._layers.invertible_conv import invertible_conv
-from fasttts._layers.residual import wavenet_residual
-from fasttts._layers.spline import rational_quadratic_spline
+from fasttts._layers.depthwise import depthwise_conv1d
 from fasttts._layers.gan import discriminator_loss, feature_matching_loss, generator_loss
 from fasttts._layers.gate import wavenet_gate
+from fasttts._layers.invertible_conv import invertible_conv
 from fasttts._layers.kl import kl_loss
+from fasttts._layers.layer_norm import channel_layer_norm
+from fasttts._layers.leaky_relu import bias_leaky_relu
 from fasttts._layers.residual import wavenet_residual
+from fasttts._layers.spline import rational_quadratic_spline
 from fasttts._layers.weight_norm import weight_norm
 from fasttts._native import version as __version__
 from fasttts._spectrogram.losses import MelLoss, MultiResolutionSTFTLoss
