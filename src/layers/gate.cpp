@@ -1,7 +1,6 @@
 // WaveNet's gated activation.
-#include "fasttts/layers/gate.hpp"
-
 #include "core/loops/loops.hpp"
+#include "fasttts/layers/wavenet.hpp"
 #include "layers/views.hpp"
 
 namespace fasttts {

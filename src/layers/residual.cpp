@@ -1,8 +1,7 @@
 // The residual and skip paths of a WaveNet layer. They are two passes of one launch, since only one
 // of them is masked, and their widths may differ.
-#include "fasttts/layers/residual.hpp"
-
 #include "core/loops/loops.hpp"
+#include "fasttts/layers/wavenet.hpp"
 #include "layers/views.hpp"
 
 namespace fasttts {

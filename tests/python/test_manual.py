@@ -4,6 +4,7 @@ import re
 import textwrap
 from pathlib import Path
 
+import pytest
 from fasttts._patch.rules import RULES
 
 import torch
@@ -29,9 +30,25 @@ def test_the_python_example_runs(capsys):
     assert "Host reads per step: 0" in capsys.readouterr().out
 
 
-def test_the_example_of_a_layer_runs():
-    (block,) = blocks("python", "docs/layers.md")
-    exec(block, names := {})
+@pytest.mark.parametrize("page", ["layers", "flows", "vocoder"])
+def test_each_example_of_a_layer_runs_and_gives_finite_gradients(page):
+    for block in blocks("python", f"docs/{page}.md"):
+        exec(block, names := {})
+        found = [each for value in names.values() for each in gradients_in(value)]
+        assert found, block
+        assert all(gradient.isfinite().all() for gradient in found), block
+
+
+def gradients_in(value):
+    if isinstance(value, torch.nn.Module):
+        value = list(value.parameters())
+    tensors = value if isinstance(value, list) else [value]
+    leaves = [each for each in tensors if isinstance(each, torch.Tensor) and each.is_leaf]
+    return [leaf.grad for leaf in leaves if leaf.grad is not None]
+
+
+def test_the_example_of_the_gate_computes_its_formula():
+    exec(blocks("python", "docs/layers.md")[0], names := {})
     a, b = (names["x"] + names["speaker"]).chunk(2, 1)
     expected = a.tanh() * b.sigmoid()
     assert expected.shape == (16, 192, 1001)

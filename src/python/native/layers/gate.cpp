@@ -1,4 +1,4 @@
-#include <fasttts/layers/gate.hpp>
+#include <fasttts/layers/wavenet.hpp>
 
 #include "native/layers.hpp"
 
