@@ -5,9 +5,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from fasttts._patch.rules import RULES
-
 import torch
+
+from fasttts._patch.rules import RULES
 
 ROOT = Path(__file__).parents[2]
 
