@@ -161,7 +161,7 @@ class Tile {
     const int frame = place_.start + index;
     const bool is_in_line = index >= -halo && index < place_.width + halo;
     const bool is_in_tensor = is_in_line && frame >= 0 && frame < tiling_.length;
-    return {place_.item,  place_.first_channel + row,          frame,        is_in_line,
+    return {place_.item,  place_.first_channel + row,         frame,        is_in_line,
             is_in_tensor, scratch() + (tiling_.halo + index), tiling_.pitch};
   }
 

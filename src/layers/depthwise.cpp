@@ -166,8 +166,9 @@ void depthwise_conv1d(loops::Where where, const DepthwiseInputs<Space>& inputs,
   check.output("out", out, shape);
   detail::Carver carver(workspace.data());
   const auto [shared, tiled] = plan_of(call, inputs, dilation, 1, carver);
-  tiled.run(call, DepthwiseForward{shared, loops::operand_of(check, per_channel(inputs.bias), shape),
-                                   loops::operand_of(check, out, shape)});
+  tiled.run(call,
+            DepthwiseForward{shared, loops::operand_of(check, per_channel(inputs.bias), shape),
+                             loops::operand_of(check, out, shape)});
 }
 
 template <>

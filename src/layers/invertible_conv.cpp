@@ -92,7 +92,9 @@ struct Convolution {
         Real sum = 0;
         for (int j = 0; j < half_order; ++j) {
           const int k = i * row_step + j * column_step;
-          sum = sum + (frame.constants[k] * frame[from + first + j] + frame.constants[k + half_order * column_step] * frame[from + first + j + rows]);
+          sum = sum +
+                (frame.constants[k] * frame[from + first + j] +
+                 frame.constants[k + half_order * column_step] * frame[from + first + j + rows]);
         }
         frame.set(to + first + offset(i), masked(sum, weight));
       }

@@ -176,7 +176,8 @@ struct LayerNormBackward : Normalizer {
       const auto step = [&](const auto& strip, const Real& keep) {
         const Real explained = strip.read(line::mean_gradient) +
                                normalized(strip, channel) * strip.read(line::mean_product);
-        const Real grad_h = (strip.read(grad_lines + channel) - explained) * strip.read(line::scale);
+        const Real grad_h =
+            (strip.read(grad_lines + channel) - explained) * strip.read(line::scale);
         strip.store(grad_residual, grad_h);
         Real found = grad_h * keep;
         // With no residual, h is positive exactly where the ReLU and the dropout let x through.

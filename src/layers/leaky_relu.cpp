@@ -54,10 +54,11 @@ loops::Operands<3, 2, Space> backward_operands(const detail::Check& check,
   if (inputs.mask.data() != nullptr) check.input("mask", inputs.mask, {shape[0], 1, shape[2]});
   check.optional_output("the gradient of x", gradients.x, shape);
   check.optional_output("the gradient of bias", gradients.bias, {shape[1]});
-  loops::Operands<3, 2, Space> operands{shape,
-                                        {inputs.grad_activation, inputs.activation, inputs.grad_sum},
-                                        {gradients.x, per_channel(gradients.bias)},
-                                        inputs.mask};
+  loops::Operands<3, 2, Space> operands{
+      shape,
+      {inputs.grad_activation, inputs.activation, inputs.grad_sum},
+      {gradients.x, per_channel(gradients.bias)},
+      inputs.mask};
   // The loops follow the layout of the first input. A slope of 1 passes that input on unchanged.
   if (!is_activated) operands.inputs = {inputs.grad_sum};
   return operands;

@@ -14,13 +14,14 @@ struct DepthwiseCase {
     Call call;
     const fasttts::DepthwiseInputs<Space> inputs{x.input(call), weight.input(call)[0],
                                                  channels_of(input(call, bias)), input(call, mask)};
-    fasttts::DepthwiseGradients<Space> gradients{output(call, grad_x), {},
-                                                 channels_of(output(call, grad_bias))};
+    fasttts::DepthwiseGradients<Space> gradients{
+        output(call, grad_x), {}, channels_of(output(call, grad_bias))};
     if (grad_weight) gradients.weight = grad_weight->output(call)[0];
     const auto result = out.output(call);
     const auto upstream = gradient.input(call);
-    const auto bytes = std::max(depthwise_conv1d_workspace_bytes(where(), inputs, dilation),
-                                depthwise_conv1d_backward_workspace_bytes(where(), inputs, dilation));
+    const auto bytes =
+        std::max(depthwise_conv1d_workspace_bytes(where(), inputs, dilation),
+                 depthwise_conv1d_backward_workspace_bytes(where(), inputs, dilation));
     call.run(watch, bytes, [&](auto workspace) {
       depthwise_conv1d(where(), inputs, result, workspace, dilation);
       depthwise_conv1d_backward(where(), inputs, upstream, gradients, workspace, dilation);
@@ -70,8 +71,11 @@ TEST_CASE("depthwise_conv1d: values and gradients, with taps within a tile and b
   Random random(0);
   for (int trial = 0; trial < cases(24); ++trial) {
     const bool is_long = trial % 6 == 0;
-    const Shape<3> shape{trial == 13 ? 0 : random.integer(1, 2), random.integer(1, is_long ? 5 : 20),
-                         trial == 7 ? 0 : is_long ? 1100 : random.integer(1, 90)};
+    const Shape<3> shape{trial == 13 ? 0 : random.integer(1, 2),
+                         random.integer(1, is_long ? 5 : 20),
+                         trial == 7 ? 0
+                         : is_long  ? 1100
+                                    : random.integer(1, 90)};
     const Shape<3> filters{1, shape[1], trial == 6 ? 3 : 2 * random.integer(0, 3) + 1};
     DepthwiseCase layer{{shape, random}, {filters, random}, {shape, random}, {shape, random}};
     layer.dilation = trial == 6 ? 2048 : random.integer(1, is_long ? 300 : 12);

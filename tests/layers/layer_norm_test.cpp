@@ -23,9 +23,14 @@ struct NormCase {
     Call call;
     const auto in = [&](Optional& tensor) { return input(call, tensor); };
     const auto to = [&](Optional& tensor) { return output(call, tensor); };
-    const fasttts::LayerNormInputs<Space> inputs{
-        x.input(call),         channels_of(in(input_bias)), in(residual), channels_of(in(weight)),
-        channels_of(in(bias)), in(skip),                    in(mask),     seed.input(call)};
+    const fasttts::LayerNormInputs<Space> inputs{x.input(call),
+                                                 channels_of(in(input_bias)),
+                                                 in(residual),
+                                                 channels_of(in(weight)),
+                                                 channels_of(in(bias)),
+                                                 in(skip),
+                                                 in(mask),
+                                                 seed.input(call)};
     const fasttts::LayerNormGradients<Space> gradients{
         grad_x.output(call),          channels_of(to(grad_input_bias)), to(grad_residual),
         channels_of(to(grad_weight)), channels_of(to(grad_bias)),       to(grad_skip)};
@@ -58,7 +63,8 @@ struct NormCase {
     double variance = options.epsilon;
     for (int c = 0; c < count; ++c) {
       const double biased = x(b, c, t) + value(input_bias, b, c, t);
-      slope[c] = options.input_relu && biased <= 0 ? 0 : seed.factor(options.input_dropout, 1, b, c, t);
+      slope[c] =
+          options.input_relu && biased <= 0 ? 0 : seed.factor(options.input_dropout, 1, b, c, t);
       h[c] = biased * slope[c] + value(residual, b, c, t);
       mean += h[c] / count;
     }
@@ -92,7 +98,9 @@ struct NormCase {
     RealTensor::for_each_index({shape[0], 1, shape[2]},
                                [&](int b, int, int t) { frames.push_back(frame(b, t)); });
     const auto compare = [&](const Optional& tensor, double Expected::*member) {
-      const auto expected = [&](int b, int c, int t) { return frames[b * shape[2] + t][c].*member; };
+      const auto expected = [&](int b, int c, int t) {
+        return frames[b * shape[2] + t][c].*member;
+      };
       if (tensor) tensor->check(shape, expected, 2e-5);
     };
     compare(out, &Expected::out);

@@ -41,7 +41,8 @@ struct LeakyCase {
       return masked(factor(b, c, t) * total(b, c, t), mask, b, t);
     });
     if (sum)
-      sum->check(x.shape(), [&](int b, int c, int t) { return masked(total(b, c, t), mask, b, t); });
+      sum->check(x.shape(),
+                 [&](int b, int c, int t) { return masked(total(b, c, t), mask, b, t); });
     grad_x.check(x.shape(), derivative);
     if (grad_bias) grad_bias->check(x.shape(), derivative);
   }

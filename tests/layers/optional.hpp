@@ -69,7 +69,8 @@ void check_counts(Case layer, const char* kernel, double forward_floor, double b
   CHECK(ran(launches[0], kernel));
   CHECK(ran(launches[1], kernel));
   const double forward = launches[0].global_bytes() / forward_floor;
-  const double backward = (launches[1].global_bytes() + launches[2].global_bytes()) / backward_floor;
+  const double backward =
+      (launches[1].global_bytes() + launches[2].global_bytes()) / backward_floor;
   MESSAGE("the traffic at ", layer.x.shape()[2], " is ", forward, " and ", backward,
           " times the floor");
   CHECK(forward <= 1.25);

@@ -1,5 +1,5 @@
-// A dilated depthwise convolution, as in VITS's DDSConv. <fasttts/layers.hpp> has the rules that all
-// layers share.
+// A dilated depthwise convolution, as in VITS's DDSConv. <fasttts/layers.hpp> has the rules that
+// all layers share.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// LayerNorm over the channels of [B,C,T], with the operations that surround it in VITS and Glow-TTS.
-// <fasttts/layers.hpp> has the rules that all layers share.
+// LayerNorm over the channels of [B,C,T], with the operations that surround it in VITS and
+// Glow-TTS. <fasttts/layers.hpp> has the rules that all layers share.
 #pragma once
 
 #include <cstdint>

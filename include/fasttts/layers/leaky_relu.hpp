@@ -1,5 +1,5 @@
-// What follows a convolution in a vocoder or a discriminator: its bias, a residual and a leaky ReLU.
-// <fasttts/layers.hpp> has the rules that all layers share.
+// What follows a convolution in a vocoder or a discriminator: its bias, a residual and a leaky
+// ReLU. <fasttts/layers.hpp> has the rules that all layers share.
 #pragma once
 
 #include <cstdint>

@@ -106,7 +106,8 @@ class Row {
   using Indices = std::make_index_sequence<inputs_count>;
 
   FASTTTS_DEVICE bool holds_vectors(const Operand& operand, const std::byte* start) const {
-    return operand.stride == operand.element_bytes() && misalignment(operand, start) == shift_ % quad_size;
+    return operand.stride == operand.element_bytes() &&
+           misalignment(operand, start) == shift_ % quad_size;
   }
 
   template <class Formula, std::size_t... k, class... Factors>

@@ -61,8 +61,8 @@ struct Chunk {
   /// The cases that every row of a dense float32 tensor meets are inline, since rows are short.
   HWY_INLINE Vectors read(const Operand& operand, float otherwise, Buffer& buffer) const {
     if (is_in_place(operand)) return in_place(operand);
-    const bool is_constant = operand.element == Element::float32 && operand.stride == 0 &&
-                             lane_stride_of(operand) == 0;
+    const bool is_constant =
+        operand.element == Element::float32 && operand.stride == 0 && lane_stride_of(operand) == 0;
     if (is_constant) {
       const float value = operand.data == nullptr ? otherwise : *in_place(operand).data;
       store_floats(hn::IfThenElseZero(hn::FirstN(floats, width), splat(value)), buffer);

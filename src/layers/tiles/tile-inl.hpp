@@ -1,4 +1,5 @@
-// The tile that a functor sees on a CPU. tiles.hpp describes it. Included once for each SIMD target.
+// The tile that a functor sees on a CPU. tiles.hpp describes it. Included once for each SIMD
+// target.
 #if defined(FASTTTS_LAYERS_TILE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FASTTTS_LAYERS_TILE_INL
 #undef FASTTTS_LAYERS_TILE_INL
@@ -109,8 +110,7 @@ class Tile {
     });
   }
 
-  void load_values(int value, const Operand& operand, int count = 1,
-                                float otherwise = 0) const {
+  void load_values(int value, const Operand& operand, int count = 1, float otherwise = 0) const {
     for (int k = 0; k < count; ++k) {
       for (int row = 0; row < channels(); ++row) {
         const auto widened = [](const auto* from) { return static_cast<float>(*from); };

@@ -6,7 +6,7 @@
 // A functor is called with a `tile`. Its rows are its channels, and tiling.hpp has its scratch.
 //
 //     tile.channels()                    The number of its channels.
-//     tile.for_each_row(count, use)      Calls `use(row)` in any order, and waits for all the calls.
+//     tile.for_each_row(count, use)      Calls `use(row)` in any order, and waits for them all.
 //     tile.load_values(first, operand, count = 1, x = 0)
 //                                        Copies values from [count,C,1]. An absent one reads as x.
 //     tile.load_line(line, operand, x)   Copies [B,1,T] to a line. An absent operand reads as x.
@@ -24,7 +24,7 @@
 //
 // A strip is as many frames of one row as a `Real` holds:
 //
-//     strip.load(operand)                It is zero outside the tensor, or if the operand is absent.
+//     strip.load(operand)                It is zero outside the tensor, and for an absent operand.
 //     strip.store(operand, real)         It does nothing if the operand is absent.
 //     strip.read(line, offset = 0)       A line, `offset` frames later.
 //     strip.write(line, real)

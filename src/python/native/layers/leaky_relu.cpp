@@ -45,7 +45,8 @@ void backward(const Context& context, const OptionalTensor& activation,
   });
 }
 
-/// For `diagnose`: whether the bias's gradient takes a second launch, for a gradient of this layout.
+/// For `diagnose`: whether the bias's gradient takes a second launch, for a gradient of this
+/// layout.
 bool sums_twice(const Shape<3>& shape, const Shape<3>& strides) {
   float unread = 0;
   const HostView<float, 3> gradient(&unread, shape, strides);
