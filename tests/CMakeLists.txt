@@ -34,6 +34,13 @@ target_compile_definitions(test_support INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSE
 # The tests' own code takes longer to optimise than to run.
 target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
+# Parsing these takes about half of the time that a test's file takes to compile.
+function(fasttts_precompile_test_headers target)
+  foreach(header IN ITEMS doctest/doctest.h Eigen/Core fasttts/fasttts.hpp filesystem functional random variant)
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endfunction()
+
 # fasttts_add_test(<name> <program> [doctest options...] LABELS ... ENVIRONMENT ...)
 function(fasttts_add_test name program)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;ENVIRONMENT")
@@ -54,6 +61,7 @@ fasttts_add_program(test_cpu
   LINK FastTTS::audio FastTTS::cpu fasttts_simd_targets test_support Threads::Threads
   NEEDS doctest eigen highway json sndfile)
 target_include_directories(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
+fasttts_precompile_test_headers(test_cpu)
 fasttts_add_test(cpu test_cpu --test-suite-exclude=slow,fork LABELS cpu)
 fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
 fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
@@ -80,6 +88,7 @@ if(FASTTTS_EMULATOR OR FASTTTS_WITH_CUDA)
     SOURCES ${bodies} examples/aligner_cuda_test.cpp
     LINK test_support example_parts FastTTS::cpu NEEDS doctest eigen)
   target_compile_definitions(cuda_test_bodies PUBLIC FASTTTS_TEST_CUDA)
+  fasttts_precompile_test_headers(cuda_test_bodies)
 endif()
 
 if(FASTTTS_EMULATOR)
@@ -91,6 +100,7 @@ if(FASTTTS_WITH_CUDA)
   fasttts_add_program(test_gpu
     SOURCES ${simt_tests} ${loop_tests} support/main_cuda.cpp
     LINK cuda_test_bodies example_parts loop_test_kernels FastTTS::cuda CUDA::cudart_static)
+  fasttts_precompile_test_headers(test_gpu)
   fasttts_add_test(gpu.primitives test_gpu --test-case=simt:* LABELS gpu)
   fasttts_add_test(gpu test_gpu --test-case-exclude=simt:* --test-suite-exclude=data LABELS gpu)
   fasttts_add_test(gpu.data test_gpu --test-suite=data LABELS data)

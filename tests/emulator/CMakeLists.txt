@@ -24,6 +24,7 @@ fasttts_add_program(test_emulator
   LINK emulated_cuda cuda_test_bodies example_parts)
 # One of the stand-ins replaces an installed header, so it must come before FastTTS::core's folder.
 target_include_directories(test_emulator BEFORE PRIVATE include)
+fasttts_precompile_test_headers(test_emulator)
 
 foreach(sm IN ITEMS 75 80 86 90)
   fasttts_add_test(emulator.sm_${sm} test_emulator --test-suite-exclude=slow,counts,data
