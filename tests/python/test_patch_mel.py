@@ -335,6 +335,78 @@ def test_a_padded_batch_with_lengths(forks, device):
     assert operators(patched, wave, lengths) <= 8
 
 
+@pytest.mark.parametrize("shape", [(2, 1, 900), (1, 1, 900)])
+def test_a_channel_axis_is_set_aside_and_restored(forks, device, shape):
+    text = """
+import numpy
+
+WINDOW, BANK = numpy.hanning(64), mel_weights(5, 33).numpy()
+
+def scale(wave):
+    items, channels, samples = wave.shape
+    wave = F.pad(wave, (0, 0), mode="reflect").reshape(-1, samples)
+    window = torch.from_numpy(WINDOW).to(wave.device).float()
+    z = torch.stft(wave, 64, 16, window=window, return_complex=True)
+    z = z.reshape(items, channels, *z.shape[1:])
+    return (z.abs().transpose(2, -1) @ torch.from_numpy(BANK).to(wave.device).T).transpose(-1, 2)
+"""
+    pytest.importorskip("numpy")
+    stock, patched = forks.both(HEAD + text)
+    require_same(stock.scale, patched.scale, wave := audio(device, *shape))
+    assert operators(patched.scale, wave) == 1
+
+
+TORCHAUDIO = """
+import torch
+import torchaudio.transforms as T
+
+kept = {}
+
+def linear(wave):
+    if wave.device not in kept:
+        kept[wave.device] = T.Spectrogram(64, 48, 16, pad=24, power=1, center=False).to(wave.device)
+    return kept[wave.device](wave)
+
+class Distance(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.front = T.MelSpectrogram(8000, 128, n_mels=10)
+
+    def forward(self, wave):
+        return (self.front(wave) + 1e-5).log() - self.front(wave.flip(-1))
+"""
+
+
+@pytest.mark.parametrize("shape", [(900,), (2, 900), (2, 1, 900)])
+def test_torchaudios_modules(forks, device, shape):
+    pytest.importorskip("torchaudio")
+    modules, wave = forks.both(TORCHAUDIO), audio(device, *shape)
+    require_same(*(module.linear for module in modules), wave)
+    require_same(*(module.Distance().to(device) for module in modules), wave)
+    assert [(p.calls, p.own_calls) for p in forks.report.places if p.rule == "mel"] == [
+        (1, 0),
+        (2, 0),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:fasttts.patch left")
+def test_a_change_to_torchaudios_module_is_followed(forks):
+    pytest.importorskip("torchaudio")
+    losses = [module.Distance() for module in forks.both(TORCHAUDIO)]
+    for change in (
+        lambda loss: None,
+        lambda loss: loss.front.mel_scale.fb.data.mul_(3),
+        lambda loss: setattr(loss.front.spectrogram, "power", 1.0),
+        lambda loss: loss.front.mel_scale.register_forward_hook(lambda *given: 2 * given[2]),
+        lambda loss: setattr(loss, "front", torch.nn.Softplus()),
+    ):
+        for loss in losses:
+            change(loss)
+        require_same(*losses, audio("cpu", 2, 900))
+    place = forks.place("Distance.forward")
+    assert (place.calls, place.own_calls) == (6, 4)
+
+
 DATASET = """
 import fasttts
 from fasttts._patch import report

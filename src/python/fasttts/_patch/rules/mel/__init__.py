@@ -8,6 +8,7 @@ import ast
 import re
 
 from fasttts._patch.edits import Edits, Rule
+from fasttts._patch.rules.mel import torchaudio_modules
 from fasttts._patch.rules.mel.replacement import Spectrogram, side_effect_in
 from fasttts._patch.source import Function
 
@@ -118,12 +119,15 @@ def _forms_of(function: Function) -> tuple[bool, ...]:
 
 
 def _find(edits: Edits) -> None:
+    holders = torchaudio_modules.holders_in(edits.source)
     for function in edits.source.functions:
         if _is_one_formula(function) and (forms := _forms_of(function)):
             if reason := side_effect_in(function.reached):
                 edits.leave(function, reason)
             else:
                 edits.replace(function, Spectrogram(forms, int(function.is_method)))
+        elif holders:
+            torchaudio_modules.replace_calls(edits, function, holders)
 
 
 RULE = Rule("mel", rb"stft|STFT|[mM]el|MEL|[sS]pec", _find)

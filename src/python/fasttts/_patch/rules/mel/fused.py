@@ -159,12 +159,10 @@ class Fused:
         self._conditions = [(term.compiled(), read.result) for read, term in formula.conditions]
         self._is_detached = formula.source.value.requires_grad and not end.value.requires_grad
         self._is_contiguous = all(each.result.value.is_contiguous() for each in formulas)
-        self._is_flat = {
-            _is_single(each.source.value): each.transform.is_flat
-            for each in formulas
-            if each.transform
+        self._axes = {
+            _is_single(each.source.value): each.steps.end.value.dim() for each in formulas
         }
-        """For one clip and for several, whether the spectrogram has no batch axis."""
+        """For one clip and for several, how many axes the spectrogram has."""
         self._is_pair = formula.is_pair
         self._frames = formula.frames.compiled() if formula.frames else None
         self._filler = _filler_of(formulas) if formula.masks else None
@@ -191,16 +189,16 @@ class Fused:
         source = self._source(arguments, {})
         source = source.detach() if self._is_detached else source
         if self._inputs.is_audio:
-            is_flat = self._is_flat.get(_is_single(given))
-            if is_flat is None or (given.dim() == 3 and given.shape[1] != 1):
+            axes = self._axes.get(_is_single(given))
+            if axes is None or (given.dim() == 3 and given.shape[1] != 1):
                 return NotImplemented
             source = source if source.dim() == 2 else source.reshape(-1, source.shape[-1])
-        elif is_flat := given.dim() == 2:
+        elif (axes := given.dim()) == 2:
             source = source[None]
         if not self._inputs.is_audio and source.shape[1] != self._kernel.bins:
             return NotImplemented
         found = self._kernel(source, arguments)
-        found = found[0] if is_flat else found
+        found = found[0] if axes == 2 else found[:, None] if axes == 4 else found
         found = self._rest(arguments, {GIVEN: found.mT if self._is_transposed else found})
         frames = self._frames(arguments, {}) if self._frames else None
         if frames is not None and self._filler is not None:

@@ -37,8 +37,6 @@ class Transform:
     gain: float
     outputs: list[Term]
     """The complex spectrum, or its two parts."""
-    is_flat: bool = False
-    """Whether it has no batch axis."""
 
 
 def is_neutral(term: Term) -> bool:
@@ -77,7 +75,7 @@ def transform_in(tree: list[Term]) -> Transform | None:
     window = term.argument(4, "window") or Term("constant", ones)
     gain = n_fft**-0.5 if term.argument(7, "normalized") else 1.0
     hop = int(term.argument(2, "hop_length") or n_fft // 4)
-    return Transform(audio, paddings, n_fft, hop, window, gain, found, signal.value.dim() == 1)
+    return Transform(audio, paddings, n_fft, hop, window, gain, found)
 
 
 def _unpadded(term: Term) -> tuple[Term, list[Padding]]:
@@ -87,16 +85,18 @@ def _unpadded(term: Term) -> tuple[Term, list[Padding]]:
             left, right, *others = map(int, term.argument(1, "pad"))
             if any(others) or term.argument(3, "value") or min(left, right) < 0:
                 break
-            paddings.insert(0, Padding(left, right, term.argument(2, "mode", "constant")))
+            if left or right:
+                paddings.insert(0, Padding(left, right, term.argument(2, "mode", "constant")))
         elif not (is_neutral(term) or _only_reshapes(term)):
             break
         term = term.inputs[0]
     return term, paddings
 
 
-def _only_reshapes(term: Term) -> bool:
+def _only_reshapes(term: Term, kept: int = 1) -> bool:
+    """Whether it has the elements of its input, and the same last `kept` axes."""
     before, after = term.inputs[0].value, term.value
-    is_same = (before.numel(), before.shape[-1:]) == (after.numel(), after.shape[-1:])
+    is_same = (before.numel(), before.shape[-kept:]) == (after.numel(), after.shape[-kept:])
     return term.name in _RESHAPES and is_same and not _has_bounds(term)
 
 
@@ -148,6 +148,7 @@ def magnitude_in(tree: list[Term], transform: Transform) -> tuple[Term, int]:
             continue
         name, power, is_pair = term.name, powers[term.inputs[0]], len(term.inputs) == 2
         is_complex = term.inputs[0].value.is_complex()
+        regroups = is_complex and _only_reshapes(term, kept=2)
         if (
             name in ("sum", "norm", "vector_norm", "hypot")
             or (name == "add" and is_pair)
@@ -159,7 +160,7 @@ def magnitude_in(tree: list[Term], transform: Transform) -> tuple[Term, int]:
             powers[term] = 2 * power
         elif name == "mul" and is_pair:
             powers[term] = power + powers[term.inputs[1]]
-        elif name in _PARTS | TRANSPOSES or is_neutral(term) or _picks_a_part(term):
+        elif name in _PARTS | TRANSPOSES or is_neutral(term) or _picks_a_part(term) or regroups:
             powers[term] = power
     raise Unsupported("it does not take the spectrum's magnitude in a way that the rule knows")
 
