@@ -389,6 +389,15 @@ def test_torchaudios_modules(forks, device, shape):
     ]
 
 
+def test_torchaudios_module_in_16_bits(forks):
+    pytest.importorskip("torchaudio")
+    stock, patched = (module.Distance().bfloat16() for module in forks.both(TORCHAUDIO))
+    wave = torch.randn(2, 900).bfloat16() / 50
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(patched(wave), stock(wave), rtol=0.03, atol=0.05)
+    assert forks.place("Distance.forward").calls == 2
+
+
 @pytest.mark.filterwarnings("ignore:fasttts.patch left")
 def test_a_change_to_torchaudios_module_is_followed(forks):
     pytest.importorskip("torchaudio")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fasttts._patch.check import proof
 from fasttts._patch.check.runs import Arguments
@@ -50,7 +50,14 @@ class ModuleCall(Spectrogram):
         return *super().kind_of(arguments), *options
 
     def check(self, original: Callable[..., Any], given: Arguments) -> proof.Proven:
-        return super().check(nn.Module.__call__, given)
+        dtype = getattr(given[1], "dtype", None)
+
+        def call(module: nn.Module, audio: Tensor) -> Any:
+            """A module that was cast to 16 bits with its audio must follow a probe to float32."""
+            tables = {n: x.to(audio.dtype) for n, x in module.named_buffers() if x.dtype == dtype}
+            return torch.func.functional_call(module, tables, audio)
+
+        return super().check(call, given)
 
     def _why_no_more(self, arguments: Arguments) -> str:
         if len(self._checks) >= _MAX_MODULES:
