@@ -352,3 +352,18 @@ def test_compilers_see_the_trainers_code(forks):
     for model in (traced, compiled):
         torch.testing.assert_close(model(*given), stock(*given))
     assert counts(forks)[0] == 4
+
+
+def test_a_layer_that_projects_and_attends_at_once_is_reported(forks):
+    forks.patched("""
+        import torch
+
+        class SelfAttention(torch.nn.Module):
+            def forward(self, x):
+                return self.mixed(x) + x
+
+            def mixed(self, x):
+                q, k, v = self.project(x).chunk(3, -1)
+                return (q @ k.mT).softmax(-1) @ v
+        """)
+    assert list(forks.report.left) == ["fork1.SelfAttention.mixed"]

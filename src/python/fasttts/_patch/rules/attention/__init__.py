@@ -12,6 +12,7 @@ from fasttts._patch.rules.attention.layers import Layer
 from fasttts._patch.source import Function
 
 _CALL = "_fasttts_call"
+_NO_METHOD = "it has no method that only attends, given projected queries, keys, values and a mask"
 
 
 def _find(edits: Edits) -> None:
@@ -34,8 +35,8 @@ def _find(edits: Edits) -> None:
             _tag(edits, function, mask)
         if not sites.keys().isdisjoint(function.reached):
             continue
-        if "emb_rel_k" in function.attributes and finding.attends(function):
-            edits.leave(function, "it has no method that takes queries, keys, values and a mask")
+        if finding.is_other_layer(function):
+            edits.leave(function, _NO_METHOD)
         elif layers and not getattr(function.node, "decorator_list", ()):
             for node, name in finding.repeats_in(function):
                 edits.rewrite(function, sites[layers[0]], node, f"_site.repeated(_, {name.id})")

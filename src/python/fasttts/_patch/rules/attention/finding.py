@@ -39,6 +39,14 @@ def is_layer(function: Function) -> bool:
     return True
 
 
+def is_other_layer(function: Function) -> bool:
+    """Whether it attends in a way that the report should mention, though it is not a layer."""
+    if "emb_rel_k" in function.attributes:
+        return attends(function)
+    is_named = re.search("att(n|ention)", function.name, re.IGNORECASE)
+    return bool(is_named) and attends(function) and not any(map(attends, function.reached[1:]))
+
+
 def masks_in(function: Function, has_layers: bool) -> Iterator[ast.expr]:
     """The masks that it passes on to a call."""
     for argument in _passed_on(function):
