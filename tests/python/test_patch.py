@@ -256,6 +256,11 @@ def test_general_rules_pass_over_a_checkout_that_is_not_about_speech(forks):
     assert not forks.report.places
 
 
+def test_a_decorator_for_a_command_line_is_no_reason_to_leave(forks):
+    forks.patched(WINDOWS.replace("def windows", "command = lambda f: f\n@command\ndef windows"))
+    assert list(forks.report.replaced) == ["fork1.windows"]
+
+
 def test_a_decorator_that_may_compile_is_a_reason_to_leave(forks):
     forks.patched(WINDOWS.replace("def windows", "jit = lambda f: f\n@jit\ndef windows"))
     assert forks.report.left == {"fork1.windows": "its decorator @jit may compile it"}

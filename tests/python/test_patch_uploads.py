@@ -113,3 +113,18 @@ def test_edited_code_can_be_scripted_and_compiled(forks):
     step, x = forks.patched(text).step, torch.zeros(3)
     for converted in (torch.jit.script(step), torch.compile(step, backend="eager", fullgraph=True)):
         assert converted(x).tolist() == [4, 4, 3]
+
+
+def test_a_function_in_which_another_rule_replaces_one_expression(forks):
+    pytest.importorskip("torchaudio")
+    patched = forks.patched("""
+        import torch
+        import torchaudio
+
+        front = torchaudio.transforms.Spectrogram(64)
+
+        def step(wave):
+            return front(wave) * torch.FloatTensor([2]).to(wave)
+        """)
+    patched.step(torch.randn(2, 900))
+    assert [forks.place("step", rule).calls for rule in ("mel", "uploads")] == [1, 1]

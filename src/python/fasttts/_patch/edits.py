@@ -22,6 +22,7 @@ from fasttts._patch.source import Function, Source
 _KEEPS_BYTECODE = frozenset(
     {"staticmethod", "classmethod", "property", "setter", "no_grad", "enable_grad", "autocast"}
     | {"inference_mode", "custom_fwd", "ignore", "unused", "export", "disable"}
+    | {"command", "option", "argument", "main", "record", "catch"}  # These wrap a script's `main`.
 )
 """The last names of decorators that are known to call a function, and not to compile it."""
 
@@ -90,6 +91,10 @@ class Edits:
         """Reports a function that the rule recognizes, and will not change."""
         self._add(function, site := Site())
         site.stop(reason)
+
+    def is_replaced(self, function: Function) -> bool:
+        """Whether a site stands for the whole of this function, or of one that calls it."""
+        return any(function in each.reached for each, _, _ in self._offers)
 
     def _add(self, function: Function, site: Site) -> None:
         if site not in self.sites:

@@ -6,15 +6,12 @@ from typing import Any
 
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.rules.uploads.site import Uploads
-from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
 
 _RANDOM = {"rand", "randn", "randint", "randperm"}
 _MAKERS = _RANDOM | {"zeros", "ones", "full", "empty", "eye", "arange", "linspace"}
 _FROM_DATA = re.compile(r"tensor|as_tensor|\w*Tensor")
-_OUTSIDE_A_STEP = re.compile(
-    r"__init__|infer|synthesi[sz]e(?!r)|export|validat|evaluat|\.generate$"
-)
+OUTSIDE_A_STEP = re.compile(r"__init__|infer|synthesi[sz]e(?!r)|export|validat|evaluat|\.generate$")
 _KEEPS_TENSORS = {"Parameter", "register_buffer", "register_parameter", "load_state_dict"}
 _SEEDS = {"manual_seed", "fork_rng", "set_rng_state"}
 
@@ -117,17 +114,9 @@ def _rewrite_move(edits: Edits, function: Function, site: Uploads, call: Any) ->
         code = f"make(sizes, **own, **_site.placed({is_random}, method, target, **options))"
         made = {"make": source.func, "sizes": source.args, "own": _options(source)}
         edits.rewrite(function, site, source, code, **made, **move)
-    elif not (is_stored or _is_replaced(edits, function)) and _starts_on_host(function, source):
+    elif not (is_stored or edits.is_replaced(function)) and _starts_on_host(function, source):
         code = "_site.moved(source, method, target, **options)"
         edits.rewrite(function, site, call, code, source=source, **move)
-
-
-def _is_replaced(edits: Edits, function: Function) -> bool:
-    """Whether another rule stands for the whole function, whose report this would only blur."""
-    return any(
-        isinstance(site, Replacement) and function in each.reached
-        for site, each in edits.sites.items()
-    )
 
 
 def _is_constant(function: Function, call: ast.Call) -> bool:
@@ -142,14 +131,14 @@ def _is_constant(function: Function, call: ast.Call) -> bool:
 
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
-        if _OUTSIDE_A_STEP.search(function.name):
+        if OUTSIDE_A_STEP.search(function.name):
             continue
         site = Uploads()
         for call in (node for node in function.nodes if isinstance(node, ast.Call)):
             if getattr(call.func, "attr", "") in ("to", "type_as", "cuda"):
                 if _may_name_a_device(call):
                     _rewrite_move(edits, function, site, call)
-            elif _is_constant(function, call) and not _is_replaced(edits, function):
+            elif _is_constant(function, call) and not edits.is_replaced(function):
                 given = {"make": call.func, "data": call.args, "options": _options(call)}
                 code = "_site.constant(make, data, **options)"
                 edits.rewrite(function, site, call, code, **given)
