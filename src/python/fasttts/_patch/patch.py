@@ -19,6 +19,8 @@ from fasttts._patch.trainers import TRAINERS
 __all__ = ["Patch", "patch"]
 
 _NOT_IMPORTED = "its module has not been imported"
+_COMMON = "uploads", "indices"
+"""Almost any code moves a tensor or slices in a loop, so these rules are no sign of a trainer."""
 
 commanded: frozenset[str] | None = None
 """The rules that `python -m fasttts run` was told to use, which the script cannot change."""
@@ -96,8 +98,7 @@ def _note_earlier_imports() -> None:
         path = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(path, str) and path.endswith(".py") and not name.endswith("main__"):
             places = _places_in(name, path)
-            # Almost any helper moves a tensor somewhere, and that alone is not worth a warning.
-            late += places if any(place.rule != "uploads" for place in places) else []
+            late += places if any(place.rule not in _COMMON for place in places) else []
     for place in late:
         place.replaced, place.reason = False, "it was already imported: call patch first"
     report.add(late)
@@ -163,9 +164,9 @@ def _watch_first_step() -> None:
             if place.check == _NOT_IMPORTED:
                 place.replaced, place.reason = False, _NOT_IMPORTED
         report.refresh()
-        # Almost any code has a call that needs a shim, or moves a tensor somewhere.
+        # Almost any code has a call that needs a shim.
         useful = (
-            p for p in report.places if p.rule != "shims" and (p.calls or p.rule != "uploads")
+            p for p in report.places if p.rule != "shims" and (p.calls or p.rule not in _COMMON)
         )
         if not any(place.replaced for place in useful):
             warnings.warn(f"fasttts.patch has replaced nothing.\n{listing()}", stacklevel=1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fasttts._patch.rules import (
     attention,
     gradient_norm,
+    indices,
     logged_losses,
     masks,
     mel,
@@ -21,7 +22,7 @@ from fasttts._patch.rules import (
 
 _MODULES = (
     *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
-    *(logged_losses, uploads, masks, workers, shims),
+    *(logged_losses, uploads, masks, indices, workers, shims),
 )
 RULES = {module.RULE.name: module.RULE for module in _MODULES}
 
