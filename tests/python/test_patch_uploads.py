@@ -128,3 +128,17 @@ def test_a_function_in_which_another_rule_replaces_one_expression(forks):
         """)
     patched.step(torch.randn(2, 900))
     assert [forks.place("step", rule).calls for rule in ("mel", "uploads")] == [1, 1]
+
+
+def test_a_module_that_each_step_makes_for_a_device(forks, device):
+    stock, patched = forks.both("""
+        import torch
+
+        class Bank(torch.nn.Module):
+            def __init__(self, device):
+                super().__init__()
+                taps, noise = torch.arange(4).float().to(device), torch.randn(4).to(device)
+                self.register_buffer("taps", taps + noise)
+        """)
+    assert torch.equal(seeded(patched.Bank, device).taps, seeded(stock.Bank, device).taps)
+    assert forks.place("Bank.__init__", "uploads").calls == 2

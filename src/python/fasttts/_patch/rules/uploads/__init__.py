@@ -37,7 +37,7 @@ def _starts_on_host(function: Function, node: ast.AST, follows_names: bool = Tru
     """Whether an expression is likely to give a host tensor. `Uploads.moved` finds out."""
     name = _torch_name(function, node)
     if name == "from_numpy":  # Elsewhere it is mostly in code that prepares data.
-        return function.name.endswith("forward")
+        return function.name.endswith(("forward", "__init__"))
     if name in _MAKERS or _FROM_DATA.fullmatch(name):
         return "device" not in _keywords(node)
     inner: list[Any] = []
@@ -131,7 +131,9 @@ def _is_constant(function: Function, call: ast.Call) -> bool:
 
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
-        if OUTSIDE_A_STEP.search(function.name):
+        # A filter bank that is given a device is often made anew in each step.
+        is_on_demand = function.name.endswith("__init__") and "device" in function.parameters
+        if OUTSIDE_A_STEP.search(function.name) and not is_on_demand:
             continue
         site = Uploads()
         for call in (node for node in function.nodes if isinstance(node, ast.Call)):
