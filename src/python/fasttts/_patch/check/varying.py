@@ -1,0 +1,55 @@
+"""Tells which of a function's values can differ between calls of one kind."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from fasttts._patch.check.runs import Run, tensors_in
+from fasttts._patch.source import Function
+
+
+def varying_names(runs: Sequence[Run]) -> dict[Function, set[str]]:
+    """For each function that ran, the names whose values can differ between calls of one kind."""
+    first: dict[Function, dict[str, Any]] = {}
+    found: dict[Function, set[str]] = {}
+    for function, given in (call for run in runs for call in run.calls):
+        earlier, varying = first.setdefault(function, given), found.setdefault(function, set())
+        for name, value in given.items():
+            is_number = isinstance(value, int | float) and isinstance(earlier[name], int | float)
+            if tensors_in(value) or (is_number and value != earlier[name]):
+                varying.add(name)
+    for function, varying in found.items():
+        flows = [flow for node in function.nodes if (flow := flow_of(node))]
+        while (
+            new := {n for names, value in flows if varies(value, varying) for n in names} - varying
+        ):
+            varying |= new
+    return found
+
+
+def flow_of(node: Any) -> tuple[list[str], ast.AST] | None:
+    """The names that a statement binds, and the expression that their values come from."""
+    value = getattr(node, "iter", None) or getattr(node, "value", None)
+    targets = getattr(node, "targets", None) or [getattr(node, "target", None)]
+    if value is None or targets == [None]:
+        return None
+    stored = (each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name))
+    return [each.id for each in stored if isinstance(each.ctx, ast.Store)], value
+
+
+def varies(node: ast.AST, varying: set[str]) -> bool:
+    match node:
+        case ast.Name(id=name):
+            return name in varying
+        case ast.Attribute(attr="dtype" | "device" | "ndim" | "is_cuda" | "dim" | "ndimension"):
+            return False
+        case (
+            ast.Compare(ops=[ast.Is() | ast.IsNot()])
+            | ast.Compare(comparators=[ast.Constant(None)])
+        ):
+            return False
+        case ast.Call(ast.Name("isinstance")) | ast.Call(ast.Attribute(attr="is_tensor")):
+            return False
+        case ast.Call(ast.Name("len"), [ast.Attribute(attr="shape")]):
+            return False
+    return any(varies(each, varying) for each in ast.iter_child_nodes(node))
