@@ -1,9 +1,13 @@
 """Finds a torch operation whose effect the probes may not have shown."""
 
+import ast
+import collections
 from collections.abc import Sequence
 
-from fasttts._patch.check.effects import reports_in
+from fasttts._patch.check.effects import reports_in, where
 from fasttts._patch.check.runs import Operation, Run, tensors_in
+from fasttts._patch.check.varying import flow_of, spread, varies, varying_names
+from fasttts._patch.source import Function
 
 ARITHMETIC = frozenset(
     """add sub mul div neg pow square sqrt rsqrt reciprocal exp log sum mean matmul bmm mm einsum
@@ -39,6 +43,61 @@ def unknown_operation_in(runs: Sequence[Run], known: frozenset[str], assertions:
         lines = " and ".join(sorted(str(statement.lineno) for statement in asserted))
         return f"it checks its data on line {lines}, and the replacement would not"
     return ""
+
+
+def untried_threshold_in(runs: Sequence[Run]) -> str:
+    """Finds a comparison of tensors that was true for every element of every probe, or for none."""
+    outcomes: dict[tuple[ast.stmt, int], set[bool]] = collections.defaultdict(set)
+    for run in runs:
+        counts: collections.Counter[ast.stmt] = collections.Counter()
+        for operation in effective(run):
+            flags, statement = operation.result, operation.statement
+            if operation.name in ("lt", "le", "gt", "ge") and statement and flags.dim():
+                # A statement's comparisons are told apart by their order, also within a loop.
+                index = counts[statement] % max(_comparisons_in(statement), 1)
+                counts[statement] += 1
+                outcomes[statement, index].update(flags.unique().tolist())
+    for (statement, _), seen in outcomes.items():
+        if len(seen) == 1:
+            return f"line {statement.lineno} has a threshold that the check did not reach"
+    return ""
+
+
+def _comparisons_in(statement: ast.stmt) -> int:
+    return sum(
+        isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+        or getattr(node, "attr", "") in ("lt", "le", "gt", "ge")
+        for node in ast.walk(statement)
+    )
+
+
+def lost_report_in(runs: Sequence[Run]) -> str:
+    """Finds a message that depends on the input, or an assertion about a number that was read."""
+    ran = {statement for run in runs for statement, _ in run.steps}
+    for function, varying in varying_names(runs).items():
+        read = _read_names(function, runs)
+        for node, raises in reports_in(function).items():
+            if node not in ran or not isinstance(node, ast.If | ast.Assert):
+                continue
+            if raises and varies(node.test, read):
+                return f"{where(function, node)} checks its data, and the replacement would not"
+            if not raises and varies(node.test, varying):
+                return f"{where(function, node)} may print, and the replacement would not"
+    return ""
+
+
+def _read_names(function: Function, runs: Sequence[Run]) -> set[str]:
+    """The names whose values come from a tensor's, by way of Python numbers."""
+    operations = (each for run in runs for each in run.operations)
+    reads = {
+        each.statement
+        for each in operations
+        if each.name in ("item", "float", "tolist") and _is_read(each)
+    }
+    flows = (flow_of(node) for node in function.nodes if node in reads)
+    names = {name for flow in flows if flow for name in flow[0]}
+    spread(function, names)
+    return names
 
 
 def effective(run: Run) -> list[Operation]:

@@ -134,11 +134,8 @@ def _agreeing(
 
 def _audit(site: "Replacement", runs: list[Run]) -> None:
     functions = dict.fromkeys(function for run in runs for function, _ in run.calls)
-    if reason := (
-        audit.side_effect_in(functions, site.state)
-        or audit.unknown_operation_in(runs, site.operations, site.assertions)
-        or audit.untried_branch_in(runs)
-    ):
+    reason = audit.side_effect_in(functions, site.state)
+    if reason := reason or audit.unseen_in(runs, site.operations, site.assertions):
         raise Unsupported(reason)
 
 

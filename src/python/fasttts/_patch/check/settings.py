@@ -5,18 +5,24 @@ annealed. Each call compares those settings with what they were, and a change ge
 """
 
 import ast
+import functools
 import operator
+import random
 import types
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
+from fasttts._patch import libraries
 from fasttts._patch.source import Function
 
 _PLAIN = frozenset({type(None), bool, int, float, str})
 _MISSING = object()
+_FIXED = "torch", "numpy", "math", "librosa"
+_MAX_ENTRIES = 256
+"""A larger dictionary holds data, and would take too long to compare on every call."""
 
 Steps = tuple[tuple[Callable[[Any, Any], Any], Any], ...]
 """The way from an object to a setting: `getattr` or `operator.getitem`, each with its key."""
@@ -49,9 +55,63 @@ def _value_of(value: Any) -> Hashable:
         return kind, value.training, hooks
     if isinstance(value, list | tuple):
         return tuple([_value_of(each) for each in value])
-    if kind.__module__ == "numpy" and value.ndim == 0:
+    if kind.__module__ == "numpy" and getattr(value, "ndim", None) == 0:
         return _value_of(value.item())
     return value if kind.__module__ == "torch" and not isinstance(value, Tensor) else kind
+
+
+def _setting_of(value: Any) -> Hashable:
+    """As `_value_of`, with the numbers within a dictionary, an object or a closure.
+
+    A path ends at one of those if the function gives it another name, or computes the key.
+    """
+    kind: type = type(value)
+    if kind in _PLAIN or isinstance(value, Tensor | nn.Module | types.ModuleType | list | tuple):
+        return _value_of(value)
+    if kind is types.BuiltinMethodType and isinstance(value.__self__, dict):
+        value = value.__self__
+    value = value.__func__ if kind is types.MethodType else value
+    return (
+        frozenset({_value_of(value), *found}) if (found := _numbers_in(value)) else _value_of(value)
+    )
+
+
+def _numbers_in(value: Any, depth: int = 3) -> list[Hashable]:
+    entries: Any = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    if isinstance(value, types.FunctionType):
+        is_own = value.__closure__ and not libraries.is_library(value.__globals__)
+        entries = dict(enumerate(map(_contents_of, value.__closure__))) if is_own else {}  # type: ignore[arg-type]
+    found: list[Hashable] = []
+    for key, each in entries.items() if len(entries) <= _MAX_ENTRIES else ():
+        if type(each) in _PLAIN:
+            found += [] if str(key).startswith("__") else [(key, each)]
+        elif depth > 1 and not (callable(each) or isinstance(each, Tensor | types.ModuleType)):
+            found += [(key, inner) for inner in _numbers_in(each, depth - 1)]
+    return found
+
+
+def _contents_of(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # The variable has no value yet.
+        return None
+
+
+def _follow(value: Any, steps: Steps) -> Any:
+    try:
+        for step, key in steps:
+            value = step(value, key)
+    except (AttributeError, LookupError, TypeError):
+        return _MISSING
+    return value
+
+
+def _has_state(value: Any) -> bool:
+    """Whether it gives another answer each time: an iterator, a random generator or a clock."""
+    if isinstance(value, types.BuiltinFunctionType):
+        return value.__module__ == "time"
+    is_numpys = type(value).__name__ in ("Generator", "RandomState")
+    return is_numpys or isinstance(value, Iterator | random.Random | Generator)
 
 
 class Settings:
@@ -62,17 +122,32 @@ class Settings:
         """For each path, its root. That of an argument is None, and its key is the position."""
         self._values: list[Hashable] = []
 
-    def note(self, function: Function, frame: types.FrameType, arguments: tuple[Any, ...]) -> None:
-        """Adds whatever this call of a function reads from its globals and its parameters."""
+    def note(self, function: Function, frame: types.FrameType, arguments: tuple[Any, ...]) -> str:
+        """Adds whatever this call of a function reads from its globals and its parameters.
+
+        Returns the reason why one of those cannot be compared on later calls, or "".
+        """
         given, code = frame.f_locals, frame.f_code
         for name, steps in _paths_in(function):
             if name in given:
-                if not isinstance(given[name], Tensor) and steps:
-                    self._add(given[name], steps, arguments)
+                root = given[name]
+                if isinstance(root, Tensor):
+                    continue
+                is_options = isinstance(root, dict) and any(root is each for each in arguments)
+                if steps or is_options:
+                    self._add(root, steps, arguments)
             elif name in frame.f_globals and name not in code.co_varnames + code.co_cellvars:
-                package = getattr(frame.f_globals[name], "__name__", None)
-                if str(package).partition(".")[0] not in ("torch", "numpy", "math", "librosa"):
-                    self._add(frame.f_globals, ((operator.getitem, name), *steps), arguments)
+                root = frame.f_globals[name]
+                if str(getattr(root, "__name__", None)).partition(".")[0] in _FIXED:
+                    continue
+                self._add(frame.f_globals, ((operator.getitem, name), *steps), arguments)
+            else:
+                continue
+            for value in (_follow(root, steps[:-1]), _follow(root, steps)):
+                is_given = name in given and value is root and isinstance(value, Iterator)
+                if _has_state(value) and not is_given:
+                    return f"{function.name} uses `{name}`, whose state changes with each call"
+        return ""
 
     def _add(self, root: Any, steps: Steps, arguments: tuple[Any, ...]) -> None:
         for index, argument in enumerate(arguments):
@@ -89,7 +164,12 @@ class Settings:
 
     def has_numbers(self) -> bool:
         """Whether any setting is a number, a flag or a text, and not a function or a cache."""
-        return any(type(value) in _PLAIN for value in self._values)
+        return any(type(value) in _PLAIN or type(value) is frozenset for value in self._values)
+
+    def has_arrays(self, arguments: tuple[Any, ...]) -> bool:
+        """Whether any setting is a tensor or an array, whose values are not compared."""
+        kinds = (each for each in self._read(arguments) if isinstance(each, type))
+        return any(issubclass(kind, Tensor) or kind.__name__ == "ndarray" for kind in kinds)
 
     def hold(self, arguments: tuple[Any, ...]) -> bool:
         for module in self._modules:
@@ -98,18 +178,13 @@ class Settings:
         return self._read(arguments) == self._values
 
     def _read(self, arguments: tuple[Any, ...]) -> list[Hashable]:
-        values = []
-        for (index, steps), root in self._paths.items():
-            value = arguments[index] if root is None else root
-            try:
-                for step, key in steps:
-                    value = step(value, key)
-            except (AttributeError, LookupError, TypeError):
-                value = _MISSING
-            values.append(_value_of(value))
-        return values
+        return [
+            _setting_of(_follow(arguments[index] if root is None else root, steps))
+            for (index, steps), root in self._paths.items()
+        ]
 
 
+@functools.lru_cache(256)
 def _paths_in(function: Function) -> Mapping[tuple[str, Steps], None]:
     """Every longest expression such as `self.drop.p` or `CONFIG["floor"]`, from its first name."""
     paths: dict[tuple[str, Steps], None] = {}
@@ -136,6 +211,8 @@ def _last_step(node: ast.AST) -> tuple[ast.AST, tuple[Any, Any]] | None:
             return owner, (operator.getitem, key)
         case ast.Call(ast.Attribute(owner, "get"), [ast.Constant(value=key), *_]):
             return owner, (operator.getitem, key)
+        case ast.Call(ast.Attribute(owner, "getenv"), [ast.Constant(value=key), *_]):
+            return ast.Attribute(owner, "environ", ast.Load()), (operator.getitem, key)
         case ast.Call(ast.Name("getattr" | "hasattr"), [owner, ast.Constant(value=name), *_]):
             return owner, (getattr, name)
     return None

@@ -7,6 +7,9 @@ from typing import Any
 from fasttts._patch.check.runs import Run, tensors_in
 from fasttts._patch.source import Function
 
+_MODES = "is_grad_enabled", "is_inference_mode_enabled"
+"""A check runs with gradients, whatever the mode of the call."""
+
 
 def varying_names(runs: Sequence[Run]) -> dict[Function, set[str]]:
     """For each function that ran, the names whose values can differ between calls of one kind."""
@@ -16,14 +19,33 @@ def varying_names(runs: Sequence[Run]) -> dict[Function, set[str]]:
         earlier, varying = first.setdefault(function, given), found.setdefault(function, set())
         for name, value in given.items():
             is_number = isinstance(value, int | float) and isinstance(earlier[name], int | float)
-            if tensors_in(value) or (is_number and value != earlier[name]):
+            is_array = type(value).__name__ == "ndarray"
+            if is_array or tensors_in(value) or (is_number and value != earlier[name]):
                 varying.add(name)
     for function, varying in found.items():
-        flows = [flow for node in function.nodes if (flow := flow_of(node))]
-        while (
-            new := {n for names, value in flows if varies(value, varying) for n in names} - varying
-        ):
-            varying |= new
+        lambdas = (node for node in function.nodes if isinstance(node, ast.Lambda))
+        varying.update(each.arg for node in lambdas for each in node.args.args)
+        spread(function, varying)
+    return found
+
+
+def spread(function: Function, names: set[str]) -> None:
+    """Adds the names whose values are computed from these."""
+    flows = [flow for node in function.nodes if (flow := flow_of(node))]
+    while new := {n for bound, value in flows if varies(value, names) for n in bound} - names:
+        names |= new
+
+
+def aliases_of(function: Function, name: str) -> set[str]:
+    """A name, and the locals that hold it or the result of one of its methods, such as `tolist`."""
+    found = {name}
+    for bound, value in filter(None, map(flow_of, function.nodes)):
+        while isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute):
+            if value.func.attr in ("size", "dim") or value.func.attr.startswith("new_"):
+                break
+            value = value.func.value
+        if getattr(value, "id", "") in found:
+            found.update(bound)
     return found
 
 
@@ -50,6 +72,8 @@ def varies(node: ast.AST, varying: set[str]) -> bool:
             return False
         case ast.Call(ast.Name("isinstance")) | ast.Call(ast.Attribute(attr="is_tensor")):
             return False
+        case ast.Call(ast.Attribute(attr=name)) if name in _MODES:
+            return True
         case ast.Call(ast.Name("len"), [ast.Attribute(attr="shape")]):
             return False
     return any(varies(each, varying) for each in ast.iter_child_nodes(node))

@@ -1,6 +1,7 @@
 """The norm of a model's gradients, which trainers read once for each parameter."""
 
 import ast
+import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -8,8 +9,10 @@ from torch import Tensor
 
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
+from fasttts._patch.check.trials import require_no_other_tensor
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.sites import Replacement
+from fasttts._patch.source import Function
 from fasttts.compat.vits import clip_grad_value_
 
 
@@ -31,23 +34,29 @@ class GradientNorm(Replacement):
         if (like := _first_of(given[0])) is None:
             raise Unsupported("it was not given a list of parameters")
 
-        def parameter(size: int, scale: float | None) -> Tensor:
-            made = draw.like(like, draw.normal(size, 3), has_gradient=True)
-            made.grad = None if scale is None else draw.like(like, scale * draw.normal(size, 3))
+        def parameter(shape: tuple[int, ...], scale: float | None) -> Tensor:
+            # A parameter that was frozen after a backward pass still has its gradient.
+            made = draw.like(like, draw.normal(*shape), has_gradient=len(shape) != 4)
+            made.grad = None if scale is None else draw.like(like, scale * draw.normal(*shape))
             return made
 
         for scale in (1.0, 1e-9, 1e9):
-            sizes = (5, scale), (2, None), (9, scale / 10)
+            sizes = ((5, 3), scale), ((2,), None), ((9,), scale / 10), ((2, 3, 2), scale)
+            sizes += ((2, 1, 2, 1), scale), ((), scale)
             yield [parameter(*each) for each in sizes], *given[1:]
-        yield [parameter(2, None)], *given[1:]
+        yield [parameter((2,), None)], *given[1:]
+        yield [parameter((2,), math.nan)], *given[1:]
+        yield [parameter((2,), math.inf)], *given[1:]
 
     def compared(self, arguments: Arguments, result: Any) -> Any:
         return result, [parameter.grad for parameter in arguments[0]]
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
-        limits = {each.argument(2, "max") for each in runs[0].operations if each.name == "clamp"}
-        limit = next(iter(limits), None)
-        if len(limits) > 1 or not isinstance(limit, int | float | None):
+        require_no_other_tensor(runs)
+        clamps = (each for each in runs[0].operations if each.name == "clamp")
+        bounds = {(each.argument(1, "min"), each.argument(2, "max")) for each in clamps}
+        limit = next(iter(bounds))[1] if bounds else None
+        if bounds and not (isinstance(limit, int | float) and bounds == {(-limit, limit)}):
             raise Unsupported("it clips in a way that the rule does not know")
 
         norms = (each for each in runs[0].operations if each.name in ("norm", "vector_norm"))
@@ -71,13 +80,23 @@ def _first_of(parameters: Any) -> Tensor | None:
     return first if isinstance(first, Tensor) else None
 
 
+def _measures_gradients(function: Function) -> bool:
+    if function.is_method or not function.parameters:
+        return False
+    returns = any(isinstance(node, ast.Return) and node.value for node in function.nodes)
+    # A helper may take the norm of each parameter, but the loop is the function's own.
+    loops = any(isinstance(node, ast.For | ast.comprehension) for node in function.nodes)
+    parts = function.reached if loops and len(function.reached) <= 3 else [function]
+    calls = {name for each in parts for name in each.calls}
+    has_gradients = any("grad" in each.attributes for each in parts)
+    reads_norms = calls & {"norm", "vector_norm"} and calls & {"item", "float"}
+    return bool(returns and has_gradients and reads_norms) and "backward" not in calls
+
+
 def _find(edits: Edits) -> None:
-    for function in edits.source.functions:
-        takes_norms = not function.calls.isdisjoint({"norm", "vector_norm"})
-        reads = not function.calls.isdisjoint({"item", "float"})
-        returns = any(isinstance(node, ast.Return) and node.value for node in function.nodes)
-        is_free = function.parameters and not function.is_method
-        if is_free and takes_norms and reads and returns and "grad" in function.attributes:
+    found = [function for function in edits.source.functions if _measures_gradients(function)]
+    for function in found:
+        if not any(each in found for each in function.reached[1:]):
             site, name = GradientNorm(), function.parameters[0]
             edits.replace(function, site, before=f"{name} = _site.prepared({name})")
 

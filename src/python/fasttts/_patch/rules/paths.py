@@ -13,6 +13,7 @@ from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.proof import Proven
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
 from fasttts._patch.check.trials import prove_any, require_no_other_tensor
+from fasttts._patch.check.varying import aliases_of
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.sites import Replacement
 
@@ -90,10 +91,12 @@ def _fit(durations: Tensor, mask: Tensor, axis: int) -> bool:
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
         given = function.parameters[function.is_method :]
-        if not (2 <= len(given) <= 3 and "cumsum" in function.calls):
+        if not (2 <= len(given) <= 3 and function.reaches("cumsum")):
             continue
         calls = (node for node in function.nodes if isinstance(node, ast.Call))
-        sums = (node for node in calls if edits.source.called_by(node) == "cumsum")
+        helpers = (each for each in function.reached[1:] if len(each.parameters) == 1)
+        summers = {"cumsum", *(each.name for each in helpers if "cumsum" in each.calls)}
+        sums = (node for node in calls if edits.source.called_by(node) in summers)
         sums = (n for n in sums if not edits.source.name_of(n.func).startswith("numpy."))
         summed = {each.id for node in sums for each in ast.walk(node) if isinstance(each, ast.Name)}
         products = (
@@ -107,7 +110,8 @@ def _find(edits: Edits) -> None:
         shifts = function.reaches("pad", "diff", "roll", "cat") or any(
             isinstance(getattr(node, "op", None), ast.Sub) for node in function.nodes
         )
-        if given[0] in summed and is_masked and shifts and (compares or "pad" in function.calls):
+        is_summed = summed & aliases_of(function, given[0])
+        if is_summed and is_masked and shifts and (compares or "pad" in function.calls):
             edits.replace(function, Paths())
 
 

@@ -12,6 +12,8 @@ from fasttts._alignment.segments import slice_segments
 from fasttts._checks import REAL
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Run, Unsupported, Unusual
+from fasttts._patch.check.trials import require_no_other_tensor
+from fasttts._patch.check.varying import aliases_of
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
@@ -49,6 +51,7 @@ class Slicing(Replacement):
             yield Unusual(unfit)
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
+        require_no_other_tensor(runs)
         if not isinstance(runs[0].result, Tensor):
             raise Unsupported("it returns other things than the segments")
         clamps = any(run.arguments[1].min() < 0 for run in runs)
@@ -89,26 +92,43 @@ def _filled_with_zeros(values: Tensor, offsets: Tensor, size: int) -> Tensor:
     return _gathered(padded, offsets[:, None] + torch.arange(size, device=values.device))
 
 
+def _is_cut(function: Function, node: ast.AST) -> bool:
+    """Whether it is a slice from a start to an end."""
+    has_ends = isinstance(node, ast.Slice) and node.lower and node.upper
+    return bool(has_ends) or function.source.called_by(node) == "narrow"
+
+
 def _slices_in_a_loop(function: Function) -> bool:
-    """Whether a loop takes a slice from a start to an end, and the offsets are used in it."""
+    """Whether a loop cuts, itself or through a helper, and uses the first three parameters."""
+    helpers = (each for each in function.reached[1:] if len(each.node.body) <= 4)
+    cutters = {each.name for each in helpers if any(_is_cut(each, n) for n in each.nodes)}
     for loop in function.nodes:
         if isinstance(loop, ast.For | ast.ListComp):
             inner = list(ast.walk(loop))
             names = {node.id for node in inner if isinstance(node, ast.Name)}
-            has_slice = any(isinstance(n, ast.Slice) and n.lower and n.upper for n in inner)
-            has_slice &= not any(isinstance(n, ast.For | ast.While) for n in inner[1:])
-            if has_slice and names.issuperset(function.parameters[:3]):
+            cuts = names & cutters or any(_is_cut(function, node) for node in inner)
+            is_flat = not any(isinstance(node, ast.For | ast.While) for node in inner[1:])
+            given = (aliases_of(function, name) for name in function.parameters[:3])
+            if cuts and is_flat and all(names & each for each in given):
                 return True
     return False
 
 
+def _makes_output(function: Function) -> bool:
+    makers = "torch.zeros", "torch.empty"
+    calls = (node for node in function.nodes if isinstance(node, ast.Call))
+    return (
+        not function.calls.isdisjoint({"zeros_like", "empty_like", "new_zeros", "new_empty"})
+        or any(function.source.name_of(call.func) in makers for call in calls)
+        or ("stack" in function.calls and len(function.node.body) <= 4)
+    )
+
+
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
-        makes_output = not function.calls.isdisjoint({"zeros_like", "empty_like", "new_zeros"})
-        makes_output |= "stack" in function.calls and len(function.node.body) <= 4
         is_free = 3 <= len(function.parameters) <= 5 and not function.is_method
-        if is_free and makes_output and _slices_in_a_loop(function):
+        if is_free and _makes_output(function) and _slices_in_a_loop(function):
             edits.replace(function, Slicing())
 
 
-RULE = Rule("slicing", rb"zeros_like|empty_like|new_zeros|stack", _find, is_general=True)
+RULE = Rule("slicing", rb"zeros|empty|stack", _find, is_general=True)

@@ -1,6 +1,5 @@
 """The rational-quadratic spline of Durkan et al. (2019), as VITS's duration predictor uses it."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,10 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fasttts._patch.check import audit
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Operation, Run, Unsupported
+from fasttts._patch.check.trials import require_no_other_tensor
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.sites import Replacement
+
+_MAKERS = "zeros_like", "empty_like", "new_zeros", "new_empty", "zeros", "clone"
 
 
 def with_linear_tails(
@@ -80,10 +83,10 @@ class Spline(Replacement):
 
     effect = "needs no boolean indexing"
     operations = frozenset(
-        {"softmax", "softplus", "cumsum", "gather", "searchsorted", "where"}
+        {"softmax", "softplus", "cumsum", "gather", "searchsorted", "where", "abs"}
         | {"ge", "le", "gt", "lt", "and", "bitwise_not", "logical_and", "logical_not"}
     )
-    # Its input is within the spline's domain, and its discriminant is not negative.
+    # Its input is within the spline's domain, and in the inverse its discriminant is not negative.
     assertions = 2
     tolerance = 3e-4
     fixed_axes = (1, -1), (2, -1), (3, -1)
@@ -92,7 +95,7 @@ class Spline(Replacement):
         inputs, *logits = given[:4]
         if not all(isinstance(each, Tensor) and each.dim() for each in given[:4]):
             raise Unsupported("its first four arguments are not tensors")
-        shape = [*[1] * (inputs.dim() - 1), 160]
+        shape = [2, *[1] * (inputs.dim() - 2), 80] if inputs.dim() > 1 else [160]
         # These are on both sides of any likely bound.
         values = torch.logspace(-2, 2, 80, device="cpu")
         values = torch.cat([values, -values]).view(shape)
@@ -105,9 +108,19 @@ class Spline(Replacement):
             yield *(draw.like(*pair, has_gradient=not lowest) for pair in tensors), *given[4:]
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
+        require_no_other_tensor(runs)
         bound, least = _constants_in(runs[0])
-        for inverse, (width, height) in itertools.product((False, True), (least[:2], least[1::-1])):
+        inverse = any(map(_is_root, audit.effective(runs[0])))
+        if reason := audit.unknown_operation_in(runs, self.operations, 1 + inverse):
+            raise Unsupported(reason)
+        for width, height in (least[:2], least[1::-1]):
             yield _with_constants(inverse, bound, width, height, least[2])
+
+
+def _is_root(operation: Operation) -> bool:
+    """Only the inverse solves a quadratic equation."""
+    is_power = operation.name == "pow" and _numbers_in(operation) == [0.5]
+    return is_power or operation.name in ("sqrt", "rsqrt")
 
 
 def _with_constants(*constants: Any) -> Callable[..., Any]:
@@ -116,12 +129,8 @@ def _with_constants(*constants: Any) -> Callable[..., Any]:
 
 def _constants_in(run: Run) -> tuple[float, list[float]]:
     """The tails' bound, and the numbers that are added to the two softmaxes and the softplus."""
-    bounds = [
-        abs(number)
-        for each in run.operations
-        if each.name in ("ge", "le", "gt", "lt") and each.arguments[0] is run.arguments[0]
-        for number in _numbers_in(each.arguments)
-    ]
+    comparisons = (each for each in audit.effective(run) if each.name in ("ge", "le", "gt", "lt"))
+    bounds = [abs(number) for each in comparisons for number in _numbers_in(each)]
     origins: dict[int, Operation] = {}
     least: dict[Operation, float] = {}
     for each in run.operations:
@@ -131,22 +140,23 @@ def _constants_in(run: Run) -> tuple[float, list[float]]:
         elif origin is not None and each.name == "mul":
             origins[id(each.result)] = origin
         elif origin is not None and each.name == "add" and not least[origin]:
-            least[origin] = sum(_numbers_in(each.arguments))
+            least[origin] = sum(_numbers_in(each))
     ordered = sorted(least, key=lambda each: each.name)
     if not bounds or [each.name for each in ordered] != ["softmax", "softmax", "softplus"]:
         raise Unsupported("it is not a rational-quadratic spline with linear tails")
     return bounds[0], [least[each] for each in ordered]
 
 
-def _numbers_in(arguments: Arguments) -> list[float]:
-    return [float(each) for each in arguments if isinstance(each, int | float)]
+def _numbers_in(operation: Operation) -> list[float]:
+    given = *operation.arguments, *operation.options.values()
+    return [float(each) for each in given if isinstance(each, int | float)]
 
 
 def _find(edits: Edits) -> None:
     for function in edits.source.functions:
         is_spline = function.reaches("softplus") and function.reaches("cumsum")
         # The function that sets the tails aside is the one that makes the outputs.
-        has_tails = not function.calls.isdisjoint({"zeros_like", "empty_like", "clone"})
+        has_tails = not function.calls.isdisjoint(_MAKERS)
         if is_spline and has_tails and len(function.parameters) >= 4 and not function.is_method:
             edits.replace(function, Spline())
 

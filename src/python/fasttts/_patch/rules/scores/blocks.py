@@ -47,7 +47,9 @@ def searches_in(function: Function) -> list[ast.Call]:
 
 
 def scores_of(search: ast.Call) -> ast.expr:
-    return (search.args or [search.keywords[0].value])[0]
+    """Its first argument, or the first keyword that is not named for a mask."""
+    others = [each.value for each in search.keywords if "mask" not in (each.arg or "")]
+    return (search.args or others or [search.keywords[0].value])[0]
 
 
 def sources_of(function: Function, value: ast.AST) -> set[str]:
@@ -116,11 +118,21 @@ def _values_in(
 
 def _is_pure(function: Function, value: ast.expr) -> bool:
     for node in ast.walk(value):
-        if isinstance(node, ast.Call) and function.source.called_by(node) not in _PURE:
+        if isinstance(node, ast.Call) and not _is_pure_call(function, node):
             return False
         if isinstance(node, ast.NamedExpr | ast.Lambda | ast.comprehension | ast.Await):
             return False
     return True
+
+
+def _is_pure_call(function: Function, call: ast.Call) -> bool:
+    """Whether it is arithmetic, or a helper of the module that only returns some."""
+    for helper in function.reached[1:]:
+        if helper.name == function.source.name_of(call.func) and helper.reached == [helper]:
+            *rest, last = helper.node.body
+            is_formula = len(rest) == bool(ast.get_docstring(helper.node))
+            return is_formula and isinstance(last, ast.Return) and helper.calls <= _PURE
+    return function.source.called_by(call) in _PURE
 
 
 def _blocks_ending(

@@ -95,6 +95,8 @@ class Check:
                     raise Unsupported(f"its path differs from the replacement's on {what}")
         if has_gradient(self._theirs, *probes.make()):
             raise Unsupported("its path has a gradient")
+        if self.settings.has_arrays(self._call.arguments(self._first, None, None)):
+            raise Unsupported("it also uses a stored tensor or array, whose values may change")
         sources = ((file.name, tree) for file, tree in self.kernels.sources.items())
         if reason := unseen_in(self._runs, sources):
             raise Unsupported(reason)

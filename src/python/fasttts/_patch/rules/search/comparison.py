@@ -110,18 +110,16 @@ def has_gradient(theirs: Search, scores: Tensor, mask: Tensor) -> bool:
 def unseen_in(runs: list[Run], kernels: Iterable[tuple[str, ast.AST]]) -> str:
     """Finds behavior that the probes could have missed, in any source that they ran."""
     functions = dict.fromkeys(function for run in runs for function, _ in run.calls)
-    for name, tree in (*((each.source.module, each.node) for each in functions), *kernels):
+    # No trace follows Cython, so any number there that is more than a step may be a limit.
+    traced = ((each.source.module, each.node, 64) for each in functions)
+    for name, tree, least in (*traced, *((name, tree, 2) for name, tree in kernels)):
         for node in ast.walk(tree):
-            if _is_limit(node):
+            if _is_limit(node, least):
                 where = f"line {node.lineno} of {name}"  # type: ignore[attr-defined]
                 return f"{where} has a limit that the check may not reach"
             if (word := getattr(node, "attr", getattr(node, "id", ""))) in _ABOUT_NAN:
                 return f"{name} uses `{word}`, which the rule does not account for"
-    return (
-        side_effect_in(functions)
-        or audit.unknown_operation_in(runs, _OPERATIONS, 0)
-        or audit.untried_branch_in(runs)
-    )
+    return side_effect_in(functions) or audit.unseen_in(runs, _OPERATIONS, 0)
 
 
 def side_effect_in(functions: Iterable[Function]) -> str:
@@ -139,7 +137,7 @@ def _fills_arrays(function: Function, node: ast.AST) -> bool:
 _ABOUT_NAN = "nan_to_num", "isnan", "isfinite"
 
 
-def _is_limit(node: ast.AST) -> bool:
+def _is_limit(node: ast.AST, least: int) -> bool:
     """A greater number than these stands for infinity, and the probes pass any smaller one."""
     number = node.value if isinstance(node, ast.Constant) else None
-    return isinstance(number, int | float) and 64 < number < 1e7
+    return isinstance(number, int | float) and least < number < 1e7
