@@ -78,6 +78,26 @@ def test_a_gradient_norm_from_a_generator(forks, device, bounds, options, is_rep
     assert patched.measure(twice, **options) == stock.measure(twice, **options)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_replaced"),
+    [
+        ("weight.grad.norm(order).item()", "size_of(weight, order)", True),
+        ("grad is not None", "grad is not None and weight.dim() > 1", False),
+        ("grad is not None", "grad is not None and weight.numel() < 32", False),
+        ("in weights", "in [each for each in weights if each.requires_grad]", False),
+        ("in weights", "in weights[:20]", False),
+        ("if limit is not None:", "if True:", False),
+        ("    return", "    if total != total:\n        raise ValueError\n    return", False),
+    ],
+)
+def test_an_edited_gradient_norm(forks, old, new, is_replaced):
+    helper = "def size_of(weight, order):\n    return weight.grad.norm(order).item()"
+    stock, patched = forks.both(NORM.format(bounds="min=-1e12").replace(old, new) + helper)
+    found, expected = (each.measure(with_gradients("cpu")) for each in (patched, stock))
+    assert float(found) == pytest.approx(expected)
+    assert forks.place("measure").replaced == is_replaced, str(forks.report)
+
+
 SPLINE = """
 import torch
 from torch.nn.functional import pad, softplus as positive
@@ -118,6 +138,28 @@ def test_a_spline_has_the_forks_constants(forks, device, constants, is_replaced)
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
     assert forks.place("warp").calls == 2 * is_replaced, str(forks.report)
     assert (fasttts.diagnose(lambda: patched.warp(*given)).host_reads == 0) == is_replaced
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_replaced"),
+    [
+        ("(x > -reach) & (x < reach)", "x.abs() < reach", True),
+        ("(x > -reach) &", "torch.gt(input=x, other=-reach) &", True),
+        ("x.clone(), torch.zeros_like(x)", "x * 1, x.new_zeros(x.shape)", True),
+        ("return y, log_slope", "return y, log_slope / len(x)", False),
+        ("positive(steep[inner])", "positive(torch.where(steep > 9, 9, steep)[inner])", False),
+        (
+            "    return y",
+            "    assert (y < 999).all()\n    assert (y > -999).all()\n    return y",
+            False,
+        ),
+    ],
+)
+def test_an_edited_spline(forks, old, new, is_replaced):
+    stock, patched = forks.both(SPLINE.format(1e-3, 1e-3, 1e-3, 1).replace(old, new))
+    given = [torch.randn(2, 1, 30, *last) for last in ((), (6,), (6,), (5,))]
+    torch.testing.assert_close(patched.warp(*given), stock.warp(*given), rtol=1e-4, atol=1e-4)
+    assert forks.place("warp").replaced == is_replaced, str(forks.report)
 
 
 def test_the_spline_is_monotonic_inverts_and_has_the_slope_that_it_reports():

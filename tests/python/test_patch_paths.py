@@ -1,5 +1,7 @@
 """The rule `paths`, in the layouts of VITS and Glow-TTS."""
 
+import warnings
+
 import pytest
 import torch
 
@@ -61,3 +63,21 @@ def test_it_can_be_compiled_and_traced(forks):
     assert torch.equal(compiled(*given), stock.spans(*given))
     traced = torch.jit.trace(fork.spans, given)
     assert "fasttts::" not in str(traced.graph)
+
+
+@pytest.mark.parametrize(
+    ("ends", "is_replaced"),
+    [
+        ("totals(lengths)", True),
+        ("lengths.float()\n    ends = ends.cumsum(-1)", True),
+        ("(lengths * (lengths < 9000)).cumsum(-1)", False),
+    ],
+)
+def test_an_edited_sum_of_durations(forks, ends, is_replaced):
+    helper = "def totals(x):\n    return x.cumsum(-1)"
+    stock, fork = forks.both(TOKENS_FIRST.replace("lengths.cumsum(-1)", ends) + helper)
+    given = torch.tensor([[2.0, 1, 9999]]), torch.ones(1, 3, 7)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert torch.equal(fork.spans(*given), stock.spans(*given))
+    assert forks.place("spans", "paths").replaced == is_replaced

@@ -96,6 +96,15 @@ def test_a_block_is_replaced_with_the_same_numbers(forks, device, block):
     assert counts("scores") == (3, 0)
 
 
+def test_a_block_may_call_a_helper_and_give_the_search_keywords(forks):
+    texts = files(USUAL.replace("torch.exp(-2 * spread)", "precision(spread)"))
+    texts["__init__.py"] += "def precision(x):\n    return torch.exp(-2 * x)"
+    texts["__init__.py"] = texts["__init__.py"].replace("(fit, cells)", "(mask=cells, likes=fit)")
+    texts["search.py"] = TORCH.replace("cells", "mask")
+    assert_same(*forks.both(texts))
+    assert counts("scores") == (1, 0)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

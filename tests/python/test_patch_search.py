@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import fasttts
+from fasttts._patch.rules.search import cython
 
 pytest.importorskip("numpy")
 
@@ -50,7 +51,7 @@ cdef inline void one(int[:, ::1] route, float[:, ::1] table,  # A comment (with 
 {LOOPS}
 cpdef void fill(int[:, :, ::1] routes, float[:, :, ::1] tables, int[::1] rows, int[::1] columns):
     cdef int item
-    for item in prange(routes.shape[0], nogil=True):
+    for item in prange(routes.shape[0], nogil=True, num_threads=8):
         one(routes[item], tables[item], rows[item], columns[item])
 """
 
@@ -134,6 +135,8 @@ def test_an_unbuilt_search_is_replaced_in_either_layout(forks, device, frames_la
         ("at] < table", "at] + 1e-6 < table", "tiny scores"),
         ("-1e9", "-1e4", "very negative"),
         ("if t < f else", "if t < f < 2000 else", "has a limit"),
+        ("routes.shape[0]", "min(routes.shape[0], 16)", "has a limit"),
+        ("    fill(", "    table = numpy.clip(table, -1e7, 1e7)\n    fill(", "has a limit"),
         ("max(stay, move)", "max(stay, move) + rand()", "NameError"),
         ("max(stay, move)", "<float>max(stay, move)", "could not be run as Python"),
         ("    route =", "    table += numpy.random.rand(*table.shape)\n    route =", "random"),
@@ -200,6 +203,24 @@ def test_a_search_in_pytorch_is_replaced_until_a_setting_changes_it(forks):
         assert torch.equal(fork.best_route(scores, mask), stock.best_route(scores, mask))
     place = forks.place("best_route")
     assert (place.calls, place.own_calls) == (2, 1)
+
+
+def test_a_search_that_reads_a_stored_tensor_is_left(forks):
+    fork = forks.patched(TORCH.replace("PENALTY = 0.0", "PENALTY = torch.zeros(())"))
+    with pytest.warns(UserWarning, match="a stored tensor"):
+        fork.best_route(*batch(frames_last=True)[:2])
+
+
+def test_the_source_of_a_build_is_searched_for_limits(forks):
+    core = CYTHON.replace("routes.shape[0]", "min(routes.shape[0], 16)")
+    fork = forks.patched(unbuilt(core))
+    file = forks.folder / fork.__name__ / "core.pyx"
+    fork.fill = cython.executed(cython.translated(file), file)["fill"]  # It stands for the build.
+    scores, mask, path = (each.repeat(6, 1, 1) for each in batch())
+    with pytest.warns(UserWarning, match="of core.pyx has a limit"):
+        found = fork.best_route(scores, mask)
+    assert torch.equal(found[:16], path[:16])
+    assert not found[16:].any()
 
 
 def test_numba_compiles_only_if_the_trainers_own_search_runs(forks):

@@ -47,7 +47,7 @@ def unknown_operation_in(runs: Sequence[Run], known: frozenset[str], assertions:
 
 def untried_threshold_in(runs: Sequence[Run]) -> str:
     """Finds a comparison of tensors that was true for every element of every probe, or for none."""
-    outcomes: dict[tuple[ast.stmt, int], set[bool]] = collections.defaultdict(set)
+    outcomes: dict[tuple[ast.stmt, int, str], set[bool]] = collections.defaultdict(set)
     for run in runs:
         counts: collections.Counter[ast.stmt] = collections.Counter()
         for operation in effective(run):
@@ -56,10 +56,11 @@ def untried_threshold_in(runs: Sequence[Run]) -> str:
                 # A statement's comparisons are told apart by their order, also within a loop.
                 index = counts[statement] % max(_comparisons_in(statement), 1)
                 counts[statement] += 1
-                outcomes[statement, index].update(flags.unique().tolist())
-    for (statement, _), seen in outcomes.items():
+                outcomes[statement, index, operation.name].update(flags.unique().tolist())
+    for (statement, _, name), seen in outcomes.items():
         if len(seen) == 1:
-            return f"line {statement.lineno} has a threshold that the check did not reach"
+            line = statement.lineno
+            return f"line {line} uses `{name}` with a threshold that the check did not reach"
     return ""
 
 

@@ -68,6 +68,8 @@ def _setting_of(value: Any) -> Hashable:
     kind: type = type(value)
     if kind in _PLAIN or isinstance(value, Tensor | nn.Module | types.ModuleType | list | tuple):
         return _value_of(value)
+    if isinstance(value, type) and value.__module__.partition(".")[0] in libraries.LIBRARIES:
+        return value
     if kind is types.BuiltinMethodType and isinstance(value.__self__, dict):
         value = value.__self__
     value = value.__func__ if kind is types.MethodType else value
@@ -168,8 +170,8 @@ class Settings:
 
     def has_arrays(self, arguments: tuple[Any, ...]) -> bool:
         """Whether any setting is a tensor or an array, whose values are not compared."""
-        kinds = (each for each in self._read(arguments) if isinstance(each, type))
-        return any(issubclass(kind, Tensor) or kind.__name__ == "ndarray" for kind in kinds)
+        values = self._found(arguments)
+        return any(isinstance(x, Tensor) or type(x).__name__ == "ndarray" for x in values)
 
     def hold(self, arguments: tuple[Any, ...]) -> bool:
         for module in self._modules:
@@ -178,8 +180,11 @@ class Settings:
         return self._read(arguments) == self._values
 
     def _read(self, arguments: tuple[Any, ...]) -> list[Hashable]:
+        return [_setting_of(value) for value in self._found(arguments)]
+
+    def _found(self, arguments: tuple[Any, ...]) -> list[Any]:
         return [
-            _setting_of(_follow(arguments[index] if root is None else root, steps))
+            _follow(arguments[index] if root is None else root, steps)
             for (index, steps), root in self._paths.items()
         ]
 

@@ -86,7 +86,9 @@ def _measures_gradients(function: Function) -> bool:
     returns = any(isinstance(node, ast.Return) and node.value for node in function.nodes)
     # A helper may take the norm of each parameter, but the loop is the function's own.
     loops = any(isinstance(node, ast.For | ast.comprehension) for node in function.nodes)
-    parts = function.reached if loops and len(function.reached) <= 3 else [function]
+    if not (loops or "map" in function.calls):
+        return False
+    parts = function.reached if len(function.reached) <= 3 else [function]
     calls = {name for each in parts for name in each.calls}
     has_gradients = any("grad" in each.attributes for each in parts)
     reads_norms = calls & {"norm", "vector_norm"} and calls & {"item", "float"}

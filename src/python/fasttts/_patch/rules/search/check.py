@@ -97,7 +97,8 @@ class Check:
             raise Unsupported("its path has a gradient")
         if self.settings.has_arrays(self._call.arguments(self._first, None, None)):
             raise Unsupported("it also uses a stored tensor or array, whose values may change")
-        sources = ((file.name, tree) for file, tree in self.kernels.sources.items())
+        files = self.kernels.sources | self.kernels.built
+        sources = ((file.name, tree) for file, tree in files.items())
         if reason := unseen_in(self._runs, sources):
             raise Unsupported(reason)
         return self._with_type(self._with_product(form, probes), probes)

@@ -9,7 +9,7 @@ from typing import Any
 _DROPPED = re.compile(r"(from \S+ )?cimport\b|(from|import) cython\b|@cython\.|ctypedef\b")
 _FUNCTION = re.compile(r"(?:cp?)?def\s[^=(]*?(\w+)\s*\((.*)\)[^()]*:$")
 _NAMES = {
-    "prange": lambda *bounds, **_: range(*bounds),
+    "prange": range,
     "INFINITY": math.inf,
     "fmax": max,
     "fmaxf": max,
@@ -44,7 +44,11 @@ def translated(file: Path) -> ast.Module:
         elif code.startswith(("cdef ", "DEF ")) or (code and declarations is not None):
             code = "; ".join(each for each in _untyped(code) if "=" in each) or "pass"
         lines.append(indent + code)
-    return ast.parse("\n".join(lines), str(file))
+    tree = ast.parse("\n".join(lines), str(file))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "prange":
+            node.keywords = []  # These only say how the work is shared among threads.
+    return tree
 
 
 def executed(tree: ast.Module, file: Path) -> dict[str, Any]:

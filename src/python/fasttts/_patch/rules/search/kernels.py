@@ -1,6 +1,7 @@
 """What stands for the compiled function that a trainer's search calls."""
 
 import ast
+import contextlib
 import functools
 import sys
 import types
@@ -62,13 +63,16 @@ class Kernels:
     def __init__(self) -> None:
         self.sources: dict[Path, ast.Module] = {}
         """The Cython files that have been run as Python."""
+        self.built: dict[Path, ast.Module] = {}
+        """The Cython files whose builds have been run."""
         self.is_assumed = False
         """Whether a function had neither a build nor a source."""
         self.has_numba = False
 
-    def runnable(self, kernel: Any) -> Any:
+    def runnable(self, kernel: Any, importer: str) -> Any:
         if not isinstance(kernel, Unbuilt):
             self.has_numba |= _is_numba(kernel)
+            self._read_source_of(kernel, importer)
             return _interpreted(kernel)
         module, _, name = kernel._name.rpartition(".")
         if (file := cython.source_of(module, kernel._importer)) is None:
@@ -80,6 +84,14 @@ class Kernels:
             return cython.executed(self.sources[file], file)[name]
         except Exception as error:
             raise Unsupported(f"{file.name} could not be run as Python ({error!r})") from error
+
+    def _read_source_of(self, kernel: Any, importer: str) -> None:
+        """Only its source can show a limit in a build that the probes do not reach."""
+        module = getattr(kernel, "__module__", None)
+        file = cython.source_of(module, importer) if module else None
+        if file and file.suffix == ".pyx" and file not in self.built:
+            with contextlib.suppress(SyntaxError, ValueError, IndexError):
+                self.built[file] = cython.translated(file)
 
 
 def _is_numba(value: Any) -> bool:

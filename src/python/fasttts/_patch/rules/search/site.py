@@ -66,7 +66,7 @@ class Search(Replacement):
     def kernel(self, kernel: Any) -> Any:
         """The trainer's own code asks here for each compiled function that it is about to call."""
         if not torch.compiler.is_dynamo_compiling() and self._running and checking.is_active:
-            return self._running.kernels.runnable(kernel)
+            return self._running.kernels.runnable(kernel, self.function.source.path)
         if isinstance(kernel, Unbuilt):
             raise kernel._refusal(f"fasttts.patch left its search alone, since {self.place.reason}")
         while self._postponed:
