@@ -102,7 +102,7 @@ class _Scope:
         if operands_of(self._function, node):
             yield node, is_visible
         is_visible = is_visible and not isinstance(node, _SCOPES)
-        parts = _parts_of(node)
+        parts: list[Any] = _parts_of(node)
         is_branch = is_visible and isinstance(node, ast.IfExp | ast.If)
         if is_branch and (truth := self._truth(node.test)) is not None:
             skipped = node.orelse if truth else node.body

@@ -41,9 +41,8 @@ class GradientNorm(Replacement):
             return made
 
         for scale in (1.0, 1e-9, 1e9):
-            sizes = ((5, 3), scale), ((2,), None), ((9,), scale / 10), ((2, 3, 2), scale)
-            sizes += ((2, 1, 2, 1), scale), ((), scale)
-            yield [parameter(*each) for each in sizes], *given[1:]
+            others = (parameter(shape, scale) for shape in ((5, 3), (2, 3, 2), (2, 1, 2, 1), ()))
+            yield [parameter((2,), None), parameter((9,), scale / 10), *others], *given[1:]
         yield [parameter((2,), None)], *given[1:]
         yield [parameter((2,), math.nan)], *given[1:]
         yield [parameter((2,), math.inf)], *given[1:]
