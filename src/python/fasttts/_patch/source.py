@@ -8,10 +8,23 @@ from typing import Any
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 
+def _drop_local_annotations(scope: ast.AST, is_local: bool = False) -> None:
+    """Turns `x: Tensor = y` into `x = y` within functions, where Python ignores the annotation."""
+    if isinstance(scope, _SCOPES):
+        is_local = not isinstance(scope, ast.ClassDef)
+    for _, field in ast.iter_fields(scope):
+        for index, node in enumerate(field if isinstance(field, list) else ()):
+            if is_local and isinstance(node, ast.AnnAssign) and node.value:
+                field[index] = ast.copy_location(ast.Assign([node.target], node.value), node)
+            elif isinstance(node, ast.stmt | ast.excepthandler | ast.match_case):
+                _drop_local_annotations(node, is_local)
+
+
 class Source:
     def __init__(self, module: str, path: str, text: bytes) -> None:
         self.module, self.path, self.text = module, path, text
         self.tree = ast.parse(text, path)
+        _drop_local_annotations(self.tree)
         self.functions = list(self._functions_in(self.tree, "", None))
         self.top = Function(self, self.tree, "", None)
         """The module's own statements, outside any function or class."""
