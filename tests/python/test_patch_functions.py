@@ -36,6 +36,24 @@ def test_slicing_keeps_the_forks_way_with_a_segment_that_does_not_fit(
     assert forks.place("cut").calls == 1
 
 
+def test_slicing_that_catches_its_error(forks, device):
+    stock, patched = forks.both("""
+        import torch
+
+        def cut(x, starts, size):
+            out = torch.zeros_like(x[:, :, :size])
+            for i in range(len(x)):
+                try:
+                    out[i] = x[i, :, starts[i] : starts[i] + size]
+                except RuntimeError:
+                    print("too short")
+            return out
+        """)
+    given = torch.randn(2, 3, 9, device=device), torch.tensor([5, 0], device=device), 4
+    assert torch.equal(patched.cut(*given), stock.cut(*given))
+    assert forks.place("cut").calls == 1
+
+
 NORM = """
 import torch
 
@@ -96,6 +114,12 @@ def test_an_edited_gradient_norm(forks, old, new, is_replaced):
     found, expected = (each.measure(with_gradients("cpu")) for each in (patched, stock))
     assert float(found) == pytest.approx(expected)
     assert forks.place("measure").replaced == is_replaced, str(forks.report)
+
+
+def test_a_gradient_norm_that_asserts_that_there_is_a_gradient(forks, device):
+    text = NORM.replace("total +=", "assert weight.grad is not None\n            total +=")
+    forks.patched(text.format(bounds="-limit, limit")).measure(with_gradients(device))
+    assert forks.place("measure").calls == 1
 
 
 SPLINE = """

@@ -8,7 +8,9 @@ has_audio: bool
 int16_scale: float
 max_fft: int
 max_head_size: int
+max_invertible_conv_group: int
 max_mels: int
+max_spline_bins: int
 max_window: int
 tensors_per_launch: int
 

@@ -32,6 +32,8 @@ def reports_in(function: Function) -> dict[ast.AST, bool]:
         elif isinstance(node, ast.If) and not node.orelse and only_reports(function, node.body):
             found[node] = any(isinstance(each, ast.Raise) for each in node.body)
             found |= dict.fromkeys(node.body, False)
+        elif isinstance(node, ast.ExceptHandler) and only_reports(function, node.body):
+            found |= dict.fromkeys(node.body, False)
     return found
 
 

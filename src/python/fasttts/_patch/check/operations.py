@@ -35,7 +35,8 @@ def unknown_operation_in(runs: Sequence[Run], known: frozenset[str], assertions:
         for operation in effective(run):
             statement = operation.statement
             if statement is not None and reports.get(statement):
-                asserted.add(statement)
+                if operation.name != "grad":  # `assert p.grad is not None` reads no data.
+                    asserted.add(statement)
             elif statement not in reports and operation.name not in ARITHMETIC | known:
                 where = f"line {statement.lineno}" if statement else "it"
                 return f"{where} uses `{operation.name}`, which the rule does not account for"

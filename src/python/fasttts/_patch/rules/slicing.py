@@ -54,6 +54,8 @@ class Slicing(Replacement):
         require_no_other_tensor(runs)
         if not isinstance(runs[0].result, Tensor):
             raise Unsupported("it returns other things than the segments")
+        # A fork that catches the error leaves zeros for that item, as the kernel does.
+        runs = [run for run in runs if run.result.flatten(1).any(1).all()]
         clamps = any(run.arguments[1].min() < 0 for run in runs)
         fills = any(
             run.result.shape[-1] == size and offsets.max() + size > values.shape[-1]
