@@ -28,6 +28,7 @@ def test_every_operator_is_reached_by_an_example():
         "clip_gradients",  # It works on `.grad`: see test_clip.py.
         "dropout_factors",  # Only a plain formula calls it: see test_wavenet.py.
         "maximum_path",  # It is a drop-in's, and among the combinations.
+        "maximum_path_and_durations",  # Only `patch` calls it: see test_patch_search.py.
         "spectrogram_table",  # Only a compiled transform calls it: see test_transforms.py.
     }
 

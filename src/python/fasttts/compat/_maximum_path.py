@@ -16,18 +16,22 @@ def search(trainer: str, name: str, scores: Tensor, mask: Tensor, axes: str) -> 
     frames_last = axes == "BTF"
     # Glow-TTS multiplies by the mask first, which can widen the type.
     dtype = torch.promote_types(scores.dtype, mask.dtype) if frames_last else scores.dtype
-    return path_and_durations(scores, mask, frames_last, dtype)[0]
+    return _maximum_path(*_arguments(scores, mask, frames_last, dtype)).to(dtype)
 
 
 def path_and_durations(
     scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     """With `frames_last`, the scores are multiplied by the mask, as they are in Glow-TTS."""
-    scores = scores.detach() if scores.dtype in REAL else scores.detach().float()
-    path, durations = _maximum_path(
-        scores, mask.detach(), frames_last, dtype if dtype in REAL else torch.float32
-    )
+    path, durations = _path_and_durations(*_arguments(scores, mask, frames_last, dtype))
     return path.to(dtype), durations
+
+
+def _arguments(
+    scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
+) -> tuple[Tensor, Tensor, bool, torch.dtype]:
+    scores = scores.detach() if scores.dtype in REAL else scores.detach().float()
+    return scores, mask.detach(), frames_last, dtype if dtype in REAL else torch.float32
 
 
 def _cost(frames_last: bool) -> Cost:
@@ -35,9 +39,22 @@ def _cost(frames_last: bool) -> Cost:
     return Cost(5 + frames_last)
 
 
-# It is all one operator, so that torch.compile cannot drop the report of failures as dead code.
+# Each is all one operator, so that torch.compile cannot drop the report of failures as dead code.
 @operator("maximum_path", _cost)
 def _maximum_path(
+    launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
+) -> Tensor:
+    return _search(launch, scores, mask, frames_last, dtype)[0]
+
+
+@operator("maximum_path_and_durations", _cost)
+def _path_and_durations(
+    launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    return _search(launch, scores, mask, frames_last, dtype)
+
+
+def _search(
     launch: Launch, scores: Tensor, mask: Tensor, frames_last: bool, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     path = scores.new_empty(scores.shape, dtype=dtype)
