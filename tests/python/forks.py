@@ -71,6 +71,11 @@ def forks(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(hook, "selected", set(RULES))
     monkeypatch.syspath_prepend(tmp_path)
+    # Other tests have imported searches and spectrograms, which `patch` would report as late.
+    earlier, places_in = set(sys.modules), patch._places_in
+    monkeypatch.setattr(
+        patch, "_places_in", lambda name, path: [] if name in earlier else places_in(name, path)
+    )
     yield Forks(tmp_path)
     for function, handle in watchers:
         handle.remove()

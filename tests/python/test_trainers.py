@@ -163,7 +163,13 @@ def test_espnets_features_of_a_padded_batch():
     with side.started("espnet", job, False) as stock, side.started("espnet", job, True) as patched:
         expected, found = stock(espnets_features), patched(espnets_features)
         torch.testing.assert_close(found.result(), expected.result(), rtol=1e-4, atol=5e-6)
-        assert sum(p.calls for p in patched(side.places).result() if p.rule == "mel") >= 12
+        places = [p for p in patched(side.places).result() if p.rule == "mel"]
+    # Without centering, a very short clip has a negative number of frames, at which the mask of
+    # ESPnet's mel wraps around. The check sees that, and leaves that one call to ESPnet.
+    assert {p.name.split(".")[-2]: (p.calls, p.own_calls) for p in places} == {
+        "LogMelFbank": (5, 1),
+        "LinearSpectrogram": (6, 0),
+    }
 
 
 @pytest.mark.parametrize("options", [{}, {"fmin": 40, "fmax": 7600}, {"fmin": 1200, "htk": True}])
