@@ -1,6 +1,8 @@
 // The rational-quadratic spline. The backward pass finds the bin again, so only inputs are kept.
 #include "fasttts/layers/spline.hpp"
 
+#include <limits>
+
 #include "layers/coupling.hpp"
 
 namespace fasttts {
@@ -224,9 +226,20 @@ struct SplineBackward : Spline {
   }
 };
 
+void check_options(const detail::Check& check, const SplineOptions& options) {
+  constexpr float most = std::numeric_limits<float>::max();
+  check.range("the number of bins", options.bins, 1, max_spline_bins);
+  check.that(options.bound > 0 && options.bound <= most / 2, "bound is ", options.bound,
+             ", but must be positive and finite");
+  check.range("scale", options.scale, -most, most);
+  check.range("min_width", options.min_width, 0, 1 / static_cast<float>(options.bins));
+  check.range("min_height", options.min_height, 0, 1 / static_cast<float>(options.bins));
+  check.range("min_slope", options.min_slope, 0, 1);
+}
+
 loops::Coupling<loops::Where> coupling_of(const char* name, const CouplingInputs<Space>& inputs,
                                           const SplineOptions& options) {
-  detail::check_spline_options(detail::Check(name), options);
+  check_options(detail::Check(name), options);
   return {name, inputs, Spline{options, false}.slots(), options.flip};
 }
 

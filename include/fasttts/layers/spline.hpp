@@ -3,9 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
-#include "fasttts/core/detail/check.hpp"
 #include "fasttts/layers/flow.hpp"
 
 namespace fasttts {
@@ -25,21 +23,6 @@ struct SplineOptions {
   bool inverse = false;
   bool flip = false;  ///< Whether the channels of y are written in reverse order.
 };
-
-namespace detail {
-
-inline void check_spline_options(const Check& check, const SplineOptions& options) {
-  constexpr float most = std::numeric_limits<float>::max();
-  check.range("the number of bins", options.bins, 1, max_spline_bins);
-  check.that(options.bound > 0 && options.bound <= most / 2, "bound is ", options.bound,
-             ", but must be positive and finite");
-  check.range("scale", options.scale, -most, most);
-  check.range("min_width", options.min_width, 0, 1 / static_cast<float>(options.bins));
-  check.range("min_height", options.min_height, 0, 1 / static_cast<float>(options.bins));
-  check.range("min_slope", options.min_slope, 0, 1);
-}
-
-}  // namespace detail
 
 /// `inputs.parameters` is [B,C*(3K-1),T]. For each channel of x in turn, it has the logits of K
 /// widths and of K heights, which go through a softmax, and of K - 1 slopes, which go through a

@@ -139,16 +139,22 @@ class Row {
       inputs[k] = {{inputs[k][0], inputs[k][0], inputs[k][0], inputs[k][0]}};
     }
 
+    // A partial quad is loaded as a vector too, if it overhangs into other rows of the same inputs.
+    const Partition& partition = job_.partition;
+    const bool may_overhang = partition.rows_adjoin && partition.length >= quad_size &&
+                              segment_.row > 0 && segment_.row + 1 < partition.rows;
+
     FASTTTS_ROLLED
     for (int first = quad_size * team_.member() - shift_; first < segment_.length;
          first += quad_size * team_.size()) {
+      if (first <= -quad_size) continue;
       // Hiding the index stops the compiler from keeping a running address for each operand and
       // type.
       const Span span{simt::opaque(first), segment_.length};
       const Operand& weights = job_.inputs[mask];
       const bool fetches_mask = weights.stride != 0 && !is_mask_shared_;
       if (fetches_mask) fetch<false>(weights, starts[mask], span, inputs[mask]);
-      if (are_vectors && span.is_whole()) {
+      if (are_vectors && (may_overhang || span.is_whole())) {
         load<true>(starts, span, inputs);
       } else {
         load<false>(starts, span, inputs);

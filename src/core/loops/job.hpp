@@ -68,6 +68,9 @@ struct Partition {
   /// take neighboring rows.
   bool lanes_take_rows;
 
+  /// Whether each row starts where the one before it ends, in every input that varies along a row.
+  bool rows_adjoin = false;
+
   /// The number of tasks, if each takes one segment of `group` neighboring rows.
   constexpr int tasks(int group = 1) const { return items * segments * groups(group); }
 

@@ -1,6 +1,7 @@
 // Turns an operation's operands into a job, and places its partial sums in the workspace.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <optional>
@@ -125,6 +126,10 @@ Plan<inputs_count, outputs_count> plan_of(const Check& check,
   auto& job = plan.job;
   job.partition = partition_of(check, shape, is_row_wise, lanes_take_rows);
   for (int i = 0; i < inputs_count; ++i) job.inputs[i] = operand_of(check, inputs[i], shape);
+  job.partition.rows_adjoin =
+      std::all_of(job.inputs, job.inputs + inputs_count, [length = shape[2]](const Operand& input) {
+        return input.stride == 0 || input.row_stride == length * input.stride;
+      });
   job.inputs[job.mask] = operand_of(check, mask, shape);
   for (int i = 0; i < outputs_count; ++i) {
     job.outputs[i] = operand_of(check, outputs[i], shape);
