@@ -13,11 +13,13 @@ std::optional<std::string> take_quoted(std::string_view& rest, char separator) {
   if (start == std::string_view::npos || rest[start] != '"') return {};
   std::string field;
   for (std::size_t i = start + 1; i < rest.size(); ++i) {
-    if (rest[i] != '"' || rest.substr(i++, 2) == "\"\"") {
+    const bool is_doubled = rest.substr(i, 2) == "\"\"";
+    if (rest[i] != '"' || is_doubled) {
       field += rest[i];
+      i += is_doubled ? 1 : 0;
       continue;
     }
-    const std::size_t end = std::min(rest.find_first_not_of(' ', i), rest.size());
+    const std::size_t end = std::min(rest.find_first_not_of(' ', i + 1), rest.size());
     if (end < rest.size() && rest[end] != separator) return {};
     rest.remove_prefix(std::min(end + 1, rest.size()));
     return field;

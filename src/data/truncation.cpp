@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
+#include <cstdlib>
 #include <optional>
+#include <string>
+#include <string_view>
 
 namespace fasttts::detail {
 namespace {
@@ -82,9 +84,9 @@ bool is_placeholder(std::int64_t size) {
 /// A SPHERE header is text, and states a number of frames.
 std::int64_t sphere_frames(const AudioBytes& bytes) {
   const std::string header = bytes.at(0, 1024);
-  const char* field = std::strstr(header.c_str(), "sample_count -i");
-  long long frames = 0;
-  return field != nullptr && std::sscanf(field, "sample_count -i %lld", &frames) == 1 ? frames : 0;
+  constexpr std::string_view key = "sample_count -i";
+  const std::size_t start = header.find(key);
+  return start == std::string::npos ? 0 : std::strtoll(&header[start + key.size()], nullptr, 10);
 }
 
 }  // namespace

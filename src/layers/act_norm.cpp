@@ -12,7 +12,7 @@ using detail::per_item;
 using loops::Space;
 
 struct ActNorm : loops::Elementwise {
-  static constexpr int extra_registers = 16;
+  [[maybe_unused]] static constexpr int extra_registers = 16;
 
   bool inverse;
 

@@ -125,6 +125,7 @@ TEST_CASE("gloo: a write to a dead peer cannot end the process") {
 TEST_CASE("gloo: between two network namespaces" * doctest::test_suite("namespaces")) {
   const std::string name = "fasttts-" + std::to_string(getpid()) + "-";
   const auto shell = [&](const std::string& script) {
+    // NOLINTNEXTLINE(bugprone-command-processor): the scripts are this test's own.
     return std::system(("n=" + name + "; " + script).c_str()) == 0;
   };
   const bool made = shell(

@@ -57,7 +57,8 @@ struct World {
 #else
     std::vector<pid_t> ranks(size);
     for (int rank = 0; rank < size; ++rank) {
-      if ((ranks[rank] = fork()) != 0) continue;
+      ranks[rank] = fork();
+      if (ranks[rank] != 0) continue;
       alarm(60);
       const std::string report = report_of(rank, folder / "meet", body);
       std::ofstream(folder / std::to_string(rank), std::ios::binary) << report;

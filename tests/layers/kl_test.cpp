@@ -113,11 +113,11 @@ TEST_CASE("kl_loss: a wrong shape is named") {
     return doctest::String(error_of([&] { kl.run(); }).c_str());
   };
   using doctest::Contains;
-  CHECK(error_after([](auto& kl, auto x) { kl.inputs[1] = x; }) == Contains("logs_q has shape"));
-  CHECK(error_after([](auto& kl, auto x) { kl.inputs[2] = x; }) == Contains("m_p has shape"));
-  CHECK(error_after([](auto& kl, auto x) { kl.inputs[3] = x; }) == Contains("logs_p has shape"));
-  CHECK(error_after([](auto& kl, auto x) { kl.mask = x; }) == Contains("mask has shape"));
-  CHECK(error_after([](auto& kl, auto x) { kl.gradients[1] = x; }) ==
+  CHECK(error_after([](auto& kl, auto&& x) { kl.inputs[1] = x; }) == Contains("logs_q has shape"));
+  CHECK(error_after([](auto& kl, auto&& x) { kl.inputs[2] = x; }) == Contains("m_p has shape"));
+  CHECK(error_after([](auto& kl, auto&& x) { kl.inputs[3] = x; }) == Contains("logs_p has shape"));
+  CHECK(error_after([](auto& kl, auto&& x) { kl.mask = x; }) == Contains("mask has shape"));
+  CHECK(error_after([](auto& kl, auto&& x) { kl.gradients[1] = x; }) ==
         Contains("the gradient of logs_q has shape"));
 }
 

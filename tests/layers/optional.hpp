@@ -62,7 +62,8 @@ doctest::String error_with(const Case& layer, Optional Case::*tensor, const Shap
 #ifdef FASTTTS_TEST_EMULATOR
 /// The case must take one launch forward and two backward, near these floors in bytes.
 template <class Case>
-void check_counts(Case layer, const char* kernel, double forward_floor, double backward_floor) {
+void check_counts(Case layer, const char* kernel, double forward_floor, double backward_floor,
+                  double most_backward = 1.25) {
   std::vector<emulator::LaunchReport> launches;
   layer.run([&](const auto& call) { launches = launches_of(call); });
   REQUIRE(launches.size() == 3);
@@ -74,7 +75,7 @@ void check_counts(Case layer, const char* kernel, double forward_floor, double b
   MESSAGE("the traffic at ", layer.x.shape()[2], " is ", forward, " and ", backward,
           " times the floor");
   CHECK(forward <= 1.25);
-  CHECK(backward <= 1.25);
+  CHECK(backward <= most_backward);
 }
 #endif
 

@@ -29,7 +29,7 @@ TEST_CASE("mel: empty views") {
 TEST_CASE("mel: impossible options are refused by name") {
   const auto plan_with = [](auto member, auto value) {
     MelOptions options;
-    options.*member = value;
+    options.*member = std::move(value);
     return fasttts::MelPlan(where(), options);
   };
   CHECK_ERROR(plan_with(&MelOptions::n_fft, 8192), "n_fft is 8192, but must be from 2 to 4096");

@@ -22,8 +22,8 @@ test::Where test::where() { return {stream}; }
 int main(int argc, char** argv) {
 #ifdef FASTTTS_TEST_EMULATOR
   if (const char* architecture = std::getenv("FASTTTS_TEST_SM")) {
-    emulator::pose_as(std::atoi(architecture));
-    emulator::seed(std::atoi(architecture));
+    emulator::pose_as(std::stoi(architecture));
+    emulator::seed(std::stoi(architecture));
   }
 #endif
   if (std::getenv("FASTTTS_TEST_HOST_ONLY") != nullptr) return doctest::Context(argc, argv).run();

@@ -12,6 +12,7 @@ namespace {
 /// Bytes that are not UTF-8 are escaped, since a message may hold any file name.
 void raise(PyObject* kind, std::string_view message) {
   const auto size = static_cast<Py_ssize_t>(message.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), size, "backslashreplace"));
   if (text.is_valid()) PyErr_SetObject(kind, text.ptr());
 }

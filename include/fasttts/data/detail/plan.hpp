@@ -48,6 +48,7 @@ inline std::int64_t BatchPlan::repeats() const {
 
 inline std::vector<BatchShape> BatchPlan::shapes() const {
   std::vector<BatchShape> all;
+  all.reserve(buckets_.size());
   for (const detail::Bucket& bucket : buckets_)
     all.push_back(
         {detail::ceil_div(bucket.places, batches_in(bucket)), bucket.samples, bucket.tokens});
