@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+import agreement
 import catalog
 import side
 import steps
@@ -41,14 +42,32 @@ def compare(trainer: str, job: steps.Job, given: argparse.Namespace) -> None:
             _print(
                 "reads left: " + ", ".join(f"{r.per_step:g} in {r.function}" for r in after.reads)
             )
-        losses, gradients = side.require_same(found, expected)
-        _print(f"losses within {losses:.0e}, gradients within {gradients:.0e}")
+        _require_agreement(trainer, job, found, expected)
         if given.rounds:
             _time_steps(both, job, 1 if EMULATED else given.rounds)
         if given.data:
             _time_loaders(both, trainer, job)
     if given.verbose and not EMULATED:
         print(before, after, sep="\n\n")
+
+
+def _require_agreement(trainer: str, job: steps.Job, found: Any, expected: Any) -> None:
+    """In a full-size vocoder, rounding can flip a leaky ReLU, and so move a few small gradients.
+
+    A parameter beyond the tolerance is therefore held to twice what rounding does to stock code.
+    """
+    errors, limit = agreement.errors_of(found, expected), agreement.TOLERANCE
+    _print(
+        f"losses within {errors.loss:.0e}; gradients within {errors.network:.1e} for a network,"
+        f" and {errors.parameter:.1e} for a parameter"
+    )
+    if errors.parameter > limit:
+        with side.started(trainer, job, False) as control:
+            control(side.change_last_bits).result()
+            rounding = agreement.errors_of(control(side.numbers).result(), expected).parameter
+        _print(f"changing the weights' last bits moves a stock gradient by {rounding:.1e}")
+        limit = 2 * rounding
+    errors.require_small(limit)
 
 
 def by_rule(places: list[side.Place]) -> list[str]:

@@ -23,9 +23,6 @@ import steps
 import stock
 from catalog import TRAINERS, step_of
 
-TOLERANCE = 1e-3
-"""The relative error allowed in each parameter's gradient."""
-
 
 @contextlib.contextmanager
 def started(trainer: str, job: steps.Job, patched: bool) -> Iterator[Callable[..., Any]]:
@@ -103,6 +100,13 @@ def numbers() -> tuple[list[float], list[list[Any]]]:
 
     with register_optimizer_step_pre_hook(note_gradients):
         return losses(), gradients
+
+
+def change_last_bits() -> None:
+    """Moves each weight to a neighboring float, as another order of rounding might have."""
+    with torch.no_grad():
+        for parameter in (each for model in _state["models"] for each in model.parameters()):
+            parameter.copy_(parameter.nextafter(parameter + torch.randn_like(parameter)))
 
 
 def losses() -> list[float]:
@@ -184,25 +188,3 @@ def device_seconds() -> float:
         if event.device_type.name == "CUDA" and not getattr(event, "is_user_annotation", False)
     ]
     return float(sum(event.time_range.elapsed_us() for event in events)) / 1e6
-
-
-def require_same(found: Any, expected: Any) -> tuple[float, float]:
-    """Compares results of `numbers`. Returns the largest relative errors: losses', gradients'."""
-    torch.testing.assert_close(found[0], expected[0], rtol=1e-4, atol=0)
-    loss_error = max(abs(a / b - 1) for a, b in zip(found[0], expected[0], strict=True) if b)
-    worst = 0.0
-    for ours, theirs in zip(found[1], expected[1], strict=True):
-        if [g is None for g in ours] != [g is None for g in theirs]:
-            raise AssertionError("other parameters have gradients")
-        pairs = [
-            map(torch.from_numpy, p) for p in zip(ours, theirs, strict=True) if p[0] is not None
-        ]
-        errors, sizes = torch.tensor([[(a - b).norm(), b.norm()] for a, b in pairs]).T
-        if not (errors.any() or sizes.any()):  # The stand-in for WavLM has no gradient.
-            continue
-        # Some are zero but for rounding, such as that of a bias before a normalisation.
-        error = (errors / (sizes + 1e-4 * sizes.norm())).max().item()
-        if not error <= TOLERANCE:
-            raise AssertionError(f"a gradient differs by {error}")
-        worst = max(worst, error)
-    return loss_error, worst

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import absent
+import agreement
 import catalog
 import side
 import steps
@@ -71,7 +72,7 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
         before, after = ([each.result() for each in answers] for answers in pending)
         places = patched(side.places).result()
     assert after[0] == before[0]
-    side.require_same(after[1], before[1])
+    agreement.errors_of(after[1], before[1]).require_small()
     needed = set(RULES[trainer].split())
     assert needed <= {place.rule for place in places if place.calls}, places
     # GPT-SoVITS's cross-attention has the class of its self-attention, and is not replaced.
