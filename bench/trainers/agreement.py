@@ -15,8 +15,9 @@ class Errors(NamedTuple):
     network: float
     parameter: float
 
-    def require_small(self, for_a_parameter: float = TOLERANCE) -> None:
-        limits = 1e-4, TOLERANCE, for_a_parameter
+    def require_small(self, rounding: float = 0) -> None:
+        """Gradients may also differ by twice as much as `rounding` alone has moved one."""
+        limits = 1e-4, *[max(TOLERANCE, 2 * rounding)] * 2
         if not all(error <= limit for error, limit in zip(self, limits, strict=True)):
             raise AssertionError(f"the steps differ: {self}, where the limits are {limits}")
 

@@ -52,22 +52,18 @@ def compare(trainer: str, job: steps.Job, given: argparse.Namespace) -> None:
 
 
 def _require_agreement(trainer: str, job: steps.Job, found: Any, expected: Any) -> None:
-    """In a full-size vocoder, rounding can flip a leaky ReLU, and so move a few small gradients.
-
-    A parameter beyond the tolerance is therefore held to twice what rounding does to stock code.
-    """
-    errors, limit = agreement.errors_of(found, expected), agreement.TOLERANCE
+    """At full size, rounding can flip a ReLU, which moves a gradient by more than the tolerance."""
+    errors, rounding = agreement.errors_of(found, expected), 0.0
     _print(
         f"losses within {errors.loss:.0e}; gradients within {errors.network:.1e} for a network,"
         f" and {errors.parameter:.1e} for a parameter"
     )
-    if errors.parameter > limit:
+    if errors.parameter > agreement.TOLERANCE:
         with side.started(trainer, job, False) as control:
             control(side.change_last_bits).result()
             rounding = agreement.errors_of(control(side.numbers).result(), expected).parameter
-        _print(f"changing the weights' last bits moves a stock gradient by {rounding:.1e}")
-        limit = 2 * rounding
-    errors.require_small(limit)
+        _print(f"the weights' last bits move a stock parameter's gradient by {rounding:.1e}")
+    errors.require_small(rounding)
 
 
 def by_rule(places: list[side.Place]) -> list[str]:
