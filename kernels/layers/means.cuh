@@ -104,7 +104,7 @@ struct AddMeans {
 
 struct DistanceGradients {
   static constexpr int max_threads = Differences::block_size;
-  static constexpr int min_blocks = 3;
+  static constexpr int min_blocks = 2;  // With three, CUDA 12.0 spills.
   static constexpr int shared_bytes = 0;
 
   struct Job {
