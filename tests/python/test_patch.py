@@ -166,19 +166,14 @@ def test_float64_and_tracing_get_the_trainers_code(forks):
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_replacement_is_checked_and_compiled_into_one_graph(forks, dynamic):
-    stock, patched = forks.both(WINDOWS)
+    stock, patched = forks.both(WINDOWS + "def doubled(x, at): return windows(x, at, 3) * 2")
     graphs = []
 
     def backend(graph, _):
         graphs.append(graph.code)
         return graph
 
-    compiled = torch.compile(
-        lambda x, starts: patched.windows(x, starts, 3) * 2,
-        backend=backend,
-        fullgraph=True,
-        dynamic=dynamic,
-    )
+    compiled = torch.compile(patched.doubled, backend=backend, fullgraph=True, dynamic=dynamic)
     given = inputs()
     for _ in range(3):
         assert torch.equal(compiled(*given), 2 * stock.windows(*given, 3))

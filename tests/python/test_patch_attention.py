@@ -348,7 +348,8 @@ def test_compilers_see_the_trainers_code(forks):
         traced = torch.jit.trace(patched, given, check_trace=False)
     assert "fasttts" not in "".join(node.kind() for node in traced.inlined_graph.nodes())
     patched(*given)
-    compiled = torch.compile(patched, backend="eager", fullgraph=True)
+    # PyTorch 2.4 breaks the graph where a layer sets an attribute, in the stock model as well.
+    compiled = torch.compile(patched, backend="eager", fullgraph=torch.__version__ >= "2.5")
     for model in (traced, compiled):
         torch.testing.assert_close(model(*given), stock(*given))
     assert counts(forks)[0] == 4

@@ -1,5 +1,6 @@
 """Weight norm and the cast to 16 bits, for all of a network's tensors at once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -46,7 +47,7 @@ def weight_norm(
         raise check.error(f"dtype is {dtype}, but must be a real dtype", TypeError)
 
     # Frozen tensors go apart from the others, or their results would require a gradient.
-    groups: dict[tuple[torch.dtype, bool], list[int]] = {}
+    groups: dict[tuple[torch.dtype, bool], list[int]] = defaultdict(list)
     checks_shapes = not is_tracing()  # A trace's sizes are tensors, and reading one warns.
     for index, (direction, gain) in enumerate(zip(v, g, strict=True)):
         result_dtype, learns = direction.dtype if dtype is None else dtype, direction.requires_grad
@@ -57,7 +58,7 @@ def weight_norm(
             learns = learns or gain.requires_grad
         elif result_dtype == direction.dtype:
             continue
-        groups.setdefault((result_dtype, learns), []).append(index)
+        groups[result_dtype, learns].append(index)
 
     weights = list(v)
     for (result_dtype, _), chosen in groups.items():
