@@ -10,6 +10,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
+from public import needs_torchscript
+
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 DATA = """
@@ -204,6 +206,20 @@ def magnitudes(audio, size):
     return torch.stft(audio, size, window=WINDOWS[size], return_complex=True).abs()
 
 Clips.extra = lambda self, index: magnitudes(torch.ones(1, 200), 64).shape
+"""
+    fork = forks.patched(FILES | {"data.py": DATA + extra}, "data")
+    assert epochs(fork, lambda f: f.make())[1] == 2
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_a_scripted_function_is_no_change(forks):
+    extra = """
+@torch.jit.script
+def doubled(index: int):
+    return 2 * index
+
+Clips.extra = lambda self, index: doubled(index)
 """
     fork = forks.patched(FILES | {"data.py": DATA + extra}, "data")
     assert epochs(fork, lambda f: f.make())[1] == 2

@@ -108,8 +108,8 @@ class State:
             return self._code.follow
         if issubclass(kind, _BY_IDENTITY) or module.startswith("multiprocessing."):
             return self._code.identity  # The latter are shared with the workers.
-        if module == "pybind11_builtins" or kind.__name__ == "PyCapsule":  # It is native code.
-            return self._code.identity
+        if module == "pybind11_builtins" or kind.__name__ in ("PyCapsule", "ScriptFunction"):
+            return self._code.identity  # It is compiled code.
         if issubclass(kind, torch.Tensor):
             return self._tensor
         if (module, kind.__name__) == ("numpy", "memmap"):  # Unless private, it is its file.
