@@ -15,7 +15,7 @@ import torch
 
 from steps.job import Job, load
 
-from .corpus import copy_speech, loader_in, write_list
+from .corpus import NotRunError, copy_speech, loader_in, write_list
 
 
 def _settings(job: Job, file: str) -> Any:
@@ -62,6 +62,10 @@ def hifigan(job: Job) -> Any:
         return loader_in(train, lambda: train.train(0, options, settings), "train.SummaryWriter")
 
 
+def matcha(job: Job) -> Any:
+    raise NotRunError("its dataset calls espeak for each item, and phonemizer has a stand-in")
+
+
 def wavernn(job: Job) -> Any:
     settings = load("utils").hparams
     settings.configure(job.folder / "hparams.py")
@@ -73,4 +77,6 @@ def wavernn(job: Job) -> Any:
         np.save(f"mel/{name}.npy", torch.rand(80, count).numpy())
     Path("dataset.pkl").write_bytes(pickle.dumps(list(frames.items())))
     Path("text_dict.pkl").write_bytes(pickle.dumps({n: clip.text for n, clip in clips.items()}))
-    return load("utils.dataset").get_tts_datasets(Path(), job.batch, 2)[0]
+    # `patch` knows the package `utils` for a trainer's because it lies beside the script.
+    with mock.patch("__main__.__file__", str(job.folder / "train_tacotron.py"), create=True):
+        return load("utils.dataset").get_tts_datasets(Path(), job.batch, 2)[0]

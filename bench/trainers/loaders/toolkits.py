@@ -11,10 +11,6 @@ def espnet(job: Job) -> Any:
     raise NotRunError("its loaders come from a recipe's statistics and Kaldi-style folders")
 
 
-def matcha(job: Job) -> Any:
-    raise NotRunError("its dataset calls espeak for each item, and phonemizer has a stand-in")
-
-
 def piper(job: Job) -> Any:
     """It caches phonemes before it trains, so letters in their place change no wait."""
     names = write_list([[clip.path.name, clip.text] for clip in copy_speech(job, 22050)])
