@@ -235,9 +235,11 @@ def test_onnx_with_a_free_length(name, dynamo):
         options = {"input_names": names, "dynamic_axes": axes, "opset_version": 15}
         torch.onnx.export(call, CASES[name].inputs(6), file, dynamo=False, **options)
     session = runtime.InferenceSession(file.getvalue())
+    # The exporter renames an input that is also an output.
+    at = {each.name: names.index(each.name.removesuffix("_orig")) for each in session.get_inputs()}
     for size in (4, 11):
         inputs = CASES[name].inputs(size)
-        given = {each.name: inputs[names.index(each.name)].numpy() for each in session.get_inputs()}
+        given = {key: inputs[index].numpy() for key, index in at.items()}
         assert_near(map(torch.tensor, session.run(None, given)), call(*inputs), 1e-4)
 
 
