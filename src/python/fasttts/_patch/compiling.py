@@ -6,6 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fasttts._patch.check.isolation import checking
+
+
+def is_compiling() -> bool:
+    """Whether a compiler is tracing this call.
+
+    A check runs eagerly even while a graph is being made. PyTorch 2.16 counts that as compiling.
+    """
+    return torch.compiler.is_compiling() and (
+        torch.compiler.is_dynamo_compiling() or not checking.is_active
+    )
+
 
 def described(arguments: tuple[Any, ...], fixed_axes: tuple[tuple[int, int], ...]) -> Any:
     """A constant for each argument, or None if one is neither a tensor nor a plain value."""

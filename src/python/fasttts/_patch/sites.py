@@ -39,7 +39,7 @@ class Site:
 
     def is_on(self) -> bool:
         """Counts a call, and says whether the new code is to serve it."""
-        if not torch.compiler.is_compiling() and checking.runs_originals:
+        if not compiling.is_compiling() and checking.runs_originals:
             return False
         if self.is_stopped or needs_plain():
             self.decline(self.place.reason if self.is_stopped else _TRANSFORMED)
@@ -53,7 +53,7 @@ class Site:
         return value
 
     def count(self) -> None:
-        if torch.compiler.is_compiling() or checking.is_active:
+        if compiling.is_compiling() or checking.is_active:
             return
         self.place.calls += 1
         if not self.place.replaced and not self.is_stopped:
@@ -62,7 +62,7 @@ class Site:
 
     def decline(self, reason: str, warns: bool = False) -> Any:
         """Counts a call that the trainer's own code will serve, and returns `NotImplemented`."""
-        if torch.compiler.is_compiling() or checking.is_active:
+        if compiling.is_compiling() or checking.is_active:
             return NotImplemented
         place = self.place
         place.own_calls += 1
@@ -158,7 +158,7 @@ class Replacement(Site):
         return proof.prove(self, original, given)
 
     def __call__(self, *arguments: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if compiling.is_compiling():
             return self._while_compiling(arguments)
         if checking.runs_originals:
             return NotImplemented

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.rules.uploads import OUTSIDE_A_STEP
 from fasttts._patch.sites import Site
@@ -27,7 +28,7 @@ class Indices(Site):
 
     def on_host(self, vector: Any, copies: dict[Any, tuple[Any, Any]]) -> Any:
         """`copies` lasts for one run of the loop. A vector that was written to is read again."""
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return vector
         is_plain = type(vector) is Tensor and not vector.is_inference()
         key = id(vector), is_plain and vector._version

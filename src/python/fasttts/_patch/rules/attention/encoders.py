@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Hashable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from fasttts._patch.check import proof, settings
 from fasttts._patch.check.isolation import checking
 from fasttts._patch.check.runs import Arguments, Unsupported
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.attention import masks, padding
 from fasttts._patch.sites import MAX_KINDS, Site, why_not_now
 from fasttts._patch.source import Function
@@ -39,7 +39,7 @@ class Encoder(Site):
 
     def tagged(self, mask: Any, arguments: Arguments) -> Any:
         """Returns the mask. The arguments are those with which the function was called."""
-        if torch.compiler.is_compiling() or not isinstance(mask, Tensor):
+        if is_compiling() or not isinstance(mask, Tensor):
             return mask
         if checking.is_active:
             if (rows := padding.running.rows) and rows.site is self:

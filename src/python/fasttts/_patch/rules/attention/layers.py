@@ -13,6 +13,7 @@ from fasttts._attention.relative import relative_attention
 from fasttts._patch.check import proof, settings
 from fasttts._patch.check.isolation import Draw, checking, isolated
 from fasttts._patch.check.runs import Arguments, Run, Unsupported, tensors_in
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.attention import flow, masks, probes, reading, weights
 from fasttts._patch.rules.attention.copies import FixedDropout, parameters_of
 from fasttts._patch.rules.attention.padding import Trial
@@ -32,7 +33,7 @@ class Layer(Replacement):
     _original: Callable[..., Any]
 
     def __call__(self, *arguments: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return NotImplemented
         if needs_plain():
             return super().__call__(*arguments)
@@ -51,7 +52,7 @@ class Layer(Replacement):
 
     def repeated(self, result: Any, mask: Any) -> Any:
         """Passes a mask's tag on to a copy that has each item once for each head."""
-        if torch.compiler.is_compiling() or needs_plain() or not (tag := masks.tag_of(mask)):
+        if is_compiling() or needs_plain() or not (tag := masks.tag_of(mask)):
             return result
         if mask.dim() > 2 and result.shape[1:] == mask.shape[1:]:
             if not isinstance(tag, Trial):

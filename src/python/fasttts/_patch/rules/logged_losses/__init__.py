@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.rules.logged_losses.flow import (
     Flow,
@@ -39,7 +40,7 @@ class ReadTogether(Site):
 
     def on_host(self, losses: Any) -> Any:
         """A copy of a dictionary, whose scalars have come to the host with one wait."""
-        if type(losses) is not dict or torch.compiler.is_compiling():
+        if type(losses) is not dict or is_compiling():
             return losses
         groups: dict[torch.device, dict[Any, Tensor]] = {}
         for key, loss in losses.items():

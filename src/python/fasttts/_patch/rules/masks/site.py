@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fasttts._patch.check.isolation import RandomState, isolated, running_originals
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.sites import Site
 from fasttts._plain import needs_plain
 
@@ -69,7 +70,7 @@ class Mask(Site):
         if type(make) is not types.FunctionType or not (lengths.is_cpu or lengths.is_cuda):
             return None
         kind = make.__code__, lengths.dtype, lengths.device
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return None
         if kind not in self._forms and _can_read(lengths):
             self._forms[kind] = _learned(lambda probe: make(probe, *rest), lengths)
@@ -142,7 +143,7 @@ class Unread(Site):
     effect = "does not read the longest length, which the model ignores"
 
     def longest(self, lengths: Any) -> Any:
-        is_plain = type(lengths) is Tensor and not torch.compiler.is_compiling()
+        is_plain = type(lengths) is Tensor and not is_compiling()
         if is_plain and not lengths.is_floating_point() and self.is_on():
             return _Longest(lengths)
         return lengths.max().item()

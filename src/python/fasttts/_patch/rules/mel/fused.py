@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fasttts._patch.check.runs import Arguments
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.mel.formula import Formula, Inputs
 from fasttts._patch.rules.mel.held import Gone, stamp_of
 from fasttts._patch.rules.mel.terms import GIVEN, Term
@@ -95,7 +96,7 @@ class Kernel:
         if source.shape[-1] < self._least:
             raise Gone
         # A graph is made just after a check, and keeps the plan for the tables of that time.
-        prepared = self._latest if torch.compiler.is_compiling() else self._current(arguments)
+        prepared = self._latest if is_compiling() else self._current(arguments)
         if not prepared.text:
             raise Gone
         window = self._window_in(arguments) if self._is_live[0] else prepared.window

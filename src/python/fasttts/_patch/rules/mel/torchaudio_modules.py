@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fasttts._patch.check import proof
 from fasttts._patch.check.runs import Arguments
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.edits import Edits
 from fasttts._patch.rules.mel.replacement import Spectrogram
 from fasttts._patch.source import Function, Source
@@ -33,7 +34,7 @@ class ModuleCall(Spectrogram):
         self.function = function
 
     def called(self, module: Any, audio: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return module(audio)
         if not _CLASS.fullmatch(f"{type(module).__module__}.{type(module).__name__}"):
             result = self.decline("what it calls is not one of torchaudio's spectrograms")

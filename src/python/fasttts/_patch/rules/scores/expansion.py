@@ -11,6 +11,7 @@ from fasttts._alignment.durations import expand, path_from_durations
 from fasttts._patch.check.isolation import Draw, checking
 from fasttts._patch.check.proof import Proven, prove
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.search import found
 from fasttts._patch.sites import Replacement
 from fasttts._patch.source import Function
@@ -31,7 +32,7 @@ class Expansion(Replacement):
         self.function, self._equation, self._is_transposed = function, equation, is_transposed
 
     def __call__(self, *arguments: Any) -> Any:
-        if not (torch.compiler.is_compiling() or checking.runs_originals or needs_plain()):
+        if not (is_compiling() or checking.runs_originals or needs_plain()):
             path, values = arguments
             if type(path) is not Tensor or found.durations_of(path) is None:
                 return self.decline("its path is not one that the replaced search has returned")

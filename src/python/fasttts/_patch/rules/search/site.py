@@ -18,6 +18,7 @@ from fasttts._patch import registry, report
 from fasttts._patch.check import settings
 from fasttts._patch.check.isolation import checking
 from fasttts._patch.check.runs import Arguments, Unsupported
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.search import cython, found
 from fasttts._patch.rules.search.check import Call, Check
 from fasttts._patch.rules.search.comparison import Form
@@ -85,7 +86,7 @@ class Search(Replacement):
             return self.decline("it was not given only scores of three axes and their mask", True)
         types = scores.device, scores.dtype, None if mask is None else mask.dtype
         longer = 2 if scores.shape[1] < scores.shape[2] else 1
-        if torch.compiler.is_compiling():
+        if is_compiling():
             if first:  # Dynamo cannot pass a module as a constant.
                 return NotImplemented
             name = _check_for_compiler(self.name, str(scores.device), *types[1:], longer, *others)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from fasttts._checks import REAL
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.tacotron.wavernn import handover
 from fasttts._patch.sites import Site
 from fasttts._plain import contents_of, needs_plain
@@ -17,13 +18,13 @@ class Context(Site):
 
     def offering(self, layer: Any, memory: Any) -> Any:
         """Returns the layer, whose next call may then compute the context."""
-        if not torch.compiler.is_compiling():
+        if not is_compiling():
             fits = type(memory) is Tensor and memory.dim() == 3 and memory.dtype in REAL
             handover.memory, handover.made = memory if fits and not self.is_stopped else None, None
         return layer
 
     def product(self, weights: Any, memory: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return weights @ memory
         made, handover.made, handover.memory = handover.made, None, None
         if not (made and made[0] is weights and made[1] == weights._version and made[2] is memory):
@@ -41,7 +42,7 @@ class Unbound(Site):
     effect = "splits its inputs into steps once"
 
     def steps(self, inputs: Any) -> Any:
-        if torch.compiler.is_compiling() or type(inputs) is not Tensor or not inputs.dim():
+        if is_compiling() or type(inputs) is not Tensor or not inputs.dim():
             return inputs
         return _Steps(inputs) if self.is_on() else inputs
 
@@ -80,5 +81,5 @@ class Remembered(Site):
         return known[1]
 
     def _cannot_remember(self, tensor: Tensor) -> bool:
-        is_traced = torch.compiler.is_compiling() or needs_plain()
+        is_traced = is_compiling() or needs_plain()
         return is_traced or self.is_stopped or tensor.is_inference()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.sites import Site
 
 _MAX_PINNED_BYTES = 1 << 24
@@ -20,14 +21,14 @@ class Uploads(Site):
         device = _device_of(method, target, options)
         if device is None:
             return {}
-        if is_random and not torch.compiler.is_compiling() and _is_building_a_model():
+        if is_random and not is_compiling() and _is_building_a_model():
             self.decline("it drew random numbers while a model was being made")
             return {}
         return {"device": device} if self.is_on() else {}
 
     def moved(self, tensor: Any, method: str, /, *target: Any, **options: Any) -> Any:
         """Calls `to`, `type_as` or `cuda`, with no wait if that takes it from the host."""
-        if not torch.compiler.is_compiling() and type(tensor) is Tensor and tensor.is_cpu:
+        if not is_compiling() and type(tensor) is Tensor and tensor.is_cpu:
             device = _device_of(method, target, options)
             if device is not None and self._can_send(tensor, device):
                 move = "cuda" if method == "cuda" else "to"
@@ -37,7 +38,7 @@ class Uploads(Site):
 
     def constant(self, make: Callable[..., Tensor], data: Any, /, **options: Any) -> Tensor:
         """Calls `torch.tensor` or `as_tensor`, with no wait if it is given Python's numbers."""
-        if torch.compiler.is_compiling() or not _is_numbers(data):
+        if is_compiling() or not _is_numbers(data):
             return make(data, **options)
         device = _device_of("to", (options["device"],), {})
         if device is None or _is_capturing(device) or not self.is_on():
