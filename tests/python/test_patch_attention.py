@@ -7,6 +7,8 @@ import warnings
 import pytest
 import torch
 
+from public import needs_torchscript
+
 pytestmark = pytest.mark.filterwarnings("ignore:fasttts.patch left")
 
 FORK = """
@@ -339,19 +341,21 @@ def test_autocast_float64_inference_and_double_backward(forks, device):
     assert_same(stock.double(), patched.double(), x.double(), valid.double())
 
 
-def test_compilers_see_the_trainers_code(forks):
+@pytest.mark.parametrize("how", ["compile", pytest.param("trace", marks=needs_torchscript)])
+def test_compilers_see_the_trainers_code(forks, how):
     stock, patched = models(forks, "cpu")
     given = batch("cpu")
     patched(*given)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        traced = torch.jit.trace(patched, given, check_trace=False)
-    assert "fasttts" not in "".join(node.kind() for node in traced.inlined_graph.nodes())
+    if how == "compile":
+        # PyTorch 2.4 breaks the graph where a layer sets an attribute, in the stock model as well.
+        model = torch.compile(patched, backend="eager", fullgraph=torch.__version__ >= "2.5")
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = torch.jit.trace(patched, given, check_trace=False)
+        assert "fasttts" not in "".join(node.kind() for node in model.inlined_graph.nodes())
     patched(*given)
-    # PyTorch 2.4 breaks the graph where a layer sets an attribute, in the stock model as well.
-    compiled = torch.compile(patched, backend="eager", fullgraph=torch.__version__ >= "2.5")
-    for model in (traced, compiled):
-        torch.testing.assert_close(model(*given), stock(*given))
+    torch.testing.assert_close(model(*given), stock(*given))
     assert counts(forks)[0] == 4
 
 

@@ -228,9 +228,10 @@ def test_autocast_compiling_tracing_and_double_backward(forks):
 
     expected = curvature(stock)
     torch.testing.assert_close(curvature(patched), expected, rtol=0, atol=1e-3 * expected.max())
-    with pytest.warns(torch.jit.TracerWarning):
-        traced = torch.jit.trace(of_both(patched), wave)
-    require_same(of_both(stock), traced, wave)
+    if hasattr(torch.jit, "trace"):
+        with pytest.warns(torch.jit.TracerWarning):
+            traced = torch.jit.trace(of_both(patched), wave)
+        require_same(of_both(stock), traced, wave)
     patched = forks.patched(changed(" * GAIN", ""))
     compiled = torch.compile(of_both(patched), backend="aot_eager", fullgraph=True)
     require_same(of_both(stock), compiled, wave)

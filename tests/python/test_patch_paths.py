@@ -61,8 +61,8 @@ def test_it_can_be_compiled_and_traced(forks):
     given = torch.tensor([[[1.0, 2.0, 4.0]]]), torch.ones(1, 1, 6, 3)
     compiled = torch.compile(fork.spans, backend="eager", fullgraph=True)
     assert torch.equal(compiled(*given), stock.spans(*given))
-    traced = torch.jit.trace(fork.spans, given)
-    assert "fasttts::" not in str(traced.graph)
+    if hasattr(torch.jit, "trace"):
+        assert "fasttts::" not in str(torch.jit.trace(fork.spans, given).graph)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import torch
 
 import fasttts
 from fasttts._patch.rules.search import cython
+from public import needs_torchscript
 
 pytest.importorskip("numpy")
 
@@ -179,7 +180,7 @@ def test_every_type_is_served(forks, device, dtype):
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("how", ["compile", "trace"])
+@pytest.mark.parametrize("how", ["compile", pytest.param("trace", marks=needs_torchscript)])
 def test_the_first_call_may_be_compiled_or_traced(forks, how):
     search = forks.patched(unbuilt()).best_route
     if how == "compile":

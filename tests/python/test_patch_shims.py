@@ -12,6 +12,7 @@ import torch
 
 import fasttts
 from fasttts._patch.rules.shims import apex, hparams
+from public import needs_torchscript
 
 FOURIER = """
 import functools
@@ -45,6 +46,7 @@ def test_a_real_spectrum_both_ways_even_with_every_other_rule_off(forks):
     assert forks.place("there").replaced
 
 
+@needs_torchscript
 def test_torchscript_still_compiles_an_edited_function(forks):
     patched, x = forks.patched(FOURIER), torch.randn(64, dtype=torch.complex64)
     assert torch.equal(torch.jit.script(patched.there)(x), patched.there(x))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import fasttts
+from public import needs_torchscript
 
 HEAD = """
 import torch
@@ -52,6 +53,7 @@ def test_an_upload_gives_the_same_tensor_with_no_wait(forks, device, expression)
     assert fasttts.diagnose(lambda: patched.step(x), steps=1).host_reads == 0
 
 
+@needs_torchscript
 def test_noise_is_drawn_by_the_trainers_own_call(forks, device):
     patched, x = forks.patched(fork("torch.randn(2, 5).to(x)")), torch.ones(1, device=device)
     with mock.patch("torch.randn", wraps=torch.randn) as randn:
@@ -107,12 +109,16 @@ def test_what_is_no_upload_is_not_reported(forks, expression):
     assert not [place for place in forks.report.places if place.rule == "uploads"]
 
 
-def test_edited_code_can_be_scripted_and_compiled(forks):
+@pytest.mark.parametrize("how", ["compile", pytest.param("script", marks=needs_torchscript)])
+def test_edited_code_can_be_scripted_and_compiled(forks, how):
     body = "x + torch.ones(3).to(x.device) + triangle(x.size(0)).to(x)[1]"
     text = fork(f"{body} + torch.tensor(2.0, device=x.device)").replace("(size):", "(size: int):")
     step, x = forks.patched(text).step, torch.zeros(3)
-    for converted in (torch.jit.script(step), torch.compile(step, backend="eager", fullgraph=True)):
-        assert converted(x).tolist() == [4, 4, 3]
+    if how == "compile":
+        step = torch.compile(step, backend="eager", fullgraph=True)
+    else:
+        step = torch.jit.script(step)
+    assert step(x).tolist() == [4, 4, 3]
 
 
 def test_a_function_in_which_another_rule_replaces_one_expression(forks):
