@@ -196,8 +196,8 @@ def later_groups():
             whole = dist.new_group([0, 1, 2], TIMEOUT * 5, use_local_synchronization=True)
             dist.barrier(whole)
         dist.destroy_process_group(group)
-        # PyTorch 2.4 frees a group with the GIL held, for which the group's threads may still wait.
-        dist.barrier()
+        # PyTorch 2.4 deadlocks if a group is freed while its thread is still dropping a tensor.
+        time.sleep(0.3)
     assert counts[1] == counts[2]
 
 
