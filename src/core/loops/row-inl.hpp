@@ -21,6 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::loops::HWY_NAMESPACE {
 
 /// One segment of a row, or if the lanes take rows, of a vector of rows. `RowWise` describes it.
+/// Each chunk is summed apart, so that rounding errors grow slowly with the row's length.
 template <int inputs_count, int outputs_count>
 class Row {
  public:
@@ -33,11 +34,13 @@ class Row {
   Real sum(const Term& term, const Dropouts&... dropouts) const {
     Vector sum = splat(0);
     const auto add = [&](const Chunk& chunk, const Inputs& inputs, const auto&... keep) HWY_ATTR {
+      Vector part = splat(0);
       for (int i = 0; i < chunk.vectors; ++i) {
         const auto is_masked = hn::Eq(load_floats(inputs[job_.mask][i]), splat(0));
         const Real value = apply(term, inputs, i, Indices(), keep[i]...);
-        sum = hn::Add(sum, hn::IfThenZeroElse(is_masked, value.value));
+        part = hn::Add(part, hn::IfThenZeroElse(is_masked, value.value));
       }
+      sum = hn::Add(sum, part);
     };
     for_each_chunk(add, dropouts...);
     return total_of(sum);
@@ -57,8 +60,12 @@ class Row {
     const auto fill = [&](const Chunk& chunk, const Inputs& inputs, const auto&... keep) HWY_ATTR {
       HWY_ALIGN Chunk::Buffer buffers[count];
       Vectors outputs[count];
+      Vector parts[count];
 #pragma GCC unroll 64
-      for (int k = 0; k < count; ++k) outputs[k] = chunk.room_for(stored[k], buffers[k]);
+      for (int k = 0; k < count; ++k) {
+        outputs[k] = chunk.room_for(stored[k], buffers[k]);
+        parts[k] = splat(0);
+      }
       // A vector store may alias anything, so a bound in memory would be read again each time.
       for (int i = 0, vectors = chunk.vectors; i < vectors; ++i) {
         const auto results = apply(formula, inputs, i, Indices(), keep[i]...);
@@ -67,10 +74,12 @@ class Row {
         for (int k = 0; k < count; ++k) {
           const Vector result =
               hn::IfThenZeroElse(hn::Eq(mask, splat(0)), hn::Mul(results[k].value, mask));
-          sums[k] = hn::Add(sums[k], result);
+          parts[k] = hn::Add(parts[k], result);
           store_floats(result, outputs[k][i]);
         }
       }
+#pragma GCC unroll 64
+      for (int k = 0; k < count; ++k) sums[k] = hn::Add(sums[k], parts[k]);
       for (int k = 0; k < count; ++k) chunk.write(stored[k], buffers[k]);
     };
     for_each_chunk(fill, dropouts...);
