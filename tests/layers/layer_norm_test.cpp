@@ -176,9 +176,10 @@ TEST_CASE("channel_layer_norm: a wrong shape or option is named") {
 #ifdef FASTTTS_TEST_EMULATOR
 TEST_CASE("channel_layer_norm: one launch each way, and one more for the parameters' gradients" *
           doctest::test_suite("counts")) {
-  // With sm_75's 64 KB of shared memory the backward pass misses the usual bound: its tiles are
-  // narrower, so more of their sectors are shared with a neighbor.
-  const double most = emulator::model().shared_bytes_per_block > 64 * 1024 ? 1.25 : 1.45;
+  // With the shared memory of sm_86 or sm_75 the backward pass misses the usual bound: its tiles
+  // are narrower, so more of their sectors are shared with a neighbor.
+  const int kib = emulator::model().shared_bytes_per_block / 1024;
+  const double most = kib > 99 ? 1.25 : kib > 64 ? 1.32 : 1.45;
   for (const int length : {257, 1001}) {
     const double elements = 192 * length;
     check_counts(dense_case({1, 192, length}), "LayerNorm", elements * 6, elements * 8, most);
