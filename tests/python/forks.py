@@ -9,7 +9,7 @@ import pytest
 
 import fasttts
 from fasttts._patch import hook, patch, report
-from fasttts._patch.rules import RULES, STARTERS
+from fasttts._patch.rules import OFF_BY_DEFAULT, RULES, STARTERS
 
 
 class Forks:
@@ -69,7 +69,7 @@ def forks(tmp_path, monkeypatch):
         patch, "register_optimizer_step_post_hook", lambda f: watchers.append((f, register(f)))
     )
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    monkeypatch.setattr(hook, "selected", set(RULES))
+    monkeypatch.setattr(hook, "selected", set(RULES) - OFF_BY_DEFAULT)
     monkeypatch.syspath_prepend(tmp_path)
     # Other tests have imported searches and spectrograms, which `patch` would report as late.
     earlier, places_in = set(sys.modules), patch._places_in

@@ -51,7 +51,7 @@ def discriminator_loss(
     three results are float32, and each has a gradient.
     """
     real, generated = _checked_pairs(Check("discriminator_loss"), real, generated)
-    loss, terms = _least_squares(real + generated, len(real))
+    loss, terms = least_squares(real + generated, len(real))
     return loss, terms[: len(real)], terms[len(real) :]
 
 
@@ -62,7 +62,7 @@ def generator_loss(generated: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     `((1 - generated) ** 2).mean()`. The loss is their sum. Both are float32, and have a gradient.
     """
     generated = _checked_first(Check("generator_loss"), "generated", generated)
-    return _least_squares(generated, len(generated))
+    return least_squares(generated, len(generated))
 
 
 def _checked_first(check: Check, name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -145,7 +145,7 @@ def _least_squares_backward(
     outputs=("loss", "terms"),
 )
 @operator("least_squares_loss", lambda scores: _cost(scores))
-def _least_squares(launch: Launch, scores: list[Tensor], ones: int) -> tuple[Tensor, Tensor]:
+def least_squares(launch: Launch, scores: list[Tensor], ones: int) -> tuple[Tensor, Tensor]:
     """The first `ones` of the scores have a target of 1, and the others of 0."""
     loss = scores[0].new_empty((), dtype=torch.float32)
     terms = loss.new_empty(len(scores))

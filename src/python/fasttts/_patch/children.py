@@ -40,10 +40,11 @@ def reach(patch: Callable[..., object]) -> None:
         data = prepare(name)
         if hook.finder in sys.meta_path:
             _note_child()
+            left_out = sorted(set(RULES) - hook.selected)
             # The child unpickles this before it imports the script. It may need our path first.
             data["fasttts"] = [
                 Call(multiprocessing.spawn.prepare, {"sys_path": data["sys_path"]}),
-                Call(functools.partial(patch, skip=sorted(set(RULES) - hook.selected))),
+                Call(functools.partial(patch, only=sorted(hook.selected), skip=left_out)),
                 *map(Call, on_start),
             ]
         return data

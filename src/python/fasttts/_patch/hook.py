@@ -12,11 +12,12 @@ from types import CodeType, ModuleType
 from fasttts._patch import libraries, report
 from fasttts._patch.check import runs
 from fasttts._patch.edits import Edits
-from fasttts._patch.rules import RULES
+from fasttts._patch.fusion import functions
+from fasttts._patch.rules import OFF_BY_DEFAULT, RULES
 from fasttts._patch.sites import Site
 from fasttts._patch.source import Source
 
-selected = set(RULES)
+selected = set(RULES) - OFF_BY_DEFAULT
 """The names of the rules that are turned on."""
 sites: list[Site] = []
 
@@ -55,7 +56,8 @@ def edited_code(module: str, path: str) -> CodeType | None:
         return None
     runs.texts[path] = edits.source.text
     sites.extend(edits.sites)
-    report.add(site.place for site in edits.sites)
+    functions.edited[path] = edits.source
+    report.add(site.place for site in edits.sites if site.is_listed)
     return code
 
 

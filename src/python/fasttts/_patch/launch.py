@@ -17,6 +17,11 @@ from fasttts import _ranks
 from fasttts._patch import children, hook, patch, report, script
 from fasttts._patch.rules import RULES
 
+_CHOICES = {
+    "--only": "the rules to use",
+    "--skip": "the rules to leave out",
+    "--add": "the rules to use that are off by default",
+}
 _COMMAND = "FASTTTS_RUN"
 """The environment variable that tells startup/sitecustomize.py about this command."""
 
@@ -26,7 +31,7 @@ def main(given: list[str]) -> None:
     parser = _parser()
     count = 0
     while count < len(given) and given[count].startswith("-") and given[count] not in ("-m", "--"):
-        count += 2 if given[count] in ("--only", "--skip") else 1
+        count += 2 if given[count] in _CHOICES else 1
     options = parser.parse_args(given[:count])
     is_module = given[count : count + 1] == ["-m"]
     rest = given[count + (given[count : count + 1] in (["-m"], ["--"])) :]
@@ -36,11 +41,11 @@ def main(given: list[str]) -> None:
     if not is_module and not os.path.exists(target):
         parser.error(f"there is no script {target!r}")
 
-    has_chosen = options.only is not None or options.skip is not None
+    has_chosen = (options.only, options.skip, options.add) != (None, None, None)
     patch.warns_at_exit = _COMMAND not in os.environ
     _tell_subprocesses(given[:count], target, is_module, arguments)
     script.become_main(target, is_module, options.local_rank + arguments)
-    patch.patch(only=options.only, skip=options.skip)
+    patch.patch(only=options.only, skip=options.skip, add=options.add)
     _begin(options.report, has_chosen)
     if options.report:
         atexit.register(_report_without_a_step)
@@ -55,12 +60,13 @@ def main(given: list[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m fasttts run",
-        usage="%(prog)s [--only RULES] [--skip RULES] [--report] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [--only RULES] [--skip RULES] [--add RULES] [--report]"
+        " (SCRIPT | -m MODULE) [ARGS ...]",
         description="Runs a trainer with fasttts.patch in force, in each of its ranks and workers.",
         epilog=f"The rules are {', '.join(RULES)}. Separate them with commas.",
         allow_abbrev=False,
     )
-    for name, text in (("--only", "the rules to use"), ("--skip", "the rules to leave out")):
+    for name, text in _CHOICES.items():
         parser.add_argument(name, type=_rule_names, action="extend", metavar="RULES", help=text)
     parser.add_argument("--report", action="store_true", help="print the report at exit")
     # torch.distributed.launch puts this before our arguments, and means it for the script.

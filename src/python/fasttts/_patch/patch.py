@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from fasttts._checks import Check
 from fasttts._patch import children, hook, report
 from fasttts._patch.report import Patch, Place
-from fasttts._patch.rules import RULES, STARTERS
+from fasttts._patch.rules import OFF_BY_DEFAULT, RULES, STARTERS
 from fasttts._patch.rules.shims import apex_imports
 from fasttts._patch.trainers import TRAINERS
 
@@ -32,6 +32,7 @@ def patch(
     *,
     only: str | Iterable[str] | None = None,
     skip: str | Iterable[str] | None = None,
+    add: str | Iterable[str] | None = None,
 ) -> Patch:
     """Swaps FastTTS's operations into a trainer. Call it before the trainer's own imports.
 
@@ -45,13 +46,16 @@ def patch(
             the trainer's files. It is "vits", "glow_tts", "espnet", "wavernn", "tacotron2",
             "hifigan", "matcha", "piper" or "coqui".
         only: The rules to use, by name. The rule "shims" is used unless `skip` names it.
-        skip: The rules to leave out. A call with neither keeps the choice of an earlier call.
+        skip: The rules to leave out.
+        add: The rules to use that are off by default, as "channels_last" is. A call with none of
+            these three arguments keeps the choice of an earlier call.
     """
     if name is not None:
         Check("patch").choice("name", name, list(TRAINERS))
-    if only is not None or skip is not None:
-        kept = set(RULES) if only is None else _rule_names("only", only) | {"shims"}
-        _select(kept - _rule_names("skip", skip or ()))
+    if (only, skip, add) != (None, None, None):
+        usual = set(RULES) - OFF_BY_DEFAULT
+        kept = usual if only is None else _rule_names("only", only) | {"shims"}
+        _select((kept | _rule_names("add", add or ())) - _rule_names("skip", skip or ()))
     is_new = (name or "") not in report.reports
     found = report.reports.setdefault(name or "", Patch(name or ""))
     if hook.finder not in sys.meta_path:
@@ -78,7 +82,7 @@ def _rule_names(argument: str, given: str | Iterable[str]) -> set[str]:
 
 def _select(rules: set[str]) -> None:
     if commanded is not None and rules != commanded:
-        message = "fasttts.patch keeps the rules that the command line chose with --only or --skip"
+        message = "fasttts.patch keeps the rules that the command line chose"
         warnings.warn(message, stacklevel=3)
         return
     hook.selected = rules
@@ -89,7 +93,7 @@ def _select(rules: set[str]) -> None:
 
 def _places_in(module: str, path: str) -> list[Place]:
     edits = hook.edits_for(module, path)
-    return [site.place for site in edits.sites] if edits else []
+    return [site.place for site in edits.sites if site.is_listed] if edits else []
 
 
 def _note_earlier_imports() -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ from fasttts._patch.check.isolation import Draw, checking
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
 from fasttts._patch.source import Function
 from fasttts._plain import constant_when_compiled, needs_plain
+
+if TYPE_CHECKING:
+    from fasttts._patch.fusion.tracer import Tracer
 
 MAX_KINDS = 24
 """A function with more kinds of call than this has an argument or a setting that keeps changing."""
@@ -31,6 +34,8 @@ class Site:
     place: report.Place
     can_stop = True
     """Whether the edited code asks the site, and so can go back to the trainer's own."""
+    is_listed = True
+    """Whether its own place is in the report."""
     is_stopped = False
     _has_warned = False
 
@@ -51,6 +56,13 @@ class Site:
         """Counts a call of an edit that is always in force, and returns its argument."""
         self.count()
         return value
+
+    def traced(self, tracer: "Tracer", method: str, args: Any, options: Any) -> Any:
+        """Stands for a call of one of its methods in a function that is being traced."""
+        if method == "counted":
+            tracer.sites[self] = None
+            return args[0] if args else None
+        raise Unsupported(f"the rule {self.place.rule} serves a part of it")
 
     def count(self) -> None:
         if compiling.is_compiling() or checking.is_active:
@@ -166,19 +178,9 @@ class Replacement(Site):
             return self.decline(self.place.reason, warns=True)
         if needs_plain():
             return self.decline(_TRANSFORMED)
-        kind = (
-            self.kind_of(arguments),
-            torch.is_autocast_enabled(),
-            torch.is_autocast_enabled("cpu"),
-        )
-        for checked in self._kinds.get(kind, ()):
-            if checked.settings.hold(arguments):
-                break
-        else:
-            if reason := why_not_now(arguments) or self._why_no_more(arguments):
-                return self.decline(reason)
-            checked = self._check(arguments, proof.function_of(sys._getframe(1), self.function))
-            self._kinds.setdefault(kind, []).append(checked)
+        checked = self.checked(arguments)
+        if isinstance(checked, str):
+            return self.decline(checked)
         if checked.serve is None:
             return self.decline(checked.reason, warns=True)
         result = checked.serve(*arguments)
@@ -186,6 +188,25 @@ class Replacement(Site):
             return self.decline("the call is beyond the replacement's limits")
         self.count()
         return result
+
+    def checked(self, arguments: Arguments, original: Any = None) -> _Checked | str:
+        """The outcome for a call's kind, or the reason why that cannot be found now.
+
+        By default the original is the trainer's function that is calling the site.
+        """
+        kind = (
+            self.kind_of(arguments),
+            torch.is_autocast_enabled(),
+            torch.is_autocast_enabled("cpu"),
+        )
+        for checked in self._kinds.get(kind, ()):
+            if checked.settings.hold(arguments):
+                return checked
+        if reason := why_not_now(arguments) or self._why_no_more(arguments):
+            return reason
+        original = original or proof.function_of(sys._getframe(1), self.function)
+        self._kinds.setdefault(kind, []).append(checked := self._check(arguments, original))
+        return checked
 
     def _while_compiling(self, arguments: Arguments) -> Any:
         """Dynamo cannot trace a check, so that runs on stand-ins while the graph is being made."""

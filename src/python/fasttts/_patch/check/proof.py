@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import sys
 import types
@@ -34,33 +35,41 @@ def function_of(frame: types.FrameType, function: Function) -> Callable[..., Any
     """The function that is running in a frame, without its decorators. It takes no keywords."""
     while frame.f_code.co_filename != function.source.path and frame.f_back:
         frame = frame.f_back  # A site's subclass may have calls of its own in between.
+    return as_original(function_in(frame), function)
+
+
+def function_in(frame: types.FrameType) -> types.FunctionType:
     code = frame.f_code
     cells = tuple(types.CellType(frame.f_locals.get(name)) for name in code.co_freevars)
-    copy = types.FunctionType(code, frame.f_globals, closure=cells)
-    return _as_original(copy, function)
+    return types.FunctionType(code, frame.f_globals, closure=cells)
 
 
 def function_named(function: Function) -> Callable[..., Any] | None:
     """As `function_of`, for a function that its module has by name."""
     found = getattr(sys.modules.get(function.source.module), function.name, None)
     found = inspect.unwrap(found) if callable(found) else None
-    return _as_original(found, function) if isinstance(found, types.FunctionType) else None
+    return as_original(found, function) if isinstance(found, types.FunctionType) else None
 
 
-def _as_original(copy: types.FunctionType, function: Function) -> Callable[..., Any]:
+def by_position(copy: types.FunctionType, function: Function) -> Callable[..., Any]:
     count = copy.__code__.co_argcount
     keywords = function.parameters[count:]
+    return lambda *given: copy(*given[:count], **dict(zip(keywords, given[count:], strict=True)))
 
-    def original(*arguments: Any) -> Any:
-        with running_originals():
-            return copy(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
 
-    return original
+def as_original(copy: types.FunctionType, function: Function) -> Callable[..., Any]:
+    return running_originals()(by_position(copy, function))
 
 
 def device_of(arguments: Arguments) -> torch.device:
     devices = [each.device for each in tensors_in(arguments)]
     return next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
+
+
+def is_mixed(arguments: Arguments) -> bool:
+    return torch.is_autocast_enabled(device_of(arguments).type) or any(
+        each.is_floating_point() and each.dtype != torch.float32 for each in tensors_in(arguments)
+    )
 
 
 def prove(site: "Replacement", original: Callable[..., Any], given: Arguments) -> Proven:
@@ -70,14 +79,11 @@ def prove(site: "Replacement", original: Callable[..., Any], given: Arguments) -
     hide in the rounding. A call in 16 bits is then tried as it is, to learn its result's types.
     """
     device, settings = device_of(given), Settings(given)
-    is_mixed = torch.is_autocast_enabled(device.type) or any(
-        each.is_floating_point() and each.dtype != torch.float32 for each in tensors_in(given)
-    )
     try:
-        with isolated(device), site.conditions(given), _refusing("the check"):
+        with isolated(device), site.conditions(given), refusing("the check"):
             with torch.autocast(device.type, enabled=False):
                 function = _agreeing(site, original, given, settings)
-            if is_mixed:
+            if is_mixed(given):
                 function = _with_types_of(original, function, site, given)
     except Unsupported as error:
         error.settings = settings
@@ -88,7 +94,7 @@ def prove(site: "Replacement", original: Callable[..., Any], given: Arguments) -
 
 
 @contextlib.contextmanager
-def _refusing(what: str) -> Iterator[None]:
+def refusing(what: str) -> Iterator[None]:
     try:
         yield
     except Unsupported:
@@ -105,7 +111,7 @@ def _agreeing(
     state, runs, expected = RandomState(device), [], {}
     for index, probe in enumerate(site.probes(given, Draw(device, widens=True))):
         try:
-            with _refusing("on the check's input, its own code"):
+            with refusing("on the check's input, its own code"):
                 run = observe(original, probe, settings)
                 expected[index] = _outcome(site, probe, run.result)
             runs.append(run)
@@ -121,7 +127,7 @@ def _agreeing(
     for candidate in site.candidates(given, runs):
         try:
             for index, probe in enumerate(site.probes(given, Draw(device, widens=True))):
-                with _refusing("the replacement"):
+                with refusing("the replacement"):
                     result = candidate(*probe) if index in expected else NotImplemented
                     if not (isinstance(probe, Unusual) and result is NotImplemented):
                         found = _outcome(site, probe, result)
@@ -189,7 +195,7 @@ def _with_types_of(
     outcomes = []
     for function, what in ((original, "in 16 bits, its own code"), (ours, "the replacement")):
         probe = next(iter(site.probes(given, Draw(device, widens=False))))
-        with _refusing(what):
+        with refusing(what):
             outcomes.append((probe, function(*probe)))
     (probe, theirs), (our_probe, found) = outcomes
     if found is NotImplemented:
@@ -212,4 +218,4 @@ def _with_types_of(
     # The original rounds at every step, so this can only catch a branch for 16 bits that is wrong.
     rounded = site.compared(our_probe, cast(found)), site.compared(probe, theirs)
     _require_same({"values in 16 bits": rounded[0]}, {"values in 16 bits": rounded[1]}, 0.25)
-    return (lambda *arguments: cast(ours(*arguments))) if casts else ours
+    return functools.wraps(ours)(lambda *given: cast(ours(*given))) if casts else ours

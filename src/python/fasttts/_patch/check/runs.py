@@ -128,7 +128,7 @@ class _Recorder(TorchFunctionMode):
         if libraries.is_library(frame.f_globals) or self._is_inline(code):
             return None
         is_lambda, given = code.co_name == "<lambda>", dict(frame.f_locals)
-        find = _lambda_at if is_lambda else _function_at
+        find = lambda_at if is_lambda else _function_at
         function = find(frame.f_globals["__name__"], code.co_filename, code.co_firstlineno)
         with self._paused():
             reason = self._settings.note(function, frame, self.run.arguments)
@@ -198,19 +198,19 @@ def _source(module: str, path: str, text: bytes) -> Source:
     return Source(module, path, text)
 
 
-def _source_of(module: str, path: str) -> Source:
+def source_of(module: str, path: str) -> Source:
     return _source(module, path, texts.get(path) or "".join(linecache.getlines(path)).encode())
 
 
 def _function_at(module: str, path: str, line: int) -> Function:
-    for function in _source_of(module, path).functions:
+    for function in source_of(module, path).functions:
         if function.lines.start == line:
             return function
     raise Unsupported(f"it calls a function whose source is not at {path}:{line}")
 
 
-def _lambda_at(module: str, path: str, line: int) -> Function:
-    if len(found := _lambdas_in(_source_of(module, path), line)) != 1:
+def lambda_at(module: str, path: str, line: int) -> Function:
+    if len(found := _lambdas_in(source_of(module, path), line)) != 1:
         raise Unsupported(f"it calls a lambda that cannot be told from others at {path}:{line}")
     return found[0]
 

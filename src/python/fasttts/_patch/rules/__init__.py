@@ -6,6 +6,7 @@ from fasttts._patch.rules import (
     attention,
     gradient_norm,
     indices,
+    layers,
     logged_losses,
     masks,
     mel,
@@ -24,7 +25,9 @@ _MODULES = (
     *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
     *(logged_losses, uploads, masks, indices, workers, shims),
 )
-RULES = {module.RULE.name: module.RULE for module in _MODULES}
+RULES = {rule.name: rule for rule in (*(module.RULE for module in _MODULES), *layers.RULES)}
+OFF_BY_DEFAULT = frozenset({"channels_last"})
 
 STARTERS: dict[str, Callable[[bool], None]] = {"workers": workers.start, "shims": shims.start}
 """These rules do more than edit modules. Each call of `patch` tells them if they are selected."""
+STARTERS |= layers.STARTERS

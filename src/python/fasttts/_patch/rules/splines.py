@@ -1,17 +1,20 @@
 """The rational-quadratic spline of Durkan et al. (2019), as VITS's duration predictor uses it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fasttts._patch.check import audit
+from fasttts._patch.check import audit, proof
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Operation, Run, Unsupported
 from fasttts._patch.check.trials import require_no_other_tensor
 from fasttts._patch.edits import Edits, Rule
+from fasttts._patch.fusion.graph import examples_of, nodes_in
+from fasttts._patch.fusion.tracer import Tracer
+from fasttts._patch.fusion.values import as_arguments
 from fasttts._patch.sites import Replacement
 
 _MAKERS = "zeros_like", "empty_like", "new_zeros", "new_empty", "zeros", "clone"
@@ -78,6 +81,19 @@ def with_linear_tails(
     )
 
 
+class Constants(NamedTuple):
+    """The spline of one fork."""
+
+    inverse: bool
+    bound: float
+    min_width: float
+    min_height: float
+    min_slope: float
+
+    def __call__(self, *arguments: Any) -> Any:
+        return with_linear_tails(*arguments[:4], *self)  # type: ignore[call-arg]
+
+
 class Spline(Replacement):
     """The first four arguments are the inputs, and the logits of the widths, heights and slopes."""
 
@@ -114,17 +130,24 @@ class Spline(Replacement):
         if reason := audit.unknown_operation_in(runs, self.operations, 1 + inverse):
             raise Unsupported(reason)
         for width, height in (least[:2], least[1::-1]):
-            yield _with_constants(inverse, bound, width, height, least[2])
+            yield Constants(inverse, bound, width, height, least[2])
+
+    def traced(self, tracer: Tracer, method: str, args: Any, options: Any) -> Any:
+        """In a graph it is one node, which the rule `flows` can give to the kernel."""
+        given, function = as_arguments(tuple(args)), tracer.callees[-1].function
+        if function and not self.is_stopped and not any(nodes_in(given[4:])):
+            checked = self.checked(examples_of(given), proof.as_original(function, self.function))
+            if not isinstance(checked, str) and checked.serve:
+                tracer.guards.require(f"{tracer.guards.name_of(checked.settings)}.hold(())")
+                tracer.sites[self] = None
+                return tracer.tensors.record("spline", checked.serve, *given[:4])
+        raise Unsupported("its spline is not replaced")
 
 
 def _is_root(operation: Operation) -> bool:
     """Only the inverse solves a quadratic equation."""
     is_power = operation.name == "pow" and _numbers_in(operation) == [0.5]
     return is_power or operation.name in ("sqrt", "rsqrt")
-
-
-def _with_constants(*constants: Any) -> Callable[..., Any]:
-    return lambda *arguments: with_linear_tails(*arguments[:4], *constants)
 
 
 def _constants_in(run: Run) -> tuple[float, list[float]]:

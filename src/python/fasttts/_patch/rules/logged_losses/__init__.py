@@ -9,6 +9,8 @@ from torch import Tensor
 
 from fasttts._patch.compiling import is_compiling
 from fasttts._patch.edits import Edits, Rule
+from fasttts._patch.fusion.tracer import Tracer
+from fasttts._patch.fusion.values import as_arguments
 from fasttts._patch.rules.logged_losses.flow import (
     Flow,
     may_change,
@@ -33,6 +35,9 @@ class Kept(Site):
         dtype = torch.float32 if is_gathered else torch.promote_types(loss.dtype, torch.float32)
         kept = loss.detach().to(dtype, copy=copies)
         return kept.reshape(()) if kept.dim() else kept
+
+    def traced(self, tracer: Tracer, method: str, args: Any, options: Any) -> Any:
+        return tracer.tensors.record("alias", self.kept, *as_arguments(args))
 
 
 class ReadTogether(Site):

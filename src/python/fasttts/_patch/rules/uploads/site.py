@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from fasttts._patch.compiling import is_compiling
+from fasttts._patch.fusion.graph import examples_of
+from fasttts._patch.fusion.tracer import Tracer
+from fasttts._patch.fusion.values import as_arguments
 from fasttts._patch.sites import Site
 
 _MAX_PINNED_BYTES = 1 << 24
@@ -47,6 +50,13 @@ class Uploads(Site):
         source = host.pin_memory() if device.type == "cuda" else host
         sent = source.to(options["device"], non_blocking=True)
         return sent.requires_grad_() if options.get("requires_grad") else sent
+
+    def traced(self, tracer: Tracer, method: str, args: Any, options: Any) -> Any:
+        if method != "placed":
+            return super().traced(tracer, method, args, options)
+        tracer.sites[self] = None
+        given, named = examples_of(as_arguments((args, options)))
+        return self.placed(*given, **named)
 
     def _can_send(self, tensor: Tensor, device: torch.device) -> bool:
         if tensor.requires_grad or tensor.layout != torch.strided or _is_capturing(device):

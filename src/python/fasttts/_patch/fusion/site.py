@@ -1,0 +1,180 @@
+"""The site at the top of a `forward` or a loss function, which keeps its programs."""
+
+import dataclasses
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from fasttts._patch import compiling, report
+from fasttts._patch.check import proof
+from fasttts._patch.check.isolation import checking, isolated
+from fasttts._patch.check.runs import Arguments, Unsupported, tensors_in
+from fasttts._patch.fusion import check, tidying
+from fasttts._patch.fusion.functions import Callee
+from fasttts._patch.fusion.graph import Graph
+from fasttts._patch.fusion.modules import has_global_hooks
+from fasttts._patch.fusion.program import MISMATCH, guards_only, program_of
+from fasttts._patch.fusion.tracer import Tracer
+from fasttts._patch.fusion.values import as_arguments
+from fasttts._patch.sites import MAX_KINDS, Replacement, Site, why_not_now
+from fasttts._plain import needs_plain
+
+
+@dataclasses.dataclass(eq=False)
+class Fusion:
+    """A rule that rewrites graphs."""
+
+    name: str
+    effect: str
+    rewrite: Callable[[Graph], object]
+    signs: frozenset[str] = frozenset()
+    """A function that calls one of these, and cannot be traced, is reported under this rule."""
+
+
+@dataclasses.dataclass
+class _Program:
+    run: Callable[..., Any]
+    """It returns `MISMATCH` for a call of another kind."""
+    sites: list[Site]
+    """These count each call."""
+    reason: str | None = None
+    """If it is not None, `run` only recognizes calls that are left to the trainer's code."""
+
+
+class Fused(Replacement):
+    """It is not in the report itself. Each rule that finds something in it gets a place there."""
+
+    is_audited = can_stop = is_listed = False
+    fusions: tuple[Fusion, ...] = ()
+    """The rules that are turned on, in the order in which they rewrite a graph."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._programs: dict[Any, list[_Program]] = {}
+        self._reporters: dict[str, Site] = {}
+
+    def traced(self, tracer: Any, method: str, args: Any, options: Any) -> Any:
+        return NotImplemented  # The body of the function becomes part of its caller's graph.
+
+    def __call__(self, *arguments: Any) -> Any:
+        if compiling.is_compiling() or checking.is_active or checking.runs_originals:
+            return NotImplemented
+        is_module = isinstance(arguments[0], nn.Module)
+        is_training = torch.is_grad_enabled() or (is_module and arguments[0].training)
+        if not (is_training and self.fusions) or needs_plain() or has_global_hooks():
+            return NotImplemented
+        programs = self._programs.setdefault((self.fusions, _autocast()), [])
+        for program in programs:
+            if (result := self._serve(program, arguments)) is not MISMATCH:
+                return result
+        if len(programs) >= MAX_KINDS:
+            return self._leave(
+                f"its arguments or settings have changed more than {MAX_KINDS} times"
+            )
+        if reason := why_not_now(tuple(tensors_in(arguments))):
+            return self._leave(reason)
+        function = proof.function_in(sys._getframe(1))
+        program, refusal = self._prepared(function, arguments)
+        programs.append(program)
+        if (result := self._serve(program, arguments)) is MISMATCH:
+            programs[-1] = _Program(refusal, [], reason := "it depends on the size of the batch")
+            return self._leave(reason)
+        return result
+
+    def _serve(self, program: _Program, arguments: Arguments) -> Any:
+        try:
+            result = program.run(*arguments)
+        except torch.cuda.OutOfMemoryError:
+            raise
+        except (ValueError, TypeError, RuntimeError, IndexError) as error:
+            # The program has changed nothing. If the call is wrong, the trainer's code will say so.
+            return self._leave(f"the fused code raised {type(error).__name__}: {error}")
+        if result is MISMATCH:
+            return result
+        if program.reason is not None:
+            return self._leave(program.reason)
+        for site in program.sites:
+            site.count()
+        return result
+
+    def _prepared(self, function: Any, given: Arguments) -> tuple[_Program, Callable[..., Any]]:
+        """Returns the program for this kind of call, and a function that recognizes the kind."""
+        tracer, device = Tracer(drops=True), proof.device_of(given)
+        run, names, reason = None, list[str](), ""
+        with isolated(device):
+            try:
+                run, names = self._traced(tracer, function, given)
+                if names:
+                    self._compare(function, given)
+            except Unsupported as error:
+                reason = str(error)
+        refusal = guards_only(tracer.guards, len(given))
+        if run and names and not reason:
+            sites = [self._reporter(name) for name in names]
+            for site in sites:
+                site.place.check = f"it agreed with the original on {device}"
+            return _Program(run, [*sites, *tracer.sites]), refusal
+        if names:
+            warnings.warn(f"fasttts.patch left {self.place.name} alone: {reason}", stacklevel=3)
+        for each in self.fusions if reason else ():
+            if each.name in names or not self.function.calls.isdisjoint(each.signs):
+                self._reporter(each.name)
+        return _Program(refusal, [], reason), refusal
+
+    def _traced(self, tracer: Tracer, function: Any, given: Arguments) -> tuple[Any, list[str]]:
+        """Returns the program, and the names of the rules that have changed its graph."""
+        graph, names, examples = tracer.graph, [], check.first_items(given)
+        with torch.no_grad(), proof.refusing("tracing it"):
+            variables = {
+                name: tracer.guards.read(f"a{index}", given[index], examples[index])
+                for index, name in enumerate(self.function.parameters)
+            }
+            result = tracer.run(Callee(self.function, function.__globals__, function), variables)
+            graph.close(as_arguments(result))
+            layouts = tidying.layouts_of(graph)
+            tidying.simplify(graph)
+            for fusion in self.fusions:
+                before = graph.rewrites
+                fusion.rewrite(graph)
+                names += [fusion.name] * (graph.rewrites > before)
+            tidying.split_once(graph)
+            tidying.restore_layouts(graph, layouts)
+            return program_of(graph, tracer.guards, len(given), self.place.name), names
+
+    def _compare(self, function: Any, given: Arguments) -> None:
+        """Dropout is off on both sides. The strict comparison is in float32, without autocast."""
+        original, kind = proof.by_position(function, self.function), proof.device_of(given).type
+        is_mixed = proof.is_mixed(given)
+        with proof.refusing("the check"):
+            if is_mixed:
+                probe = check.Probe(given, widens=False)
+                program = self._traced(Tracer(drops=False), function, probe.arguments)[0]
+                check.require_same_types(original, program, probe)
+            with torch.autocast(kind, enabled=False):
+                probe = check.Probe(given, widens=True)
+                program = self._traced(Tracer(drops=False), function, probe.arguments)[0]
+                check.require_same_gradients(original, program, probe)
+
+    def _reporter(self, rule: str) -> Site:
+        if rule not in self._reporters:
+            site = self._reporters[rule] = Site()
+            effect = next(each.effect for each in self.fusions if each.name == rule)
+            site.place = dataclasses.replace(self.place, rule=rule, effect=effect, replaced=False)
+            report.add([site.place])
+        return self._reporters[rule]
+
+    def _leave(self, reason: str) -> Any:
+        for site in self._reporters.values() if reason else ():
+            site.decline(reason)
+        return NotImplemented
+
+
+def _autocast() -> tuple[torch.dtype | None, ...]:
+    return (
+        torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
+        torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
+    )
