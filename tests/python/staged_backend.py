@@ -27,7 +27,7 @@ class Staged(dist.ProcessGroup):
         for tensor, copy in zip(tensors, copies, strict=True):
             tensor.copy_(copy)
         done = torch.futures.Future()
-        done.set_result([])
+        done.set_result(tensors)
         return _create_work_from_future(done)
 
     def allreduce(self, tensors, options):

@@ -223,7 +223,7 @@ def test_a_name_fills_in_the_report_before_the_imports(forks):
     assert fasttts.patch("vits") is report
     assert (report.trainer, "commons" in sys.modules) == ("vits", False)
     assert list(report.replaced) == ["commons.windows", "losses.windows"]
-    assert "train.DDP" in report.left
+    assert "train.DataLoader" in report.left
 
     importlib.import_module("commons").windows(*inputs())
     torch.optim.SGD([torch.ones(1, requires_grad=True)]).step()

@@ -12,8 +12,8 @@ import torch
 import fasttts
 
 
-def exit_codes(scenario, size, folder, device="cpu"):
-    command = [sys.executable, Path(__file__).with_name("ranks.py"), scenario]
+def exit_codes(scenario, size, folder, device="cpu", script="ranks.py"):
+    command = [sys.executable, Path(__file__).with_name(script), scenario]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     ranks = [
         subprocess.Popen([*command, str(rank), str(size), folder, device], env=environment)

@@ -125,9 +125,9 @@ def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
     for mixed, tolerance in ((False, 1e-3), (True, 2e-2)):
         losses, report = trained(gpu, mixed)
         torch.testing.assert_close(losses, expected, rtol=tolerance, atol=0)
-        # On a GPU `diagnose` has its waits from sync-debug mode. A scaler reads once for each turn.
+        # On a GPU `diagnose` has its waits from sync-debug mode.
         assert report.on_gpu
-        assert report.host_reads == sum(READS.get(trainer, {}).values()) + 2 * mixed, str(report)
+        assert report.host_reads == sum(READS.get(trainer, {}).values()), str(report)
         if not mixed:
             assert reads_of(report) == READS.get(trainer, {})
             assert (report.operators, report.flops) == (supposed.operators, supposed.flops)
@@ -135,12 +135,10 @@ def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trainer", ["vits", "glow_tts"])
-def test_in_mixed_precision_only_the_scaler_reads(device, trainer):
+def test_in_mixed_precision_not_even_the_scaler_reads(device, trainer):
     with side.started(trainer, job_for(trainer, device, mixed=True), True) as patched:
         report = patched(side.diagnosis).result()
-    # VITS's own scaler turns itself off with no GPU.
-    optimizers = {"vits": 2 * (device.type == "cuda"), "glow_tts": 1}[trainer]
-    assert report.host_reads == optimizers, str(report)
+    assert report.host_reads == 0, str(report)
 
 
 def espnets_features():

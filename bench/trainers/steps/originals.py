@@ -1,8 +1,8 @@
 """The steps of the papers' own repositories, and of WaveRNN's Tacotron.
 
 VITS's and Glow-TTS's are their training functions, given the device as their rank. That is not 0,
-so they do not log. The others' loops cannot be called alone, so those steps are the model's passes
-and the optimizer's.
+so they do not log. VITS's networks are in its own wrappers, in a world of one rank. The others'
+loops cannot be called alone, so those steps are the model's passes and the optimizer's.
 """
 
 import itertools
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .job import LOSS_SCALE, RATE, Job, OneBatch, Step, cut_down, descend, load, optimizers_of
+from .one_rank import join_alone
 
 
 def vits(job: Job) -> Step:
@@ -28,6 +29,9 @@ def vits(job: Job) -> Step:
     if job.narrow:
         cut_down(models[1].discriminators)
     optimizers = optimizers_of(job, models)
+    join_alone(job.device)
+    device_ids = [job.device] if job.device.type == "cuda" else None
+    wrapped = [train.DDP(model, device_ids=device_ids) for model in models]
     scaler = train.GradScaler(init_scale=LOSS_SCALE, enabled=job.mixed)
 
     def batch(index: int) -> OneBatch:
@@ -39,7 +43,7 @@ def vits(job: Job) -> Step:
 
     def step() -> None:
         rest = [None, None], scaler, [next(batches), None], None, None
-        train.train_and_evaluate(job.device, 1, settings, models, optimizers, *rest)
+        train.train_and_evaluate(job.device, 1, settings, wrapped, optimizers, *rest)
 
     return step, models
 

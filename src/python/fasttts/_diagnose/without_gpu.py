@@ -21,6 +21,7 @@ from fasttts._diagnose import fused, waits, work
 from fasttts._diagnose.origins import Origin, Origins, next_node, running_node
 from fasttts._diagnose.tally import Tally
 from fasttts._diagnose.tensors import TensorSet, tensors_in
+from fasttts._patch.rules.optimizer import is_fused
 
 
 @dataclasses.dataclass
@@ -163,7 +164,7 @@ class WithoutGpu:
         groups = optimizer.param_groups
         self._optimizer_takes_lists = all(group.get("foreach") is None for group in groups)
         for group in groups:
-            if not (group.get("capturable") or group.get("fused")):
+            if not (group.get("capturable") or group.get("fused") or is_fused(optimizer)):
                 for state in (optimizer.state.get(each, {}) for each in group["params"]):
                     self._host.add([state.get("step"), state.get("mu_product")])
 

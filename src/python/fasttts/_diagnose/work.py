@@ -39,6 +39,8 @@ def of_operator(operator: Any, arguments: Any, options: dict[str, Any], result: 
         for formal, given in zip(formals, arguments, strict=False)
         if formal.alias_info is not None and formal.alias_info.is_write
     ]
+    if name.startswith("_fused_adam") and options.get("grad_scale") is None:
+        del changed[1]  # It writes the gradients only to unscale them.
     written = {id(tensor): tensor for tensor in tensors_in((changed, result))}
     moved = bytes_of(read) + bytes_of(written)
     if operator.namespace == "fasttts":

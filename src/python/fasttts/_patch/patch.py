@@ -21,6 +21,7 @@ __all__ = ["Patch", "patch"]
 _NOT_IMPORTED = "its module has not been imported"
 _COMMON = "uploads", "indices"
 """Almost any code moves a tensor or slices in a loop, so these rules are no sign of a trainer."""
+_USUAL = {"shims", "optimizer", "ddp"}
 
 commanded: frozenset[str] | None = None
 """The rules that `python -m fasttts run` was told to use, which the script cannot change."""
@@ -164,9 +165,10 @@ def _watch_first_step() -> None:
             if place.check == _NOT_IMPORTED:
                 place.replaced, place.reason = False, _NOT_IMPORTED
         report.refresh()
-        # Almost any code has a call that needs a shim.
+        # Almost any code has an optimizer, a wrapper or a call that needs a shim.
+        usual = {"shims"} if hook.selected <= _USUAL else _USUAL
         useful = (
-            p for p in report.places if p.rule != "shims" and (p.calls or p.rule not in _COMMON)
+            p for p in report.places if p.rule not in usual and (p.calls or p.rule not in _COMMON)
         )
         if not any(place.replaced for place in useful):
             warnings.warn(f"fasttts.patch has replaced nothing.\n{listing()}", stacklevel=1)

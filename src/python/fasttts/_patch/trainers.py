@@ -24,12 +24,10 @@ def _under(package: str, modules: str) -> list[str]:
 _VITS = "monotonic_align mel_processing attentions commons transforms models modules losses"
 
 TRAINERS = {
-    "vits": Trainer(
-        _under("", f"{_VITS} utils"), {"train.DataLoader": _LOADER, "train.DDP": _WRAPPER}
-    ),
+    "vits": Trainer(_under("", f"{_VITS} utils"), {"train.DataLoader": _LOADER}),
     "glow_tts": Trainer(
         _under("", "monotonic_align attentions commons models stft utils"),
-        {"train.DataLoader": _LOADER, "train.DDP": _WRAPPER},
+        {"train.DataLoader": _LOADER},
         uses_apex=True,
     ),
     "espnet": Trainer(
@@ -59,10 +57,7 @@ TRAINERS = {
         },
         uses_apex=True,
     ),
-    "hifigan": Trainer(
-        ["meldataset", "models"],
-        {"train.DataLoader": _LOADER, "train.DistributedDataParallel": _WRAPPER},
-    ),
+    "hifigan": Trainer(["meldataset", "models"], {"train.DataLoader": _LOADER}),
     "matcha": Trainer(
         _under("matcha.utils", "monotonic_align audio model")
         + _under("matcha.models", "components.text_encoder matcha_tts"),

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from fasttts._patch.rules import (
     attention,
+    ddp,
     gradient_norm,
     indices,
     logged_losses,
     masks,
     mel,
+    optimizer,
     paths,
     scores,
     search,
@@ -22,9 +24,14 @@ from fasttts._patch.rules import (
 
 _MODULES = (
     *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
-    *(logged_losses, uploads, masks, indices, workers, shims),
+    *(logged_losses, uploads, masks, indices, workers, optimizer, ddp, shims),
 )
 RULES = {module.RULE.name: module.RULE for module in _MODULES}
 
-STARTERS: dict[str, Callable[[bool], None]] = {"workers": workers.start, "shims": shims.start}
+STARTERS: dict[str, Callable[[bool], None]] = {
+    "workers": workers.start,
+    "optimizer": optimizer.start,
+    "ddp": ddp.start,
+    "shims": shims.start,
+}
 """These rules do more than edit modules. Each call of `patch` tells them if they are selected."""

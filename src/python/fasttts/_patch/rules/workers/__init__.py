@@ -4,54 +4,43 @@ Loaders are made in the training script and iterated by libraries, so this rule 
 wraps two methods of `DataLoader`.
 """
 
-import functools
 import os
 import sys
 import types
-from collections.abc import Mapping
 from typing import Any
 
 from torch.utils import data
 
-from fasttts._patch import libraries, report
+from fasttts._patch.callers import Origin, Sites, is_trainers, origin_of
 from fasttts._patch.edits import Rule
 from fasttts._patch.rules.workers import epochs
 from fasttts._patch.sites import Site
+from fasttts._patch.wrappers import Wrappers
 
 RULE = Rule("workers", rb"(?!)", lambda edits: None)
-
-Origin = tuple[str, str, int]
-"""The name, file and line of the function that made a loader."""
 
 _ORIGIN = "_fasttts_origin"
 _MAX_LOADERS = 4
 """At most so many earlier loaders from one line keep their workers, in case none is ever freed."""
-_sites: dict[Origin, Site] = {}
+_sites = Sites(RULE.name, "keeps the workers of the loader of line {line} alive")
 _origins: dict[type, Origin] = {}
 """Lightning makes a loader again to change its sampler. The dataset's class leads to the first."""
 _used_once: set[Site] = set()
 _is_on = False
-_stock: dict[str, Any] = {}
-_wrappers: dict[str, Any] = {}
+_wrappers = Wrappers()
 
 
 def start(is_selected: bool) -> None:
     global _is_on
     _is_on = is_selected
     if is_selected:
-        for name, wrap in (("__init__", _noting_origin), ("_get_iterator", _keeping_workers)):
-            if name not in _stock:
-                _stock[name] = getattr(data.DataLoader, name)
-                _wrappers[name] = functools.wraps(_stock[name])(wrap(_stock[name]))
-                setattr(data.DataLoader, name, _wrappers[name])
+        _wrappers.install(data.DataLoader, "__init__", _noting_origin)
+        _wrappers.install(data.DataLoader, "_get_iterator", _keeping_workers)
         return
-    for name in list(_stock):
-        if getattr(data.DataLoader, name) is _wrappers[name]:  # Another's wrapper may be over it.
-            setattr(data.DataLoader, name, _stock.pop(name))
+    _wrappers.remove()
     epochs.release_all()
-    for site in _sites.values():
-        site.stop("a later call of patch turned its rule off")
-    for state in (_sites, _origins, _used_once):
+    _sites.stop()
+    for state in (_origins, _used_once):
         state.clear()
 
 
@@ -71,26 +60,11 @@ def _origin_of(loader: Any, frame: types.FrameType) -> Origin | None:
         if frame.f_locals.get(frame.f_code.co_varnames[0]) is not loader:
             break
         frame = frame.f_back
-    code, kind = frame.f_code, type(loader.dataset)
-    function = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")
-    name = f"{_module_of(frame.f_globals)}.{function}".removesuffix(".<module>")
-    origin = name, code.co_filename, frame.f_lineno
-    if _is_trainers(frame.f_globals):
+    origin, kind = origin_of(frame), type(loader.dataset)
+    if is_trainers(frame.f_globals):
         _origins[kind] = origin
         return origin
     return _origins.get(kind, origin) if _has_trainers_class(loader.dataset) else None
-
-
-def _module_of(names: Mapping[str, Any]) -> str:
-    name = str(getattr(names.get("__spec__"), "name", names.get("__name__")))
-    is_script = name in ("__main__", "__mp_main__")
-    return libraries.script_name(names.get("__file__", name)) if is_script else name
-
-
-def _is_trainers(names: Mapping[str, Any]) -> bool:
-    name, path = _module_of(names), names.get("__file__")
-    is_library = not path or name.partition(".")[0] in libraries.LIBRARIES
-    return not is_library and libraries.is_trainer(name, str(path))
 
 
 def _has_trainers_class(dataset: Any) -> bool:
@@ -98,7 +72,7 @@ def _has_trainers_class(dataset: Any) -> bool:
         return _has_trainers_class(dataset.dataset)
     if type(dataset) is data.ConcatDataset:
         return any(map(_has_trainers_class, dataset.datasets))
-    return _is_trainers(getattr(sys.modules.get(type(dataset).__module__), "__dict__", {}))
+    return is_trainers(getattr(sys.modules.get(type(dataset).__module__), "__dict__", {}))
 
 
 def _keeping_workers(stock: Any) -> Any:
@@ -106,7 +80,7 @@ def _keeping_workers(stock: Any) -> Any:
         origin = vars(self).get(_ORIGIN)
         if not _is_on or origin is None or self.num_workers == 0 or self.persistent_workers:
             return stock(self)
-        site = _site_of(origin)
+        site = _sites.at(origin)
         if isinstance(self.dataset, data.IterableDataset | data.MapDataPipe):
             site.decline("its dataset is iterable or a DataPipe, and may hold a position")
             return stock(self)
@@ -121,16 +95,6 @@ def _keeping_workers(stock: Any) -> Any:
         return keeper.iterator(self, stock)
 
     return get_iterator
-
-
-def _site_of(origin: Origin) -> Site:
-    if origin not in _sites:
-        name, file, line = origin
-        site = _sites[origin] = Site(f"keeps the workers of the loader of line {line} alive")
-        site.place = report.Place(name, RULE.name, file, line, site.effect)
-        report.places.append(site.place)  # One function may make several, so none is superseded.
-        report.refresh()
-    return _sites[origin]
 
 
 def _forget_old_loaders(site: Site, current: int) -> None:
