@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from fasttts._patch.rules import (
     attention,
+    ddp,
     gradient_norm,
     indices,
     layers,
     logged_losses,
     masks,
     mel,
+    optimizer,
     paths,
     scores,
     search,
@@ -23,11 +25,16 @@ from fasttts._patch.rules import (
 
 _MODULES = (
     *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
-    *(logged_losses, uploads, masks, indices, workers, shims),
+    *(logged_losses, uploads, masks, indices, workers, optimizer, ddp, shims),
 )
 RULES = {rule.name: rule for rule in (*(module.RULE for module in _MODULES), *layers.RULES)}
 OFF_BY_DEFAULT = frozenset({"channels_last"})
 
-STARTERS: dict[str, Callable[[bool], None]] = {"workers": workers.start, "shims": shims.start}
+STARTERS: dict[str, Callable[[bool], None]] = {
+    "workers": workers.start,
+    "optimizer": optimizer.start,
+    "ddp": ddp.start,
+    "shims": shims.start,
+}
 """These rules do more than edit modules. Each call of `patch` tells them if they are selected."""
 STARTERS |= layers.STARTERS
