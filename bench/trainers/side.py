@@ -25,14 +25,19 @@ from catalog import TRAINERS, step_of
 
 
 @contextlib.contextmanager
-def started(trainer: str, job: steps.Job, patched: bool) -> Iterator[Callable[..., Any]]:
-    """Gives a function that calls one of this module's there, and returns a future."""
+def started(
+    trainer: str, job: steps.Job, patched: bool, first: Callable[[], object] | None = None
+) -> Iterator[Callable[..., Any]]:
+    """Gives a function that calls one of this module's there, and returns a future.
+
+    `first` is called there just before the trainer is imported.
+    """
     spawn = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as scratch,
         concurrent.futures.ProcessPoolExecutor(1, spawn, os.chdir, (scratch,)) as pool,
     ):
-        ready = pool.submit(_start, trainer, job, patched)
+        ready = pool.submit(_start, trainer, job, patched, first)
         yield lambda function, *given: _Pending(ready, pool.submit(function, *given))
 
 
@@ -64,8 +69,10 @@ def prepare(trainer: str, job: steps.Job, patched: bool) -> None:
     warnings.simplefilter("ignore")
 
 
-def _start(trainer: str, job: steps.Job, patched: bool) -> None:
+def _start(trainer: str, job: steps.Job, patched: bool, first: Any) -> None:
     prepare(trainer, job, patched)
+    if first:
+        first()
     torch.manual_seed(job.seed)
     _state["step"], _state["models"] = step_of(trainer, job)
     # Some scripts lower the precision of matrix products, which would hide a difference.
@@ -77,6 +84,14 @@ def _start(trainer: str, job: steps.Job, patched: bool) -> None:
     with torch.no_grad():
         for parameter in (each for model in _state["models"] for each in model.parameters()):
             parameter.add_(0.01 * torch.randn(parameter.shape).to(parameter))
+
+
+def step() -> None:
+    _state["step"]()
+
+
+def models() -> list[torch.nn.Module]:
+    return list(_state["models"])
 
 
 def checkpoint() -> list[object]:

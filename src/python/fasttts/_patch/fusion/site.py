@@ -52,6 +52,9 @@ class Fused(Replacement):
     fusions: tuple[Fusion, ...] = ()
     """The rules that are turned on, in the order in which they rewrite a graph."""
 
+    required = ""
+    """If a rule is named here, a program is kept only if that rule has changed it."""
+
     def __init__(self) -> None:
         super().__init__()
         self._programs: dict[Any, list[_Program]] = {}
@@ -59,6 +62,14 @@ class Fused(Replacement):
 
     def traced(self, tracer: Any, method: str, args: Any, options: Any) -> Any:
         return NotImplemented  # The body of the function becomes part of its caller's graph.
+
+    def trace(self, tracer: Tracer, function: Any, values: list[Any]) -> Any:
+        """Follows what the site stands for, which is the whole function that calls it."""
+        variables = dict(zip(self.function.parameters, values, strict=True))
+        return tracer.run(Callee(self.function, function.__globals__, function), variables)
+
+    def original(self, function: Any) -> Callable[..., Any]:
+        return proof.by_position(function, self.function)
 
     def __call__(self, *arguments: Any) -> Any:
         if compiling.is_compiling() or checking.is_active or checking.runs_originals:
@@ -108,6 +119,7 @@ class Fused(Replacement):
         with isolated(device):
             try:
                 run, names = self._traced(tracer, function, given)
+                names = names if self.required in ("", *names) else []
                 if names:
                     self._compare(function, given)
             except Unsupported as error:
@@ -129,12 +141,9 @@ class Fused(Replacement):
         """Returns the program, and the names of the rules that have changed its graph."""
         graph, names, examples = tracer.graph, [], check.first_items(given)
         with torch.no_grad(), proof.refusing("tracing it"):
-            variables = {
-                name: tracer.guards.read(f"a{index}", given[index], examples[index])
-                for index, name in enumerate(self.function.parameters)
-            }
-            result = tracer.run(Callee(self.function, function.__globals__, function), variables)
-            graph.close(as_arguments(result))
+            pairs = enumerate(zip(given, examples, strict=True))
+            values = [tracer.guards.read(f"a{index}", *pair) for index, pair in pairs]
+            graph.close(as_arguments(self.trace(tracer, function, values)))
             layouts = tidying.layouts_of(graph)
             tidying.simplify(graph)
             for fusion in self.fusions:
@@ -147,7 +156,7 @@ class Fused(Replacement):
 
     def _compare(self, function: Any, given: Arguments) -> None:
         """Dropout is off on both sides. The strict comparison is in float32, without autocast."""
-        original, kind = proof.by_position(function, self.function), proof.device_of(given).type
+        original, kind = self.original(function), proof.device_of(given).type
         is_mixed = proof.is_mixed(given)
         with proof.refusing("the check"):
             if is_mixed:

@@ -14,6 +14,7 @@ from fasttts._patch.rules.layers import (
     wavenet,
     weights,
 )
+from fasttts._patch.rules.layers.discriminators import pairs
 from fasttts._patch.source import Function
 
 # A rule that takes a larger part of a graph comes before one that would take a piece of it.
@@ -32,7 +33,9 @@ def _may_have_layers(function: Function) -> bool:
 
 def _find(edits: Edits) -> None:
     """All these rules share one site in each function, which the first of them adds."""
-    if any(isinstance(site, Fused) for site in edits.sites):
+    if edits.rule == pairs.RULE:
+        pairs.find(edits)
+    if any(type(site) is Fused for site in edits.sites):
         return
     for function in filter(_may_have_layers, edits.source.functions):
         if not edits.is_replaced(function):

@@ -11,6 +11,7 @@ from fasttts._patch.fusion.graph import Graph, Node, ancestors_of
 from fasttts._patch.fusion.operators import RANDOM
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.rules.layers.convolutions import slope_of
+from fasttts._patch.rules.layers.discriminators import pairs
 from fasttts._patch.rules.layers.discriminators.stack import Layer, Stack
 
 _WEIGHTS = "normed_weight", "spectral_weight"
@@ -88,7 +89,7 @@ def _reuse(graph: Graph) -> None:
 
 
 FUSIONS = (
-    Fusion("discriminator_batch", "takes real and generated audio as one batch", _join),
+    Fusion(pairs.RULE, "takes real and generated audio as one batch", _join),
     Fusion(
         "discriminator_gradients",
         "skips its weights' gradients in the generator's turn, if those are thrown away",
