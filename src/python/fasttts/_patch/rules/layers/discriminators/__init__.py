@@ -58,7 +58,7 @@ def _join(graph: Graph) -> None:
     unpaired: dict[Any, Node] = {}
     for node in _stacks_in(graph):
         (x,), weights, biases = node.args[:3]
-        key = node.function, x.shape, x.dtype, *weights, *biases
+        key = node.function, x.shape, *weights, *biases
         if (first := unpaired.pop(key, None)) is None or node.depends_on(first):
             unpaired[key] = node
             continue
