@@ -76,7 +76,7 @@ def batch():
 
 
 def gradients(model):
-    return copy.deepcopy([parameter.grad for parameter in model.parameters()])
+    return [None if p.grad is None else p.grad.clone() for p in model.parameters()]
 
 
 def places():
@@ -89,7 +89,8 @@ def compared(scenario, reason=""):
         fasttts.patch(only=only)
         torch.manual_seed(RANK)
         runs.append(list(scenario()))
-    torch.testing.assert_close(*runs, rtol=1e-5, atol=1e-6)
+    tolerance = 1e-6 if SIZE > 2 else 0  # The order of a sum matters from three terms on.
+    torch.testing.assert_close(*runs, rtol=0, atol=tolerance)
     assert (places()[-1].reason, bool(places()[-1].calls or reason)) == (reason, True), places()
 
 
@@ -173,7 +174,7 @@ def copies():
 
 
 def compiled():
-    model = wrapped(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)))
+    model = wrapped(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), bucket_cap_mb=None)
     run = torch.compile(model, backend="eager")
     for _ in range(2):
         run(batch()).sum().backward()
@@ -193,18 +194,19 @@ def as_lightning_does():
 
 
 def updates():
-    for scenario in (training, kept_gradients, undefined_gradients, unused_parameters, copies):
+    for scenario in (training, kept_gradients, undefined_gradients, unused_parameters):
         compared(scenario)
     compared(as_lightning_does)
     compared(lambda: training(gradient_as_bucket_view=True, broadcast_buffers=False))
     if DEVICE.type == "cpu":
+        compared(copies)
         compared(compiled)
 
 
 def gan():
     def loop(undefined, **options):
         networks = generator, discriminator = wrapped(**options), wrapped(**options)
-        optimizers = [torch.optim.AdamW(each.parameters(), 0.01) for each in networks]
+        optimizers = [torch.optim.SGD(each.parameters(), 0.1, 0.9) for each in networks]
         for _ in range(4):
             made = generator(batch())
             loss = (discriminator(batch()) - 1).square().mean()

@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -85,7 +87,7 @@ def test_the_updates_are_the_stock_ones(report, device, kind, options):
         train(optimizer, range(2, 7), scaler, overflows=[3, 4])
         assert scaler.get_scale() == 2
     assert_same(ours, peer)
-    assert (place_of(report).calls, place_of(report).check) == (5, "")
+    assert (place_of(report).calls, place_of(report).check) == (7, "")
     assert "test_patch_optimizer.train" in report.replaced
 
 
@@ -108,13 +110,14 @@ def test_gradients_and_moments_with_other_strides(report, device):
         state["exp_avg"] = state["exp_avg"].contiguous()
         optimizer.step()
     assert_same(ours, peer)
-    assert place_of(report).calls == 1
+    assert place_of(report).calls == 2
 
 
 def saved(state):
+    assert all(each["step"].is_cpu for each in state["state"].values())
     file = io.BytesIO()
     torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    return torch.load(io.BytesIO(file.getvalue()), "cpu", weights_only=False)
 
 
 @pytest.mark.parametrize("first_is_patched", [False, True])
@@ -140,7 +143,9 @@ def test_checkpoints_load_both_ways_under_a_scaler(forks, device, first_is_patch
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_is_a_stock_optimizer_and_is_fused_too(report, device, duplicate):
+def test_a_copy_is_a_stock_optimizer_and_is_fused_too(report, device, duplicate, needs_card):
+    if device.type == "cuda":
+        needs_card("the emulator cannot copy a storage")
     peer, ours = made(device=device, foreach=False), made(device=device)
     train(peer, range(4))
     train(ours, range(2))
@@ -151,6 +156,13 @@ def test_a_copy_is_a_stock_optimizer_and_is_fused_too(report, device, duplicate)
         train(optimizer, range(2, 4))
         assert_same(optimizer, peer)
     assert place_of(report).calls == 6
+
+
+def test_a_pickle_holds_the_counters_on_the_host(report, device):
+    optimizer = made(device=device)
+    train(optimizer, [1])
+    assert {state["step"].device for state in optimizer.state.values()} == {device}
+    assert all(state["step"].is_cpu for state in optimizer.__getstate__()["state"].values())
 
 
 def test_parameters_that_are_moved_or_added_later(report, device):
@@ -220,9 +232,36 @@ class Overrides(AdamW):
 
 def test_a_subclass_is_fused_unless_it_has_its_own_step(report):
     train(made(Overrides), [0])
-    assert report.left["test_patch_optimizer.train"] == "Overrides has a step of its own"
+    assert report.left["test_patch_optimizer.Overrides.step"] == "Overrides has a step of its own"
     train(made(Inherits), [0])
     assert place_of(report).calls == 1
+
+
+FIRST_INSTANCES = """
+import torch
+import fasttts
+
+class Overrides(torch.optim.AdamW):
+    def step(self):
+        super().step()
+
+class Inherits(torch.optim.AdamW): ...
+
+report, calls, weight = fasttts.patch(only="optimizer"), [], torch.ones(2, requires_grad=True)
+weight.sum().backward()
+for kind in (Overrides, Inherits, torch.optim.AdamW, torch.optim.Adam):
+    optimizer = kind([weight])
+    optimizer.register_step_post_hook(lambda *_: calls.append(kind))
+    optimizer.step()
+    fasttts.patch()
+assert len(calls) == 4, calls
+assert [place.calls for place in report.places] == [0, 3], report
+"""
+
+
+def test_hooks_run_once_in_a_process_that_has_made_no_optimizer_yet(tmp_path):
+    (tmp_path / "train.py").write_text(FIRST_INSTANCES)
+    subprocess.run([sys.executable, tmp_path / "train.py"], check=True)
 
 
 @pytest.mark.parametrize(
@@ -307,7 +346,7 @@ def test_diagnose_counts_the_fused_step(report, device):
     parameter.grad, optimizer = torch.ones_like(parameter), AdamW([parameter])
     found = fasttts.diagnose(optimizer.step)
     # One operator advances the counter. The other reads that and four tensors, and writes three.
-    assert (found.operators, found.host_reads, found.bytes) == (2, 0, 7 * 4000 + 3 * 4)
+    assert (found.operators, found.host_reads, found.bytes_moved) == (2, 0, 7 * 4000 + 3 * 4)
 
 
 def test_lightning_clips_in_mixed_precision(report, device):

@@ -24,7 +24,7 @@ RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "mat
 
 # The rules that must serve a step's calls, for the code of each kind that the step has.
 RULES = {
-    "vits": "search mel attention splines gradient_norm",
+    "vits": "search mel attention splines gradient_norm ddp",
     "glow_tts": "search attention gradient_norm",
     "espnet": "search mel splines",
     "wavernn": "tacotron",
@@ -73,7 +73,7 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
         places = patched(side.places).result()
     assert after[0] == before[0]
     agreement.errors_of(after[1], before[1]).require_small()
-    needed = set(RULES[trainer].split())
+    needed = {*RULES[trainer].split(), *({"optimizer"} if trainer != "coqui_glow_tts" else ())}
     assert needed <= {place.rule for place in places if place.calls}, places
     # GPT-SoVITS's cross-attention has the class of its self-attention, and is not replaced.
     own = [place for place in places if place.rule in needed and place.own_calls]

@@ -9,9 +9,6 @@ class Wrappers:
     def __init__(self) -> None:
         self._installed: dict[tuple[object, str], tuple[Any, Any]] = {}
 
-    def __contains__(self, function: object) -> bool:
-        return any(function is wrapper for _, wrapper in self._installed.values())
-
     def install(self, owner: object, name: str, wrap: Callable[[Any], Any]) -> None:
         """Replaces a function with `wrap(function)`, unless that has been done already."""
         if (owner, name) not in self._installed:

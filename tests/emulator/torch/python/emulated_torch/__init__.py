@@ -34,6 +34,9 @@ def _with_back_end(execute: Callable[[ModuleType], None]) -> Callable[[ModuleTyp
         execute(module)
         importlib.import_module("emulated_torch.operators")
         importlib.import_module("emulated_torch.legacy_types")
+        if module.distributed.is_available():
+            # DistributedDataParallel's statistics need a timer that only a CUDA build has.
+            module.distributed.Logger.set_runtime_stats_and_log = lambda _: None
 
     return execute_torch
 

@@ -44,14 +44,24 @@ def start(is_selected: bool) -> None:
             _unfuse(optimizer)
         return
     for kind in (Adam, AdamW):
-        if not hasattr(kind.step, "hooked"):  # PyTorch does this for a class's first instance.
-            hooked: Any = Optimizer.profile_hook_step(kind.step)
-            hooked.hooked, kind.step = True, hooked  # type: ignore[method-assign]
-        if "step" in vars(kind) and obstacles.is_pytorchs(kind.step):
-            _wrappers.install(kind, "step", _fusing)
+        if "step" in vars(kind) and obstacles.is_pytorchs(obstacles.inside_hooks(kind.step)):
+            _wrap_step(kind)
     for name in ("state_dict", "__getstate__"):
         _wrappers.install(Optimizer, name, _saving)
     _wrappers.install(GradScaler, "_maybe_opt_step", _without_reading)
+
+
+def _wrap_step(kind: Any) -> None:
+    """The new step goes inside PyTorch's hooks, which may change the gradients or the settings.
+
+    PyTorch adds those when it makes a class's first instance, which may have happened already.
+    """
+    is_hooked = hasattr(kind.step, "hooked")
+    kind.step = obstacles.inside_hooks(kind.step)
+    _wrappers.install(kind, "step", _fusing)
+    if is_hooked:
+        kind.step = Optimizer.profile_hook_step(kind.step)
+        kind.step.hooked = True
 
 
 def is_fused(optimizer: Optimizer) -> bool:
@@ -60,7 +70,7 @@ def is_fused(optimizer: Optimizer) -> bool:
 
 
 def _site_of(optimizer: Optimizer) -> Site | None:
-    if not _is_on:
+    if not _is_on or not isinstance(optimizer, Adam | AdamW):
         return None
     if optimizer not in _seen:
         _seen[optimizer] = _sites.of_caller()
@@ -73,10 +83,7 @@ def _unfuse(optimizer: Optimizer) -> None:
         _fused.discard(optimizer)
 
 
-def _fusing(hooked: Any) -> Any:
-    """The new step goes inside PyTorch's hooks, which may change the gradients or the settings."""
-    stock = hooked.__wrapped__
-
+def _fusing(stock: Any) -> Any:
     def step(self: Optimizer, closure: Any = None) -> Any:
         site = None if compiling.is_compiling() else _site_of(self)
         if site is None:
@@ -95,7 +102,7 @@ def _fusing(hooked: Any) -> Any:
             fused.step(self, overflow)
         return loss
 
-    return Optimizer.profile_hook_step(step)
+    return step
 
 
 def _saving(stock: Any) -> Any:
@@ -111,8 +118,7 @@ def _without_reading(stock: Any) -> Any:
     """The scaler has unscaled the gradients, and would now read whether they overflowed."""
 
     def step(self: GradScaler, optimizer: Any, state: Any, *arguments: Any, **options: Any) -> Any:
-        is_ours = not compiling.is_compiling() and getattr(type(optimizer), "step", None) in _wrappers
-        site = _site_of(optimizer) if is_ours else None
+        site = None if compiling.is_compiling() else _site_of(optimizer)
         if site is None or arguments or options or obstacles.in_settings(optimizer):
             return stock(self, optimizer, state, *arguments, **options)
         flags = list(state["found_inf_per_device"].values())

@@ -1,5 +1,6 @@
 """Why an optimizer must take its own step, or a scaler must read its flag. "" means no reason."""
 
+import os
 import sys
 from typing import Any
 
@@ -12,16 +13,22 @@ from torch.optim.optimizer import Optimizer
 _BASE = sys.modules[Optimizer.__module__]
 
 
+def inside_hooks(step: Any) -> Any:
+    """A class's `step` without the function that PyTorch puts around it to call hooks."""
+    is_hooked = hasattr(step, "hooked") and _file_of(step) == _BASE.__file__
+    return step.__wrapped__ if is_hooked else step
+
+
 def is_pytorchs(step: Any) -> bool:
-    """Whether a class's `step` is PyTorch's own, with nothing around it but PyTorch's hooks."""
-    return _file_of(step) == _file_of(getattr(step, "__wrapped__", None)) == _BASE.__file__
+    """PyTorch's own `step` is inside a decorator from the file of `Optimizer`."""
+    return _file_of(step) == _BASE.__file__
 
 
 def in_settings(optimizer: Optimizer) -> str:
-    for kind in type(optimizer).__mro__:
-        is_subclass = not kind.__module__.startswith("torch.optim.")
-        if is_subclass and not {"step", "_init_group"}.isdisjoint(vars(kind)):
-            return f"{kind.__name__} has a step of its own"
+    kind: Any = type(optimizer)
+    is_ours = os.path.dirname(_file_of(inside_hooks(kind.step))) == os.path.dirname(__file__)
+    if not is_ours or not kind._init_group.__module__.startswith("torch."):
+        return f"{kind.__name__} has a step of its own"
     if getattr(optimizer, "_step_supports_amp_scaling", False):
         return "the trainer has set fused"
     for group in optimizer.param_groups:
