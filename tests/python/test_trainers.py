@@ -73,7 +73,9 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
         places = patched(side.places).result()
     assert after[0] == before[0]
     agreement.errors_of(after[1], before[1]).require_small()
-    needed = {*RULES[trainer].split(), *({"optimizer"} if trainer != "coqui_glow_tts" else ())}
+    needed = set(RULES[trainer].split())
+    if trainer != "coqui_glow_tts":  # It trains with RAdam.
+        needed.add("optimizer")
     assert needed <= {place.rule for place in places if place.calls}, places
     # GPT-SoVITS's cross-attention has the class of its self-attention, and is not replaced.
     own = [place for place in places if place.rule in needed and place.own_calls]

@@ -8,9 +8,9 @@ serves Lightning and the subclasses that make the call themselves.
 import weakref
 from typing import Any
 
-import torch
-import torch.distributed as dist
+import torch.distributed
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.nn.parallel import DistributedDataParallel
 
 from fasttts._patch import callers
@@ -18,6 +18,8 @@ from fasttts._patch.edits import Rule
 from fasttts._patch.rules.ddp.passes import OneRank, SeveralRanks
 from fasttts._patch.sites import Site
 from fasttts._patch.wrappers import Wrappers
+
+dist: Any = torch.distributed
 
 RULE = Rule("ddp", rb"(?!)", lambda edits: None)
 
@@ -38,7 +40,7 @@ _OPTIONS = {
     "_use_python_reducer": "torch.compile's Python reducer",
 }
 
-_sites = callers.Sites(RULE.name, "does the gradients' work for the wrapper of line {line} in bulk")
+_sites = callers.Sites(RULE.name, "averages the gradients for the wrapper of line {line}")
 _wrappers = Wrappers()
 _is_on = False
 
@@ -52,6 +54,7 @@ class _Takeover:
         self._has_served = False
         if wrapper.process_group.size() == 1:
             self._passes = OneRank(parameters)
+            site.place.check = "one rank needs no copies"
         elif is_sparse:
             self._reason = "it has sparse gradients"
         elif len({(each.dtype, each.device) for each in parameters}) > 1:
@@ -60,6 +63,7 @@ class _Takeover:
             self._reason = "a parameter is complex, or a subclass of Tensor"
         else:
             self._passes = SeveralRanks(parameters, wrapper)
+            site.place.check = "it copies whole buckets"
 
     def prepare(self, reducer: Any, outputs: list[Tensor]) -> bool:
         """Gets ready for a backward pass, or returns False to leave that to the reducer."""
@@ -131,7 +135,7 @@ def _preparing(stock: Any) -> Any:
         if takeover is None or not takeover.prepare(reducer, outputs):
             stock(reducer, outputs)
 
-    return torch._disable_dynamo(prepare)
+    return _disable_dynamo(prepare)
 
 
 def _giving_back(stock: Any) -> Any:

@@ -26,10 +26,15 @@ class _Hooked:
             self._nodes = [torch.autograd.graph.get_gradient_edge(p).node for p in parameters]
         hooks = (_hook(weakref.ref(self), index) for index in range(len(parameters)))
         handles = [node.register_hook(hook) for node, hook in zip(self._nodes, hooks, strict=True)]
-        self.close = weakref.finalize(self, lambda: [handle.remove() for handle in handles])
+        self.close = weakref.finalize(self, _remove, handles)
 
     def _on_reached(self, index: int, has_gradient: bool) -> None:
         raise NotImplementedError
+
+
+def _remove(handles: list[Any]) -> None:
+    for handle in handles:
+        handle.remove()
 
 
 def _hook(reference: "weakref.ref[_Hooked]", index: int) -> Callable[[Any, Any], None]:
