@@ -7,6 +7,7 @@ depends on their values and they would take minutes.
 import argparse
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from unittest import mock
@@ -133,6 +134,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.float16 and given.trainer != "vits":
         parser.error("--float16 is only for VITS")
+    # What TorchScript runs on a CPU is not what it would on a GPU, so its functions run as Python.
+    os.environ["PYTORCH_JIT"] = "0"
     folder, device = catalog.folder_of(given.trainer), torch.device("cpu")
     job = steps.Job(folder, device, *SIZES[given.trainer], mixed=given.float16)
     for is_patched in (False, True)[given.patched_only :]:

@@ -39,7 +39,9 @@ class TensorSet:
 
 
 def _storage_of(tensor: Tensor) -> torch.UntypedStorage | None:
-    """Sparse tensors and those of `torch.func` have no storage."""
+    """Sparse tensors, those of `torch.func`, and subclasses that wrap others have no storage."""
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return None
     try:
         return tensor.untyped_storage()
     except RuntimeError:

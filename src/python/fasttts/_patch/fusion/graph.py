@@ -1,7 +1,6 @@
 """The operations of one call, as a graph that the rules can rewrite."""
 
 import dataclasses
-import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -117,7 +116,7 @@ class Graph:
         self.effects: list[Node] = []
         """These run in this order, even if nothing uses them."""
         self.rewrites = 0
-        self._positions = itertools.count()
+        self._made: list[Node] = []
 
     def add(
         self, op: str, function: Any, /, *args: Any, example: Any = _RUN, **options: Any
@@ -125,7 +124,13 @@ class Graph:
         """Makes a node, and runs it on the examples unless it is given its own."""
         if example is _RUN:
             example = function(*examples_of(args), **examples_of(options))
-        return Node(op, function, args, options, example, next(self._positions))
+        self._made.append(Node(op, function, args, options, example, len(self._made)))
+        return self._made[-1]
+
+    def release(self) -> None:
+        """Frees the examples at once. Nodes refer to each other, so they wait for the collector."""
+        for node in self._made:
+            node.example = None
 
     def attempt(self, op: str, function: Any, /, *args: Any, **options: Any) -> Node | None:
         """As `add`, for one of our operations. None means that it refuses these arguments."""

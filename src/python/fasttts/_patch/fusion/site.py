@@ -1,5 +1,6 @@
 """The site at the top of a `forward` or a loss function, which keeps its programs."""
 
+import contextlib
 import dataclasses
 import sys
 import warnings
@@ -140,7 +141,8 @@ class Fused(Replacement):
     def _traced(self, tracer: Tracer, function: Any, given: Arguments) -> tuple[Any, list[str]]:
         """Returns the program, and the names of the rules that have changed its graph."""
         graph, names, examples = tracer.graph, [], check.first_items(given)
-        with torch.no_grad(), proof.refusing("tracing it"):
+        with torch.no_grad(), proof.refusing("tracing it"), contextlib.ExitStack() as undo:
+            undo.callback(graph.release)
             pairs = enumerate(zip(given, examples, strict=True))
             values = [tracer.guards.read(f"a{index}", *pair) for index, pair in pairs]
             graph.close(as_arguments(self.trace(tracer, function, values)))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from fasttts._patch.fusion.graph import Graph, Node
 
 CONVOLUTIONS = "conv", "conv_transpose"
@@ -31,6 +33,12 @@ def dropout_after(node: Node) -> tuple[Node, float]:
     """The dropout that is the node's only use, and its probability. Or else the node, and 0."""
     user = node.only_user
     return (user, user.args[1]) if user and user.op == "dropout" else (node, 0.0)
+
+
+def type_needed(node: Node) -> torch.dtype:
+    """Its own type, unless all its users are convolutions that autocast would round it for."""
+    types = {user.dtype if user.op in CONVOLUTIONS else node.dtype for user in node.users}
+    return types.pop() if len(types) == 1 else node.dtype
 
 
 def slope_of(node: Node) -> Any:

@@ -18,10 +18,10 @@ from fasttts._patch.fusion.patterns import (
 )
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.rules.layers.convolutions import (
-    CONVOLUTIONS,
     bias_taken,
     dropout_after,
     dropout_before,
+    type_needed,
 )
 
 _TRANSPOSED = "permute(layer_norm(permute(x, (0, 2, 1)), (_,), weight, bias, eps), (0, 2, 1))"
@@ -70,10 +70,7 @@ def _fuse_norm(graph: Graph, node: Node, found: Any) -> None:
     last, after = _steps_after(node)
     if node.op == "permute" and x is found.x and last is node:
         return  # PyTorch's own is one launch too.
-    # Under autocast a convolution would round its input at once.
-    rounded = {user.dtype if user.op in CONVOLUTIONS else last.dtype for user in last.users}
-    dtype = rounded.pop() if len(rounded) == 1 else last.dtype
-    given, options = (x, found.weight, found.bias), {"eps": found.eps, "dtype": dtype}
+    given, options = (x, found.weight, found.bias), {"eps": found.eps, "dtype": type_needed(last)}
     if fused := graph.attempt(
         "channel_layer_norm", channel_layer_norm, *given, **options, **before, **after
     ):
