@@ -158,9 +158,12 @@ class Graph:
 
     @property
     def nodes(self) -> list[Node]:
-        """The live nodes, as nearly in the trainer's order as the rewrites allow."""
+        """The live nodes, as nearly in the trainer's order as the rewrites allow.
+
+        The tests of sizes come first, since the other nodes may be valid only if those hold.
+        """
         live = ancestors_of([*self._effects.args, *self._end.inputs])
-        return list(ancestors_of(sorted(live, key=lambda node: node.position)))
+        return list(ancestors_of(sorted(live, key=lambda x: (x.op != "expect", x.position))))
 
     def each(self, *ops: str) -> Iterator[Node]:
         """The nodes of these kinds, without those that a rewrite has removed in the meantime."""

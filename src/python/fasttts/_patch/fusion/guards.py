@@ -15,6 +15,8 @@ from fasttts._patch.fusion.graph import Graph, Variable
 from fasttts._patch.fusion.values import Bound, HostIntegers, Known, OutsideList, Symbol, is_plain
 
 _BY_IDENTITY = types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type
+_OWNERS = types.ModuleType, types.NoneType
+"""A built-in function of any other owner is a method, and a new object each time it is read."""
 _MAX_ENTRIES = 1024
 
 
@@ -50,6 +52,8 @@ class Guards:
         if value is None or isinstance(value, bool):
             self.require(f"({expression}) is {value}")
             return value
+        if isinstance(value, types.BuiltinMethodType) and not isinstance(value.__self__, _OWNERS):
+            raise Unsupported(f"it calls {value.__qualname__}")
         name = f"v{len(self.lines)}"
         self.lines.append(f"{name} = {expression}")
         if isinstance(value, _BY_IDENTITY) or type(value).__name__ == "ScriptFunction":
@@ -82,7 +86,7 @@ class Guards:
             raise Unsupported(f"it uses {value.dtype}")
         if example is not None:
             # Which axes have one element decides how tensors are broadcast.
-            tests = (f"s[{i}] {'==' if n == 1 else '>'} 1" for i, n in enumerate(value.shape))
+            tests = (f"s[{i}] {'==' if n == 1 else '!='} 1" for i, n in enumerate(value.shape))
             self.sizes[" and ".join([f"len(s := {name}.shape) == {value.dim()}", *tests])] = None
             return Symbol(self._graph.add("argument", None, Variable(name), example=example))
         if value.dtype is torch.int32 and value.is_cpu and value.shape == (1,):

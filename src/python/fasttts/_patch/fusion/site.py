@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from fasttts._patch import compiling, report
-from fasttts._patch.check import proof
+from fasttts._patch.check import proof, settings
 from fasttts._patch.check.isolation import checking, isolated
 from fasttts._patch.check.runs import Arguments, Unsupported, tensors_in
 from fasttts._patch.fusion import check, tidying
@@ -21,7 +21,7 @@ from fasttts._patch.fusion.modules import has_global_hooks
 from fasttts._patch.fusion.program import MISMATCH, guards_only, program_of
 from fasttts._patch.fusion.tracer import Tracer
 from fasttts._patch.fusion.values import as_arguments
-from fasttts._patch.sites import MAX_KINDS, Replacement, Site, why_not_now
+from fasttts._patch.sites import Replacement, Site, why_not_now
 from fasttts._plain import needs_plain
 
 
@@ -83,12 +83,10 @@ class Fused(Replacement):
         for program in programs:
             if (result := self._serve(program, arguments)) is not MISMATCH:
                 return result
-        if len(programs) >= MAX_KINDS:
-            return self._leave(
-                f"its arguments or settings have changed more than {MAX_KINDS} times"
-            )
-        if reason := why_not_now(tuple(tensors_in(arguments))):
+        modules = settings.modules_in(arguments)
+        if reason := why_not_now(tuple(tensors_in(arguments))) or self._why_no_more(arguments):
             return self._leave(reason)
+        self._checks[modules] = self._checks.get(modules, 0) + 1
         function = proof.function_in(sys._getframe(1))
         program, refusal = self._prepared(function, arguments)
         programs.append(program)
@@ -146,12 +144,14 @@ class Fused(Replacement):
             pairs = enumerate(zip(given, examples, strict=True))
             values = [tracer.guards.read(f"a{index}", *pair) for index, pair in pairs]
             graph.close(as_arguments(self.trace(tracer, function, values)))
-            layouts = tidying.layouts_of(graph)
+            layouts, dropouts = tidying.layouts_of(graph), tidying.dropouts_in(graph)
             tidying.simplify(graph)
             for fusion in self.fusions:
                 before = graph.rewrites
                 fusion.rewrite(graph)
                 names += [fusion.name] * (graph.rewrites > before)
+            if tidying.dropouts_in(graph) > dropouts:
+                raise Unsupported("it uses the result of a dropout both within a layer and outside")
             tidying.split_once(graph)
             tidying.restore_layouts(graph, layouts)
             return program_of(graph, tracer.guards, len(given), self.place.name), names

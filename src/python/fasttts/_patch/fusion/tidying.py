@@ -68,6 +68,12 @@ def split_once(graph: Graph) -> None:
                 graph.replace(node, graph.item(split, index))
 
 
+def dropouts_in(graph: Graph) -> int:
+    """A rewrite must not add to this, or two masks would stand for one."""
+    rates = (node.options.get(name) for node in graph.nodes for name in ("dropout", "input_dropout"))
+    return sum(map(bool, rates)) + sum(node.op == "dropout" for node in graph.nodes)
+
+
 def layouts_of(graph: Graph) -> list[tuple[int, ...] | None]:
     return [_order_of(node.example) for node in nodes_in(graph.result)]
 

@@ -37,9 +37,9 @@ def _find(edits: Edits) -> None:
         pairs.find(edits)
     if any(type(site) is Fused for site in edits.sites):
         return
-    for function in filter(_may_have_layers, edits.source.functions):
-        if not edits.is_replaced(function):
-            edits.replace(function, Fused())
+    functions = filter(_may_have_layers, edits.source.functions)
+    for function in [each for each in functions if not edits.is_replaced(each)]:
+        edits.replace(function, Fused())
 
 
 def _start(name: str, is_on: bool) -> None:

@@ -1,6 +1,9 @@
 """WaveNet's gate, and its residual and skip paths."""
 
+from typing import Any
+
 import torch
+from torch import Tensor
 
 from fasttts._layers.gate import wavenet_gate
 from fasttts._layers.residual import wavenet_residual
@@ -31,6 +34,8 @@ def _rewrite(graph: Graph) -> None:
     for node in graph.nodes if has_gates else ():
         if len(node.users) == 2 and all(user.op == "channels" for user in node.users):
             _fuse_paths(graph, node)
+    for node in graph.each("wavenet_residual"):
+        _round_once(graph, node)
 
 
 def _fuse_gate(graph: Graph, node: Node, x: Node, conditioning: Node | None) -> None:
@@ -92,6 +97,29 @@ def _fuse_last_layer(graph: Graph, skip: Node) -> None:
         (update, bias), (last, mask) = bias_taken(graph, found.update), masked_by(total)
         given = update, None, skip, bias, mask
         graph.replace(last, graph.add("wavenet_residual", wavenet_residual, *given))
+
+
+def _round_once(graph: Graph, paths: Node) -> None:
+    """Under autocast the residual path may be float32, while the layer's convolution is not."""
+    x = paths.args[1]
+    others = [user for user in x.users if user is not paths] if x else []
+    if len(others) == 1 and (conv := others[0]).op == "conv" and conv.args[0] is x:
+        if conv.dtype != x.dtype:
+            both = graph.add("", _WithRoundedCopy.apply, x, conv.dtype)
+            graph.change(conv, (graph.item(both, 1), *conv.args[1:]))
+            graph.change(paths, (paths.args[0], graph.item(both, 0), *paths.args[2:]))
+
+
+class _WithRoundedCopy(torch.autograd.Function):
+    """Autograd would widen the copy's gradient in a pass of its own, before it adds the two."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        return x.detach(), x.to(dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients[0] + gradients[1], None
 
 
 FUSION = Fusion(

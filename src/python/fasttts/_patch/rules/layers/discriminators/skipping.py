@@ -58,14 +58,15 @@ class GeneratorsTurn:
 
     def _begin_turn(self) -> None:
         record = self._record
-        record.was_used = record.was_used or any(map(_has_hooks, self._parameters))
+        is_kept = not record.is_skipping and type(self._parameters[0].grad) is Placeholder
+        record.was_used = record.was_used or is_kept or any(map(_has_hooks, self._parameters))
         if record.turns == WATCHED_TURNS + 1:
             record.is_skipping = self._all_ranks_agree(not record.was_used)
         if record.was_used or (record.turns > WATCHED_TURNS and not record.is_skipping):
             return
-        for parameter in self._parameters:
-            if type(gradient := parameter.grad) is Placeholder:
-                parameter.grad = gradient.true
+        for parameter in self._parameters:  # DistributedDataParallel may read these.
+            if type(parameter.grad) is Placeholder:
+                parameter.grad = None
         # DistributedDataParallel writes its gradients in a callback, and this one must follow it.
         queue = Variable._execution_engine.queue_callback
         queue(lambda: queue(self._leave_placeholders))

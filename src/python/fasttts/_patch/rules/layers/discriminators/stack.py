@@ -5,6 +5,7 @@ Its backward pass can then decide which inputs to follow, and whether the weight
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -125,7 +126,11 @@ class _Stack(torch.autograd.Function):
         ctx.set_materialize_grads(False)
         ctx.call, size = call, len(inputs[0])
         starts = range(0, call.inputs * size, size)
-        return tuple(each[start : start + size].detach() for start in starts for each in found[1:])
+        results = [[each[start : start + size].detach() for each in found[1:]] for start in starts]
+        learns = any(ctx.needs_input_grad[1 + call.inputs :])
+        fixed = (own for x, own in zip(inputs, results, strict=True) if not (learns or x.requires_grad))
+        ctx.mark_non_differentiable(*itertools.chain(*fixed))
+        return tuple(itertools.chain(*results))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
@@ -137,9 +142,18 @@ class _Stack(torch.autograd.Function):
             call.turn = None
             formula = without_autocast(lambda *given: _plain(call, *given))
             return None, *gradients_by(formula, tensors, needed, gradients)
-        if call.turn and any(needed[call.inputs :]) and call.turn.skips():
+        is_asked_for = any(_will_run(node) for node, _ in ctx.next_functions[call.inputs :] if node)
+        if not is_asked_for or (call.turn and call.turn.skips()):
             needed[call.inputs :] = [False] * (len(needed) - call.inputs)
         return None, *_backward(call, tensors, found, gradients, needed)
+
+
+def _will_run(node: Any) -> bool:
+    """`autograd.grad` may ask for the audio's gradient alone."""
+    try:
+        return torch._C._will_engine_execute_node(node)
+    except RuntimeError:  # It is a leaf whose gradient is asked for.
+        return True
 
 
 def _backward(call: _Call, tensors: Any, found: Any, gradients: Any, needed: list[bool]) -> Any:
@@ -172,8 +186,8 @@ def _backward(call: _Call, tensors: Any, found: Any, gradients: Any, needed: lis
             gradient = gradient if activation is None else inner
             results[call.inputs + count + at] = of_bias if wants_biases[at] else None
         wanted = at > 0 or any(wants_inputs), wants_weights[at]
-        found_here = layer.convolve_backward(gradient, found[at][rows], weights[at], *wanted)
-        gradient, results[call.inputs + at] = found_here
+        gradient, of_weight = layer.convolve_backward(gradient, found[at][rows], weights[at], *wanted)
+        results[call.inputs + at] = of_weight if wants_weights[at] else None
     for place, index in enumerate(active if gradient is not None else ()):
         results[index] = gradient[place * size :][:size] if wants_inputs[index] else None
     return results
