@@ -64,7 +64,10 @@ class _EmptyConvolutions(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = self._result(func, args, kwargs or {})
-        if func.namespace == "aten" and (found := work.of_operator(func, args, kwargs, result)).flops:
+        if (
+            func.namespace == "aten"
+            and (found := work.of_operator(func, args, kwargs, result)).flops
+        ):
             self.bytes_moved += found.bytes
         return result
 
@@ -74,7 +77,9 @@ class _EmptyConvolutions(TorchDispatchMode):
             wanted = zip(shapes, args[10], strict=True)
             return tuple(args[0].new_zeros(shape) if flag else None for shape, flag in wanted)
         if func is torch.ops.aten.convolution.default:
-            return args[0].new_zeros(func(*tree_map_only(Tensor, lambda x: x.to("meta"), args)).shape)
+            return args[0].new_zeros(
+                func(*tree_map_only(Tensor, lambda x: x.to("meta"), args)).shape
+            )
         if func in (torch.ops.aten.mm.default, torch.ops.aten.bmm.default):
             return func(args[0].float(), args[1].float()).to(args[0].dtype)
         return func(*args, **kwargs)

@@ -34,6 +34,8 @@ class Node:
     example: Any
     """Its result for the first items of the batch that was traced."""
     position: int
+    after: "Node | None" = None
+    """The effect that must run before this one."""
     users: list["Node"] = dataclasses.field(default_factory=list)
 
     __match_args__ = ("op", "args")
@@ -99,7 +101,7 @@ def ancestors_of(roots: list[Node]) -> dict[Node, None]:
     done: dict[Node, None] = {}
     pending = roots[::-1]
     while pending:
-        if missing := [each for each in pending[-1].inputs if each not in done]:
+        if missing := [x for x in (pending[-1].after, *pending[-1].inputs) if x and x not in done]:
             pending += missing[::-1]
         else:
             done[pending.pop()] = None
@@ -114,7 +116,8 @@ class Graph:
 
     def __init__(self) -> None:
         self.effects: list[Node] = []
-        """These run in this order, even if nothing uses them."""
+        """These run even if nothing uses them."""
+        self._last_in_order: Node | None = None
         self.rewrites = 0
         self._made: list[Node] = []
 
@@ -126,6 +129,11 @@ class Graph:
             example = function(*examples_of(args), **examples_of(options))
         self._made.append(Node(op, function, args, options, example, len(self._made)))
         return self._made[-1]
+
+    def run_in_order(self, node: Node) -> None:
+        """Makes it an effect that keeps its turn, such as a draw of random numbers."""
+        node.after, self._last_in_order = self._last_in_order, node
+        self.effects.append(node)
 
     def release(self) -> None:
         """Frees the examples at once. Nodes refer to each other, so they wait for the collector."""

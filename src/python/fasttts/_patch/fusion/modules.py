@@ -123,7 +123,7 @@ class Modules:
             *args,
             example=weight.example,
         )
-        self._tensors.graph.effects.append(found.node)
+        self._tensors.graph.run_in_order(found.node)
         return found
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from fasttts._patch.check.runs import Unsupported
 from fasttts._patch.fusion import operators
-from fasttts._patch.fusion.graph import VIEWS, Graph, Node, examples_of
+from fasttts._patch.fusion.graph import VIEWS, Graph, Node, ancestors_of, examples_of
 from fasttts._patch.fusion.guards import Guards
 from fasttts._patch.fusion.sizes import FixedSizes
 from fasttts._patch.fusion.values import Bound, Symbol, as_arguments
@@ -38,7 +38,7 @@ class Tensors:
         if op in VIEWS:
             self._viewed.update(node.inputs[:1])
         if op in operators.RANDOM:
-            self.graph.effects.append(node)
+            self.graph.run_in_order(node)
         if not isinstance(node.example, tuple):
             return Symbol(node)
         count = len(node.example)
@@ -143,7 +143,7 @@ class Tensors:
         return symbol.node.example
 
     def _expect(self, node: Node, value: Any) -> None:
-        if any(each.op == "spectral_weight" for each in self.graph.effects):
+        if any(each.op == "spectral_weight" for each in ancestors_of([node])):
             raise Unsupported("it tests a size after spectral norm has taken a step")
         self.graph.effects.append(self.graph.add("expect", None, node, value, example=None))
 

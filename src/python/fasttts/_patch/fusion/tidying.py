@@ -70,7 +70,9 @@ def split_once(graph: Graph) -> None:
 
 def dropouts_in(graph: Graph) -> int:
     """A rewrite must not add to this, or two masks would stand for one."""
-    rates = (node.options.get(name) for node in graph.nodes for name in ("dropout", "input_dropout"))
+    rates = (
+        node.options.get(name) for node in graph.nodes for name in ("dropout", "input_dropout")
+    )
     return sum(map(bool, rates)) + sum(node.op == "dropout" for node in graph.nodes)
 
 

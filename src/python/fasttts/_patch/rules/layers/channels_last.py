@@ -17,7 +17,7 @@ _WANT_CONTIGUOUS_FRAMES = "channel_layer_norm", "depthwise_conv1d", "flow"
 
 
 def _rewrite(graph: Graph) -> None:
-    for node in graph.each("stack"):
+    for node in graph.each("discriminator"):
         stack: Any = node.function
         graph.change(node, function=dataclasses.replace(stack, has_channels_last=True))
     for node in graph.each(*CONVOLUTIONS):

@@ -32,7 +32,7 @@ def _type_for(user: Node, weight: Node) -> torch.dtype:
     """The type in which the user computes with it."""
     if user.op in CONVOLUTIONS and weight in user.args[1:3]:
         return user.dtype
-    if user.op == "stack" and weight in user.args[1]:
+    if user.op == "discriminator" and weight in user.args[1]:
         return user.example[0].dtype  # type: ignore[no-any-return]
     is_cast = user.op == "to" and user.dtype in (torch.float16, torch.bfloat16)
     return user.dtype if is_cast else weight.dtype
@@ -52,7 +52,7 @@ def _fuse(graph: Graph, weights: list[Node], dtype: torch.dtype) -> None:
                 graph.replace(user, new)
             elif node.op == "normed_weight" or _type_for(user, node) == dtype:
                 # A stack's later arguments are the parameters themselves.
-                count = 2 if user.op == "stack" else len(user.args)
+                count = 2 if user.op == "discriminator" else len(user.args)
                 args, options = swapped(node, new, (user.args[:count], user.options))
                 graph.change(user, (*args, *user.args[count:]), options)
 

@@ -46,11 +46,11 @@ def _stacks_in(graph: Graph) -> list[Node]:
         parameters = [each for each in found if each.op == "parameter"]
         given = [first.args[0]], weights, biases, parameters, sources
         example = tuple(each.example for each in results)
-        stack = graph.add("stack", Stack(layers, first.dtype), *given, example=example)
+        stack = graph.add("discriminator", Stack(layers, first.dtype), *given, example=example)
         for index, result in enumerate(results):
             graph.replace(result, graph.item(stack, index))
     graph.rewrites = before  # A stack is no gain by itself.
-    return list(graph.each("stack"))
+    return list(graph.each("discriminator"))
 
 
 def _join(graph: Graph) -> None:
@@ -63,7 +63,7 @@ def _join(graph: Graph) -> None:
             unpaired[key] = node
             continue
         given, example = ([*first.args[0], x], *node.args[1:]), first.example + node.example
-        joined = graph.add("stack", node.function, *given, example=example)
+        joined = graph.add("discriminator", node.function, *given, example=example)
         for offset, each in ((0, first), (len(weights), node)):
             for user in list(each.users):
                 graph.replace(user, graph.item(joined, offset + user.args[1]))

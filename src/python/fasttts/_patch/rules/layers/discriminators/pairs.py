@@ -51,7 +51,9 @@ def _call_in(statement: ast.AST, function: Function) -> tuple[ast.expr, ast.Call
         case ast.Assign([target], ast.Call(module, [argument], []) as call):
             name = function.source.name_of(module).lower()
             is_plain = ast.unparse(argument).removesuffix(".detach()").isidentifier()
-            is_local = all(isinstance(x, ast.Name | ast.Tuple | ast.Store) for x in ast.walk(target))
+            is_local = all(
+                isinstance(x, ast.Name | ast.Tuple | ast.Store) for x in ast.walk(target)
+            )
             if is_plain and is_local and ("disc" in name or name.endswith(("_d", "netd"))):
                 return target, call
     return None

@@ -128,7 +128,9 @@ class _Stack(torch.autograd.Function):
         starts = range(0, call.inputs * size, size)
         results = [[each[start : start + size].detach() for each in found[1:]] for start in starts]
         learns = any(ctx.needs_input_grad[1 + call.inputs :])
-        fixed = (own for x, own in zip(inputs, results, strict=True) if not (learns or x.requires_grad))
+        fixed = (
+            own for x, own in zip(inputs, results, strict=True) if not (learns or x.requires_grad)
+        )
         ctx.mark_non_differentiable(*itertools.chain(*fixed))
         return tuple(itertools.chain(*results))
 
@@ -186,7 +188,9 @@ def _backward(call: _Call, tensors: Any, found: Any, gradients: Any, needed: lis
             gradient = gradient if activation is None else inner
             results[call.inputs + count + at] = of_bias if wants_biases[at] else None
         wanted = at > 0 or any(wants_inputs), wants_weights[at]
-        gradient, of_weight = layer.convolve_backward(gradient, found[at][rows], weights[at], *wanted)
+        gradient, of_weight = layer.convolve_backward(
+            gradient, found[at][rows], weights[at], *wanted
+        )
         results[call.inputs + at] = of_weight if wants_weights[at] else None
     for place, index in enumerate(active if gradient is not None else ()):
         results[index] = gradient[place * size :][:size] if wants_inputs[index] else None
