@@ -154,6 +154,22 @@ def test_the_updates_are_the_stock_ones(forks, device, loop):
     assert found["weight gradients"] == 1 + CONVOLUTIONS * (not skips)
 
 
+def test_our_reducer_serves_each_turn(forks):
+    stock, fork = (Training(module, "cpu") for module in forks.both(GAN))
+    reducers = [fasttts.Reducer(model.parameters()) for model in (fork.critic, fork.voice)]
+
+    def synced(t):
+        for reducer, optimizer, loss in zip(
+            reducers, (t.for_critic, t.for_voice), (t.critic_loss, t.voice_loss), strict=True
+        ):
+            optimizer.zero_grad()
+            with reducer.sync():
+                loss().backward()
+            optimizer.step()
+
+    assert_close(fork.run(synced), stock.run(as_vits))
+
+
 def test_a_skipped_gradient_is_an_error_that_names_the_rule(forks, device):
     fork = Training(forks.patched(GAN), device)
     fork.run(as_vits, 3)

@@ -1,6 +1,7 @@
 """Piper as its users train it: from its command line, and for long enough to learn."""
 
 import dataclasses
+import functools
 import os
 import shutil
 import subprocess
@@ -12,8 +13,10 @@ import pytest
 import torch
 
 import catalog
+import fasttts
 import side
 import steps
+from fasttts._patch.rules import layers
 from steps.toolkits import NARROW_PIPER
 
 pytestmark = pytest.mark.slow
@@ -123,13 +126,16 @@ def test_it_trains_resumes_and_exports_a_voice(job, tmp_path):
 def test_it_converges_as_the_stock_trainer_does(job):
     """A seed sets the first weights, the noise and the dropout."""
 
+    every_rule = functools.partial(fasttts.patch, add="channels_last")
+
     def curves(patched, seed):
         each = dataclasses.replace(job, batches=12, rate=2e-4, seed=seed)
-        with side.started("piper", each, patched) as call:
+        with side.started("piper", each, patched, every_rule if patched else None) as call:
             losses = torch.tensor(call(side.train, 200).result())
             if patched:
                 served = {place.rule for place in call(side.places).result() if place.calls >= 199}
-                assert served >= {"search", "mel", "attention", "splines", "slicing"}
+                assert served >= {"search", "mel", "attention", "splines", "slicing", "optimizer"}
+                assert served >= {rule.name for rule in layers.RULES}
         # The generator's loss and the discriminator's, as means of 20 steps.
         return losses.T.reshape(2, 10, 20).mean(2)
 

@@ -41,6 +41,14 @@ RULES = {
     "melotts": "search mel attention splines gradient_norm",
     "bert_vits2": "search mel attention splines gradient_norm",
 }
+GAN = "vocoder weights losses discriminator_batch discriminator_gradients"
+CONVERSION = f"{GAN} wavenet flows"
+LAYERS = {
+    **dict.fromkeys(("vits", "espnet", "piper", "coqui_vits"), f"{CONVERSION} layer_norm"),
+    **dict.fromkeys(("melotts", "bert_vits2"), f"{CONVERSION} layer_norm"),
+    **dict.fromkeys(("glow_tts", "coqui_glow_tts"), "wavenet flows layer_norm weights"),
+    **{"hifigan": GAN, "matcha": "layer_norm", "wavernn": "", "tacotron2": ""},
+}
 
 
 def job_for(trainer, device, **options):
@@ -67,13 +75,16 @@ def slow_but(*quick):
 def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     job = job_for(trainer, device)
     with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
-        questions = side.checkpoint, side.numbers, side.diagnosis
+        # Some rules watch the first steps before they take effect.
+        questions = side.checkpoint, side.numbers, side.diagnosis, side.numbers
         pending = [[call(question) for question in questions] for call in (stock, patched)]
         before, after = ([each.result() for each in answers] for answers in pending)
         places = patched(side.places).result()
     assert after[0] == before[0]
-    agreement.errors_of(after[1], before[1]).require_small()
+    for index in (1, 3):
+        agreement.errors_of(after[index], before[index]).require_small()
     needed = set(RULES[trainer].split())
+    assert set(LAYERS.get(trainer, CONVERSION).split()) <= {p.rule for p in places if p.calls}
     if trainer != "coqui_glow_tts":  # It trains with RAdam.
         needed.add("optimizer")
     assert needed <= {place.rule for place in places if place.calls}, places

@@ -6,7 +6,6 @@ any point, and a program can leave any call to the trainer's own code.
 
 import ast
 import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -18,12 +17,23 @@ from fasttts._patch.fusion.values import OutsideList, Super, Symbol
 if TYPE_CHECKING:
     from fasttts._patch.fusion.tracer import Tracer
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
-    **{ast.Pow: operator.pow, ast.MatMult: operator.matmul, ast.USub: operator.neg},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Invert: operator.invert},
+_OPERATORS: dict[type, Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
     ast.In: lambda value, values: value in values,
     ast.NotIn: lambda value, values: value not in values,
 }
@@ -133,7 +143,8 @@ class Frame:
                 owner = self._variables[self._callee.source.parameters[0]]
                 return Super(self._value(ast.Name("__class__")).value, owner)
             case ast.Call(function, args, keywords):
-                callee, given, options = self._value(function), self._values(args), {}
+                callee, given = self._value(function), self._values(args)
+                options: dict[str, Any] = {}
                 for each in keywords:
                     value = self._value(each.value)
                     options.update({each.arg: value} if each.arg else value)

@@ -91,7 +91,7 @@ def _order_of(value: Any) -> tuple[int, ...] | None:
     """The axes of a dense tensor, from the outermost in memory."""
     if not isinstance(value, Tensor):
         return None
-    order = tuple(sorted(range(value.dim()), key=lambda axis: -value.stride(axis)))
+    order = tuple(sorted(range(value.dim()), key=lambda axis: -value.stride()[axis]))
     return order if _has_order(value, order) else None
 
 

@@ -32,7 +32,10 @@ from fasttts._patch.sites import Site
 _OF_NUMBERS = {range, int, float, bool, abs, min, max, round, divmod}
 _OF_NUMBERS |= {each for each in vars(math).values() if isinstance(each, types.BuiltinFunctionType)}
 _OF_SEQUENCES = {list, tuple, zip, enumerate, reversed}
-_METHODS = {list: ("append", "extend", "insert", "pop"), dict: ("get", "items", "keys", "values")}
+_METHODS: dict[type, tuple[str, ...]] = {
+    list: ("append", "extend", "insert", "pop"),
+    dict: ("get", "items", "keys", "values"),
+}
 
 
 class Tracer:
@@ -70,9 +73,9 @@ class Tracer:
         value = owner.value
         if isinstance(value, Site):
             return Bound(name, owner)
-        if isinstance(value, nn.Module):
-            if (member := self._modules.member(owner, name)) is not ABSENT:
-                return member
+        member = self._modules.member(owner, name) if isinstance(value, nn.Module) else ABSENT
+        if member is not ABSENT:
+            return member
         # Any other lookup would run code, which could do anything.
         found = inspect.getattr_static(value, name)
         if isinstance(found, property) and not isinstance(value, type):

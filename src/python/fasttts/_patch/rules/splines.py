@@ -1,7 +1,8 @@
 """The rational-quadratic spline of Durkan et al. (2019), as VITS's duration predictor uses it."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -81,7 +82,8 @@ def with_linear_tails(
     )
 
 
-class Constants(NamedTuple):
+@dataclasses.dataclass
+class Constants:
     """The spline of one fork."""
 
     inverse: bool
@@ -91,7 +93,7 @@ class Constants(NamedTuple):
     min_slope: float
 
     def __call__(self, *arguments: Any) -> Any:
-        return with_linear_tails(*arguments[:4], *self)  # type: ignore[call-arg]
+        return with_linear_tails(*arguments[:4], *vars(self).values())
 
 
 class Spline(Replacement):
@@ -134,7 +136,8 @@ class Spline(Replacement):
 
     def traced(self, tracer: Tracer, method: str, args: Any, options: Any) -> Any:
         """In a graph it is one node, which the rule `flows` can give to the kernel."""
-        given, function = as_arguments(tuple(args)), tracer.callees[-1].function
+        given = as_arguments(tuple(args))
+        function: Any = tracer.callees[-1].function
         if function and not self.is_stopped and not any(nodes_in(given[4:])):
             checked = self.checked(examples_of(given), proof.as_original(function, self.function))
             if not isinstance(checked, str) and checked.serve:

@@ -26,7 +26,7 @@ def bias_taken(graph: Graph, node: Node) -> tuple[Node, Node | None]:
 
 def dropout_before(node: Node) -> tuple[Node, float]:
     """The input and the probability of a dropout that has one use. Or else the node, and 0."""
-    return node.args if node.op == "dropout" and node.only_user else (node, 0.0)  # type: ignore[return-value]
+    return node.args if node.op == "dropout" and node.only_user else (node, 0.0)
 
 
 def dropout_after(node: Node) -> tuple[Node, float]:

@@ -73,7 +73,7 @@ def _fuse_spline(graph: Graph, spline: Node) -> None:
         joined = match("cat((x, getitem(spline, 0)), 1) * mask", node, spline=spline)
         if joined and is_like(joined.x, found.x) and is_mask_for(joined.mask, node):
             y, flip = _flipped(node)
-            options = inspect.unwrap(spline.function)._asdict()  # type: ignore[arg-type]
+            options = dict(vars(inspect.unwrap(spline.function)))  # type: ignore[arg-type]
             options.update(unchanged=joined.x, bins=bins, scale=1 / found.d, flip=flip)
             given = found.x, found.logits, joined.mask
             fused = graph.attempt("flow", rational_quadratic_spline, *given, **options)
@@ -83,7 +83,7 @@ def _fuse_spline(graph: Graph, spline: Node) -> None:
 
 def _fuse_coupling(graph: Graph, node: Node) -> None:
     mean, scale = _HALVES
-    forms = [({"mean_only": True}, "p * mask + x * mask", [])]
+    forms: list[Any] = [({"mean_only": True}, "p * mask + x * mask", [])]
     for options, s in (({}, scale), ({"sigmoid_scale": True}, f"log(1e-6 + sigmoid({scale} + 2))")):
         forms.append((options, f"({mean} + exp({s}) * x) * mask", [f"sum({s} * mask, (1, 2))"]))
     for options, formula, log_determinant in forms:
@@ -123,10 +123,10 @@ def _fuse_invertible_conv(graph: Graph, node: Node) -> None:
     found = match(f"{formula} * mask", node) if node.users else None
     if not (found and is_like(found.x, node) and is_mask_for(found.mask, node)):
         return
-    if all(type(each) is int for each in (found.n, found.half, found.groups)):
-        if found.n == 2 * found.half and found.n * found.groups == node.shape[1]:
-            fused = graph.attempt("flow", invertible_conv, found.x, found.weight, found.mask)
-            _replace(graph, node, fused, f"logdet(weight) * groups * {_FRAMES}", **vars(found))
+    is_fixed = all(type(each) is int for each in (found.n, found.half, found.groups))
+    if is_fixed and found.n == 2 * found.half and found.n * found.groups == node.shape[1]:
+        fused = graph.attempt("flow", invertible_conv, found.x, found.weight, found.mask)
+        _replace(graph, node, fused, f"logdet(weight) * groups * {_FRAMES}", **vars(found))
 
 
 FUSION = Fusion(

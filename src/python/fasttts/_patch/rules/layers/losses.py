@@ -16,11 +16,7 @@ _KL = "logs_p - logs_q - 0.5 + 0.5 * (z_p - m_p) ** 2 * exp(-2 * logs_p)"
 
 def _rewrite(graph: Graph) -> None:
     for node in graph.each("div"):
-        if found := match(f"sum(({_KL}) * mask) / sum(mask)", node):
-            given = found.z_p, found.logs_q, found.m_p, found.logs_p, found.mask
-            if all(is_like(each, given[0]) for each in given[:4]):
-                if fused := graph.attempt("loss", kl_loss, *(_narrow(graph, x) for x in given)):
-                    graph.replace(node, fused)
+        _fuse_kl(graph, node)
     # The largest sums come last. What is left of them has no users by the time it is reached.
     for node in reversed(list(graph.each("add"))):
         terms = [each for each in terms_of(node) if constant_of(each) != 0] if node.users else []
@@ -28,10 +24,20 @@ def _rewrite(graph: Graph) -> None:
             _fuse_squares(graph, node, terms) or _fuse_distances(graph, node, terms)
 
 
+def _fuse_kl(graph: Graph, node: Node) -> None:
+    if not (found := match(f"sum(({_KL}) * mask) / sum(mask)", node)):
+        return
+    given = found.z_p, found.logs_q, found.m_p, found.logs_p
+    if all(is_tensor(each) and is_like(each, found.z_p) for each in given):
+        tensors = (_narrow(graph, each) for each in (*given, found.mask))
+        if fused := graph.attempt("loss", kl_loss, *tensors):
+            graph.replace(node, fused)
+
+
 def _narrow(graph: Graph, node: Node) -> Node:
     """The tensor before its cast to float32, which the kernels make as they read it."""
     if found := match("to(x, dtype)", node, dtype=torch.float32):
-        return found.x if found.x.dtype.is_floating_point else node  # type: ignore[no-any-return]
+        return found.x if found.x.dtype.is_floating_point else node
     if found := match("detach(x)", node):
         return graph.add("detach", torch.detach, _narrow(graph, found.x))
     return node

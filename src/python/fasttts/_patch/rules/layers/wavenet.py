@@ -103,10 +103,10 @@ def _round_once(graph: Graph, paths: Node) -> None:
     """Under autocast the residual path may be float32, while the layer's convolution is not."""
     x = paths.args[1]
     others = [user for user in x.users if user is not paths] if x else []
-    if len(others) == 1 and (conv := others[0]).op == "conv" and conv.args[0] is x:
-        if conv.dtype != x.dtype:
+    match others:
+        case [Node("conv", (given, *rest)) as conv] if given is x and conv.dtype != x.dtype:
             both = graph.add("", _WithRoundedCopy.apply, x, conv.dtype)
-            graph.change(conv, (graph.item(both, 1), *conv.args[1:]))
+            graph.change(conv, (graph.item(both, 1), *rest))
             graph.change(paths, (paths.args[0], graph.item(both, 0), *paths.args[2:]))
 
 

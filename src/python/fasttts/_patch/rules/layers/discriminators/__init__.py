@@ -40,7 +40,7 @@ def _stacks_in(graph: Graph) -> list[Node]:
         if not any(result.escapes for _, result in chain[:-1]):
             continue
         convs, results = zip(*chain, strict=True)
-        layers = tuple(Layer(*c.args[3:], 1.0 if c is r else slope_of(r)) for c, r in chain)
+        layers = tuple(Layer._make((*c.args[3:], 1.0 if c is r else slope_of(r))) for c, r in chain)
         weights, biases = ([conv.args[index] for conv in convs] for index in (1, 2))
         found = ancestors_of([each for each in weights + biases if each])
         parameters = [each for each in found if each.op == "parameter"]

@@ -37,7 +37,7 @@ class Placeholder(Tensor):
 
     @staticmethod
     def of(parameter: Tensor, true: Tensor | None, uses: Uses, **moved: Any) -> "Placeholder":
-        options = {"dtype": parameter.dtype, "device": parameter.device} | moved
+        options: Any = {"dtype": parameter.dtype, "device": parameter.device} | moved
         made: Placeholder = Tensor._make_wrapper_subclass(Placeholder, parameter.shape, **options)
         made.true, made.uses = true, uses
         made.parameter = None if moved else weakref.ref(parameter)
@@ -51,7 +51,9 @@ class Placeholder(Tensor):
             return func(*args, **(kwargs or {}))
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         first, kwargs = args[0], kwargs or {}
         if func in _CLEARS:
             for each in tree_leaves(first):
@@ -91,6 +93,6 @@ class Placeholder(Tensor):
         return self.true
 
     def _give_back(self, gradient: Tensor) -> None:
-        parameter = self.parameter and self.parameter()
+        parameter = self.parameter() if self.parameter else None
         if parameter is not None and isinstance(parameter.grad, Placeholder):
             parameter.grad = gradient

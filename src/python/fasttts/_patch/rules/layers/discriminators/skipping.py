@@ -17,7 +17,7 @@ from fasttts._patch.rules.layers.discriminators.placeholder import Placeholder, 
 
 WATCHED_TURNS = 2
 
-_records: WeakIdKeyDictionary = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_records: WeakIdKeyDictionary = WeakIdKeyDictionary()
 """By the first parameter of each stack."""
 
 
@@ -49,7 +49,7 @@ class GeneratorsTurn:
         """Says during a backward pass whether to leave out the weights' gradients."""
         record = self._record
         # `autograd.grad` and `backward(inputs=...)` have named the gradients that they want.
-        if not torch.autograd._is_checkpoint_valid():  # type: ignore[attr-defined]
+        if not torch.autograd._is_checkpoint_valid():
             return False
         if (task := torch._C._current_graph_task_id()) != record.task:
             record.task, record.turns = task, record.turns + 1

@@ -73,7 +73,7 @@ class Stack:
                 call.turn = skipping.GeneratorsTurn.of(parameters)
             if self.may_reuse:
                 call.this_pass = passes.Pass(self, parameters, sources)
-        results = _Stack.apply(call, *inputs, *weights, *biases)  # type: ignore[no-untyped-call]
+        results = _Stack.apply(call, *inputs, *weights, *biases)
         return tuple(each.squeeze(2) for each in results) if is_lifted else results
 
 
@@ -99,7 +99,9 @@ def _plain(call: _Call, *tensors: Any) -> list[Tensor]:
     results = []
     for x in inputs:
         for layer, weight, bias in zip(call.layers, weights, biases, strict=True):
-            given = (None if each is None else each.to(weight.dtype) for each in (x, weight, bias))
+            given: Any = (
+                None if each is None else each.to(weight.dtype) for each in (x, weight, bias)
+            )
             results.append(x := functional.leaky_relu(layer.convolve(*given), layer.slope))
     return results
 
@@ -192,8 +194,9 @@ def _backward(call: _Call, tensors: Any, found: Any, gradients: Any, needed: lis
             gradient, found[at][rows], weights[at], *wanted
         )
         results[call.inputs + at] = of_weight if wants_weights[at] else None
-    for place, index in enumerate(active if gradient is not None else ()):
-        results[index] = gradient[place * size :][:size] if wants_inputs[index] else None
+    for place, index in enumerate(active):
+        if gradient is not None and wants_inputs[index]:
+            results[index] = gradient[place * size :][:size]
     return results
 
 
