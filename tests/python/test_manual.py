@@ -93,4 +93,6 @@ def test_links():
 
 def test_every_rule_of_patch_is_listed():
     page = (ROOT / "docs/trainers/rules.md").read_text()
-    assert re.findall(r"^\| \[?`(\w+)`", page, re.MULTILINE) == list(RULES)
+    table = page.partition("\n## ")[0]
+    names = " ".join(re.findall(r"^\| ([^|]*)", table, re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)`", names)) == sorted(RULES)

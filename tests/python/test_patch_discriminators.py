@@ -86,6 +86,33 @@ def with_a_penalty_now_and_then(t):
     t.descend(t.for_voice, t.voice_loss())
 
 
+def with_a_penalty_on_real_audio(t):
+    scores = t.critic(t.real.requires_grad_(t.count == 5), t.made.detach())
+    loss = t.module.critic_loss(*scores[:2])[0]
+    if t.count == 5:
+        (slope,) = torch.autograd.grad(scores[0][-1].sum(), t.real, create_graph=True)
+        loss = loss + slope.square().sum()
+    t.descend(t.for_critic, loss)
+    t.descend(t.for_voice, t.voice_loss())
+
+
+def with_a_backward_pass_for_each_side(t):
+    real, made, *_ = t.critic(t.real, t.made.detach())
+    t.for_critic.zero_grad()
+    t.module.voice_loss(real).backward()
+    made[0] += 1
+    (made[0].square().mean() + made[1].mean()).backward()
+    t.for_critic.step()
+    t.descend(t.for_voice, t.voice_loss())
+
+
+def never_training_the_critic_alone(t):
+    t.for_critic.zero_grad()
+    t.descend(t.for_voice, t.voice_loss())
+    if t.count > 4:
+        t.for_critic.step()
+
+
 def asking_for_the_gradients(t):
     as_vits(t)
     t.begin()
@@ -134,16 +161,16 @@ def with_a_hook(t):
 
 
 SKIPPING = as_vits, as_piper, zeroing_in_place, with_a_penalty_now_and_then
+SKIPPING += with_a_penalty_on_real_audio, with_a_backward_pass_for_each_side
 READING = with_the_norm_of_all, with_our_norm, logging_a_gradient, with_one_backward_pass
+READING += accumulating, with_a_hook, never_training_the_critic_alone
 
 
 def assert_close(found, expected):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-5)
 
 
-@pytest.mark.parametrize(
-    "loop", [*SKIPPING, *READING, asking_for_the_gradients, accumulating, with_a_hook]
-)
+@pytest.mark.parametrize("loop", [*SKIPPING, *READING, asking_for_the_gradients])
 def test_the_updates_are_the_stock_ones(forks, device, loop):
     stock, fork = (Training(module, device) for module in forks.both(GAN))
     assert_close(fork.run(loop, 6), stock.run(loop, 6))
@@ -186,11 +213,12 @@ def test_a_skipped_gradient_is_an_error_that_names_the_rule(forks, device):
             use()
 
 
-def test_a_model_with_skipped_gradients_can_be_moved_and_go_on(forks, device):
+@pytest.mark.parametrize("steps", [1, 3])
+def test_a_model_with_placeholders_can_be_moved_and_go_on(forks, device, steps):
     trainings = [Training(module, device) for module in forks.both(GAN)]
     for each in trainings:
-        each.run(as_vits, 3)
-        each.critic.cpu().double().float().to(device)
+        each.run(as_vits, steps)
+        each.critic.cpu().double().share_memory().float().to(device)
     assert_close(*(each.run(as_vits, 2) for each in trainings))
 
 
@@ -227,18 +255,42 @@ def test_the_work_that_each_rule_removes(forks, skip, loop, passes, weight_gradi
 def test_a_pass_is_not_reused_after_a_change(forks, change):
     found = []
     for module in forks.both(GAN):
-        (t := Training(module, "cpu")).begin()
+        (t := Training(module, "cpu")).run(as_piper, 3)
+        t.begin()
         first = t.critic(t.real, t.made)
         change(t, first[1])
         found.append(t.critic(t.real, t.made.detach()))
     assert_close(*found)
 
 
+def test_a_pass_is_not_reused_by_other_code_or_after_writes_in_each_step(forks):
+    found = []
+    for module in forks.both(GAN):
+        (t := Training(module, "cpu")).run(as_piper, 3)
+        part, results = t.critic.parts[0], []
+        for part.period in (2, 3) * 4:
+            results.append(part(t.real))
+        for _ in range(4):
+            results.append(t.critic.parts[1](t.real))
+            t.critic.parts[1].first.bias.data.add_(1)
+        found.append(results)
+    assert_close(*found)
+
+
+def test_a_feature_maps_own_gradient_is_an_error_that_names_the_rules(forks):
+    (t := Training(forks.patched(GAN), "cpu")).begin()
+    _, scores, _, maps = t.critic(t.real, t.made)
+    maps[0][0].retain_grad()
+    with pytest.raises(RuntimeError, match="discriminator_batch"):
+        scores[0].sum().backward()
+
+
 @pytest.mark.parametrize("text", [SPECTRAL, PARAMETRIZED], ids=["hook", "parametrization"])
 def test_spectral_norm_takes_a_step_in_each_call(forks, device, text):
     stock, fork = (Training(module, device) for module in forks.both(text))
-    assert_close(fork.run(as_piper), stock.run(as_piper))
-    assert forks.place("Critic.forward", "discriminator_batch").calls == 10
+    for loop in (with_a_penalty_on_real_audio, as_piper):
+        assert_close(fork.run(loop), stock.run(loop))
+    assert forks.place("Critic.forward", "discriminator_batch").calls == 20
 
 
 def test_any_lengths_and_second_derivatives(forks, device):

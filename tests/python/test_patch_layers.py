@@ -302,6 +302,47 @@ def test_results_keep_their_layout_and_may_be_written_to(forks):
     assert forks.place("Net.forward", "layer_norm").calls == 1
 
 
+@pytest.mark.parametrize("text", [SEPARABLE, SPELLED_OUT.replace("self.first(x).relu()", "x")])
+def test_the_caller_may_add_a_result_to_its_input_in_place(forks, text):
+    def block(model, x, mask):
+        x = x.clone()
+        x += model(x, mask)
+        return x
+
+    models, given = twins(forks.both(text), "cpu"), sequences("cpu")
+    torch.testing.assert_close(*(outcome(block, m, *given) for m in models), atol=1e-4, rtol=1e-3)
+    assert forks.place("Net.forward", "layer_norm").calls == 1
+
+
+def test_separate_results_may_have_separate_backward_passes(forks):
+    text = VOCODER.replace("return self.last", "return x, self.pairs[0][0](x.detach()), self.last")
+    models, given = twins(forks.both(text), "cpu"), sequences("cpu")
+    for model in models:
+        for result in model(*given)[:2]:
+            result.square().mean().backward()
+    torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in models))
+    assert forks.place("Net.forward", "weights").calls == 1
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "x.chunk(2)[0].squeeze().mean(1)",
+        "x[..., : self.table[: self.count.item()].size(0)]",
+        "OTHER[0](x)",
+    ],
+)
+def test_what_only_the_traced_call_had_is_not_assumed(forks, ending):
+    text = VOCODER.replace("self.last(F.pad(x.relu(), [1, 1])).tanh()", ending)
+    members = "self.table, self.count = torch.ones(9), torch.tensor(2)\n        self.last ="
+    text = text.replace("self.last =", members)
+    text += "torch.manual_seed(0)\nOTHER = [spectral_norm(nn.Conv1d(8, 8, 3))]"
+    stock, fork = twins(forks.both(text), "cpu")
+    for count in (2, 5):
+        stock.count.fill_(count), fork.count.fill_(count)
+        assert_same(stock, fork, *sequences("cpu", 6))
+
+
 def test_a_wrong_call_gets_the_trainers_own_error(forks):
     (fork,), (x, mask) = twins([forks.patched(WAVENET)], "cpu"), sequences("cpu")
     fork(x, mask)

@@ -87,7 +87,11 @@ class Signature:
 
 
 def autograd_function(
-    signature: Signature, plain: Function, backward: Function, plain_backward: Function | None
+    signature: Signature,
+    plain: Function,
+    backward: Function,
+    plain_backward: Function | None,
+    keeps_saved: bool,
 ) -> type[torch.autograd.Function]:
     kernel_takes = list(parameters_of(backward))
     if plain_backward is None:
@@ -145,7 +149,11 @@ def autograd_function(
         return spliced(results) if layout else results
 
     def backward_pass(ctx: Any, *given: Tensor | None) -> Any:
-        needed, saved = ctx.needs_input_grad, ctx.saved_tensors
+        needed = ctx.needs_input_grad
+        if keeps_saved and not torch.compiler.is_compiling():
+            saved = ctx.kept = getattr(ctx, "kept", None) or ctx.saved_tensors
+        else:
+            saved = ctx.saved_tensors
         if given[0] is None and all(each is None for each in given):
             return (None,) * len(needed)
         gradients = unspliced(given, layout) if layout else given

@@ -52,6 +52,7 @@ def operation(
     differentiable: Sequence[str] = (),
     outputs: Sequence[str] = (),
     plain_backward: Function | None = None,
+    keeps_saved: bool = False,
 ) -> Callable[[Function], Callable[P, R]]:
     """Decorates `forward`, which is an operator or an annotated function that calls operators.
 
@@ -84,6 +85,8 @@ def operation(
             operation returns it. It takes the place of an argument of the same name.
         plain_backward: `backward` in PyTorch's own operators, for double backward. By default it
             is the derivative of `plain`, for which every argument is saved.
+        keeps_saved: Whether a backward pass leaves what was saved for a further one. It is for an
+            operation that stands for many independent ones, and saves only parameters or little.
     """
     formula: Function = without_autocast(plain)
 
@@ -93,7 +96,9 @@ def operation(
         places = {name: signature.place(name) for name in signature.tensors}
         checked = tuple([(p, p in lists, name in differentiable) for name, p in places.items()])
         kernel = signature.without_gradient()
-        function: Any = backward and autograd_function(signature, formula, backward, plain_backward)
+        function: Any = backward and autograd_function(
+            signature, formula, backward, plain_backward, keeps_saved
+        )
 
         def run(*arguments: Any) -> Any:
             if needs_plain():

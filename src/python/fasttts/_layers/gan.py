@@ -143,6 +143,7 @@ def _least_squares_backward(
     _least_squares_backward,
     differentiable=("scores",),
     outputs=("loss", "terms"),
+    keeps_saved=True,
 )
 @operator("least_squares_loss", lambda scores: _cost(scores))
 def least_squares(launch: Launch, scores: list[Tensor], ones: int) -> tuple[Tensor, Tensor]:

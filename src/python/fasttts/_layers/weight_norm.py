@@ -126,7 +126,7 @@ def _placed(tensors: list[Tensor], places: list[int], length: int) -> list[Tenso
     return placed
 
 
-@operation(_plain, _backward, differentiable=("v", "g"))
+@operation(_plain, _backward, differentiable=("v", "g"), keeps_saved=True)
 @operator("weight_norm", lambda v: Cost(_native.weight_norm_launches(len(v), False) + copies(v)))
 def _weight_norm(
     launch: Launch, v: list[Tensor], g: list[Tensor | None], dtype: torch.dtype

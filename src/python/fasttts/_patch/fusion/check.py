@@ -36,6 +36,10 @@ def first_items(arguments: Arguments) -> Arguments:
     return tuple(mapped(cut, arguments))
 
 
+class Differs(Unsupported):
+    """The strict comparison has failed. That is a fault of ours, and so deserves a warning."""
+
+
 class Probe:
     """A call's own inputs, with copies of its modules whose weights have some noise added.
 
@@ -154,4 +158,5 @@ def _require_same(what: str, found: Any, expected: Any, tolerance: float) -> Non
     for error, size in zip(errors, sizes, strict=True):
         if not error <= tolerance * (size + floor):
             relative = f", by {error / (size + floor):.1e} of their size" if floor else ""
-            raise Unsupported(f"its {what} differ from the replacement's{relative}")
+            kind = Unsupported if tolerance == _ROUNDED else Differs
+            raise kind(f"its {what} differ from the replacement's{relative}")

@@ -63,6 +63,11 @@ class Node:
             each.op == "return" or (each.op in VIEWS and each.escapes) for each in self.users
         )
 
+    @property
+    def is_callers(self) -> bool:
+        """Whether it may share memory with an argument."""
+        return self.op == "argument" or (self.op in VIEWS and self.inputs[0].is_callers)
+
     def depends_on(self, other: "Node") -> bool:
         return other in ancestors_of([self])
 

@@ -10,8 +10,8 @@ from torch.nn.utils import parametrizations, parametrize
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from fasttts._patch.check.runs import Unsupported
-from fasttts._patch.fusion.graph import Variable
+from fasttts._patch.check.runs import Arguments, Unsupported
+from fasttts._patch.fusion.graph import Variable, leaves_of
 from fasttts._patch.fusion.tensors import Tensors
 from fasttts._patch.fusion.values import Known, Symbol
 
@@ -33,7 +33,10 @@ def is_ours(hook: Any) -> bool:
 
 
 class Modules:
-    def __init__(self, tensors: Tensors) -> None:
+    def __init__(self, tensors: Tensors, arguments: Arguments) -> None:
+        roots = (each for each in leaves_of(arguments) if isinstance(each, nn.Module))
+        self._given = {id(each) for root in roots for each in root.modules()}
+        """The check runs on copies of these modules."""
         self._tensors, self._guards = tensors, tensors.guards
         self._computed: dict[tuple[str, str], Symbol] = {}
         """The weights that hooks have set so far, by their module's variable and their name."""
@@ -84,7 +87,9 @@ class Modules:
                 )
             else:
                 original = self._required(owner, f"{weight}_orig")
-                found = self._spectral(original, _hooked, Variable(hook.variable), Variable(name))
+                found = self._spectral(
+                    owner, original, _hooked, Variable(hook.variable), Variable(name)
+                )
             self._computed[name, weight] = found
 
     def _required(self, owner: Known, name: str) -> Any:
@@ -104,7 +109,7 @@ class Modules:
             return self._normalized(found[0], steps, "original1", "original0")
         if kinds == [parametrizations._SpectralNorm]:
             original = self._required(steps, "original")
-            return self._spectral(original, getattr, Variable(owner.variable), name)
+            return self._spectral(owner, original, getattr, Variable(owner.variable), name)
         raise Unsupported(f"it uses a weight that is parametrized by {kinds[0].__name__}")
 
     def _normalized(self, rule: Known, owner: Known, v: str, g: str) -> Symbol:
@@ -113,8 +118,10 @@ class Modules:
         found: Symbol = self._tensors.record("normed_weight", torch._weight_norm, *tensors, axis)
         return found
 
-    def _spectral(self, original: Symbol, function: Any, *args: Any) -> Symbol:
+    def _spectral(self, owner: Known, original: Symbol, function: Any, *args: Any) -> Symbol:
         """Spectral norm takes a step of its power iteration in each call, so it is not run here."""
+        if id(owner.value) not in self._given:
+            raise Unsupported("it uses spectral norm in a module that is not its own")
         weight = original.node
         found: Symbol = self._tensors.record(
             "spectral_weight",

@@ -41,9 +41,9 @@ class _Program:
     run: Callable[..., Any]
     """It returns `MISMATCH` for a call of another kind."""
     sites: list[Site]
-    """These count each call."""
-    reason: str | None = None
-    """If it is not None, `run` only recognizes calls that are left to the trainer's code."""
+    """These count each call. If there are none, `run` only recognizes calls that are left."""
+    reason: str = ""
+    """Why those calls are left. It is empty if there is just nothing to fuse."""
 
 
 class Fused(Replacement):
@@ -105,7 +105,7 @@ class Fused(Replacement):
             return self._leave(f"the fused code raised {type(error).__name__}: {error}")
         if result is MISMATCH:
             return result
-        if program.reason is not None:
+        if not program.sites:
             return self._leave(program.reason)
         for site in program.sites:
             site.count()
@@ -113,8 +113,8 @@ class Fused(Replacement):
 
     def _prepared(self, function: Any, given: Arguments) -> tuple[_Program, Callable[..., Any]]:
         """Returns the program for this kind of call, and a function that recognizes the kind."""
-        tracer, device = Tracer(drops=True), proof.device_of(given)
-        run, names, reason = None, list[str](), ""
+        tracer, device = Tracer(given, drops=True), proof.device_of(given)
+        run, names, reason, warns = None, list[str](), "", False
         with isolated(device):
             try:
                 run, names = self._traced(tracer, function, given)
@@ -122,14 +122,14 @@ class Fused(Replacement):
                 if names:
                     self._compare(function, given)
             except Unsupported as error:
-                reason = str(error)
+                reason, warns = str(error), isinstance(error, check.Differs)
         refusal = guards_only(tracer.guards, len(given))
         if run and names and not reason:
             sites = [self._reporter(name) for name in names]
             for site in sites:
                 site.place.check = f"it agreed with the original on {device}"
             return _Program(run, [*sites, *tracer.sites]), refusal
-        if names:
+        if warns:
             warnings.warn(f"fasttts.patch left {self.place.name} alone: {reason}", stacklevel=3)
         for each in self.fusions if reason else ():
             if each.name in names or not self.function.calls.isdisjoint(each.signs):
@@ -138,10 +138,10 @@ class Fused(Replacement):
 
     def _traced(self, tracer: Tracer, function: Any, given: Arguments) -> tuple[Any, list[str]]:
         """Returns the program, and the names of the rules that have changed its graph."""
-        graph, names, examples = tracer.graph, [], check.first_items(given)
+        graph, names = tracer.graph, []
         with torch.no_grad(), proof.refusing("tracing it"), contextlib.ExitStack() as undo:
             undo.callback(graph.release)
-            pairs = enumerate(zip(given, examples, strict=True))
+            pairs = enumerate(zip(given, check.first_items(given), strict=True))
             values = [tracer.guards.read(f"a{index}", *pair) for index, pair in pairs]
             graph.close(as_arguments(self.trace(tracer, function, values)))
             layouts, dropouts = tidying.layouts_of(graph), tidying.dropouts_in(graph)
@@ -163,12 +163,15 @@ class Fused(Replacement):
         with proof.refusing("the check"):
             if is_mixed:
                 probe = check.Probe(given, widens=False)
-                program = self._traced(Tracer(drops=False), function, probe.arguments)[0]
+                program = self._without_dropout(function, probe.arguments)
                 check.require_same_types(original, program, probe)
             with torch.autocast(kind, enabled=False):
                 probe = check.Probe(given, widens=True)
-                program = self._traced(Tracer(drops=False), function, probe.arguments)[0]
+                program = self._without_dropout(function, probe.arguments)
                 check.require_same_gradients(original, program, probe)
+
+    def _without_dropout(self, function: Any, given: Arguments) -> Any:
+        return self._traced(Tracer(given, drops=False), function, given)[0]
 
     def _reporter(self, rule: str) -> Site:
         if rule not in self._reporters:

@@ -20,7 +20,10 @@ class FixedSizes:
         return self._axes[node][axis]
 
     def note(self, node: Node) -> None:
-        if node.op != "argument" and self._is_static.issuperset(node.inputs):
+        is_number = node.op != "size" and isinstance(
+            node.example, int | float
+        )  # It is from `item`.
+        if node.op != "argument" and not is_number and self._is_static.issuperset(node.inputs):
             self._is_static.add(node)
         if isinstance(node.example, Tensor) and node not in self._axes:
             is_static = node in self._is_static

@@ -37,6 +37,8 @@ class Tensors:
             self._sizes.note(each)
         if op in VIEWS:
             self._viewed.update(node.inputs[:1])
+        if op == "squeeze":  # What it drops depends on the sizes.
+            self._expect(self.graph.add("size", Tensor.dim, node), len(node.shape))
         if op in operators.RANDOM:
             self.graph.run_in_order(node)
         if not isinstance(node.example, tuple):

@@ -11,6 +11,7 @@ from fasttts._patch.fusion.operators import RANDOM
 from fasttts._patch.fusion.patterns import is_tensor
 
 _NEVER_SHARED = RANDOM | {"dropout", "spectral_weight", "store", "expect", ""}
+_NEVER_SHARED |= {"conv", "conv_transpose", "linear"}  # Each may have a backward pass of its own.
 
 
 def constant_of(value: Any) -> float | None:

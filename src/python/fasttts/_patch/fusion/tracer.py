@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from fasttts._patch.check.runs import Unsupported
+from fasttts._patch.check.runs import Arguments, Unsupported
 from fasttts._patch.fusion import operators
 from fasttts._patch.fusion.functions import Callee, callee_of
 from fasttts._patch.fusion.graph import mapped
@@ -39,14 +39,14 @@ _METHODS: dict[type, tuple[str, ...]] = {
 
 
 class Tracer:
-    def __init__(self, drops: bool) -> None:
+    def __init__(self, arguments: Arguments, drops: bool) -> None:
         self.tensors = Tensors(drops)
         self.graph, self.guards = self.tensors.graph, self.tensors.guards
         self.sites: dict[Site, None] = {}
         """Other rules' sites, whose work the graph has taken over."""
         self.callees: list[Callee] = []
         """The functions that are running, with the innermost last."""
-        self._modules = Modules(self.tensors)
+        self._modules = Modules(self.tensors, arguments)
 
     def run(self, callee: Callee, variables: dict[str, Any]) -> Any:
         self.callees.append(callee)

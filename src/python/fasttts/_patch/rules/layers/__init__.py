@@ -28,7 +28,8 @@ def _may_have_layers(function: Function) -> bool:
     is_nested = function.name.count(".") > bool(function.owner)
     is_loss = "loss" in function.name.lower() and not function.is_method
     is_forward = function.is_method and function.name.endswith(".forward")
-    return (is_forward or is_loss) and not is_nested and bool(function.parameters)
+    can_offer = function.parameters and function.calls.isdisjoint({"locals", "vars"})
+    return bool((is_forward or is_loss) and can_offer and not is_nested)
 
 
 def _find(edits: Edits) -> None:

@@ -1,6 +1,5 @@
 """Convolutions with their channels last, which is the layout of cuDNN's tensor-core kernels."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from fasttts._patch.fusion.graph import Graph
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.rules.layers.convolutions import CONVOLUTIONS
+from fasttts._patch.rules.layers.discriminators import change_stack
 
 _LEAST_CHANNELS = 8
 """Tensor cores take channels in groups of this many."""
@@ -18,8 +18,7 @@ _WANT_CONTIGUOUS_FRAMES = "channel_layer_norm", "depthwise_conv1d", "flow"
 
 def _rewrite(graph: Graph) -> None:
     for node in graph.each("discriminator"):
-        stack: Any = node.function
-        graph.change(node, function=dataclasses.replace(stack, has_channels_last=True))
+        change_stack(graph, node, has_channels_last=True)
     for node in graph.each(*CONVOLUTIONS):
         is_wide = min(node.args[1].shape[:2]) >= _LEAST_CHANNELS
         if is_wide and not any(user.op in _WANT_CONTIGUOUS_FRAMES for user in node.users):

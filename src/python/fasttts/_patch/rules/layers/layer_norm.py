@@ -52,7 +52,8 @@ def _fuse_depthwise(graph: Graph, conv: Node) -> None:
     if stride != (1,) or 2 * padding[0] != (weight.shape[2] - 1) * dilation[0]:
         return
     found, mask = match("x * mask", x), None
-    if found and x.only_user and is_like(found.x, x) and is_mask_for(found.mask, x):
+    is_masked = found and x.only_user and is_like(found.x, x) and is_mask_for(found.mask, x)
+    if is_masked and not found.x.is_callers:
         x, mask = found.x, found.mask
     options = {"dilation": dilation[0], "dtype": conv.dtype}
     if fused := graph.attempt(
@@ -70,11 +71,20 @@ def _fuse_norm(graph: Graph, node: Node, found: Any) -> None:
     last, after = _steps_after(node)
     if node.op == "permute" and x is found.x and last is node:
         return  # PyTorch's own is one launch too.
+    # The backward pass keeps these two, and the caller may write to its own tensors before then.
+    if node.op == "add" or x is not found.x:
+        x = _own_copy(graph, x)
+    if "residual" in before:
+        before["residual"] = _own_copy(graph, before["residual"])
     given, options = (x, found.weight, found.bias), {"eps": found.eps, "dtype": type_needed(last)}
     if fused := graph.attempt(
         "channel_layer_norm", channel_layer_norm, *given, **options, **before, **after
     ):
         graph.replace(last, fused, keeps_dtype=False)
+
+
+def _own_copy(graph: Graph, x: Node) -> Node:
+    return graph.add("clone", torch.clone, x) if x.is_callers else x
 
 
 def _steps_before(graph: Graph, x: Node) -> tuple[Node, dict[str, Any]]:

@@ -11,6 +11,7 @@ from fasttts._layers.weight_norm import weight_norm
 from fasttts._patch.fusion.graph import Graph, Node, swapped
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.rules.layers.convolutions import CONVOLUTIONS
+from fasttts._patch.rules.layers.discriminators.stack import Operands
 
 
 def _rewrite(graph: Graph) -> None:
@@ -24,7 +25,7 @@ def _rewrite(graph: Graph) -> None:
             groups[types.pop() if len(types) == 1 else node.dtype].append(node)
     for dtype, weights in groups.items():
         # One convolution has two tensors at most, and PyTorch's own operators cost the host less.
-        if len(weights) > 2:
+        if len(weights) > 2 or any(graph.each("discriminator")):
             _fuse(graph, weights, dtype)
 
 
@@ -32,7 +33,7 @@ def _type_for(user: Node, weight: Node) -> torch.dtype:
     """The type in which the user computes with it."""
     if user.op in CONVOLUTIONS and weight in user.args[1:3]:
         return user.dtype
-    if user.op == "discriminator" and weight in user.args[1]:
+    if user.op == "discriminator" and weight in Operands(*user.args).weights:
         return user.example[0].dtype  # type: ignore[no-any-return]
     is_cast = user.op == "to" and user.dtype in (torch.float16, torch.bfloat16)
     return user.dtype if is_cast else weight.dtype
@@ -50,11 +51,13 @@ def _fuse(graph: Graph, weights: list[Node], dtype: torch.dtype) -> None:
                 graph.change(user, (*user.args[:2], *node.args[:2]), function=_store_on_demand)
             elif user.op == "to" and user.dtype == dtype:
                 graph.replace(user, new)
-            elif node.op == "normed_weight" or _type_for(user, node) == dtype:
-                # A stack's later arguments are the parameters themselves.
-                count = 2 if user.op == "discriminator" else len(user.args)
-                args, options = swapped(node, new, (user.args[:count], user.options))
-                graph.change(user, (*args, *user.args[count:]), options)
+            elif node.op == "parameter" and _type_for(user, node) != dtype:
+                continue
+            elif user.op == "discriminator":  # It is also given the parameters themselves.
+                own = Operands(*user.args)
+                graph.change(user, (*own._replace(weights=swapped(node, new, own.weights)),))
+            else:
+                graph.change(user, *swapped(node, new, (user.args, user.options)))
 
 
 class _OnDemand(Tensor):
@@ -62,10 +65,15 @@ class _OnDemand(Tensor):
 
     v: Tensor
     g: Tensor
+    has_graph: bool
+
+    def computed(self) -> Tensor:
+        with torch.set_grad_enabled(self.has_graph):
+            return torch._weight_norm(self.v, self.g, 0)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = tree_map_only(cls, lambda x: torch._weight_norm(x.v, x.g, 0), (args, kwargs or {}))
+        given = tree_map_only(cls, cls.computed, (args, kwargs or {}))
         return func(*given[0], **given[1])
 
 
@@ -73,7 +81,7 @@ def _store_on_demand(module: nn.Module, name: str, v: Tensor, g: Tensor) -> None
     weight = vars(module).get(name)
     if type(weight) is not _OnDemand:
         weight = vars(module)[name] = torch.empty(0).as_subclass(_OnDemand)
-    weight.v, weight.g = v, g
+    weight.v, weight.g, weight.has_graph = v, g, torch.is_grad_enabled()
 
 
 FUSION = Fusion("weights", "normalizes and converts all its weights in a few launches", _rewrite)

@@ -5,11 +5,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-_latest: weakref.WeakValueDictionary[int, "Pass"] = weakref.WeakValueDictionary()
-"""By the id of the first parameter. A pass lives as long as the autograd node that made it."""
+_latest: weakref.WeakValueDictionary[object, "Pass"] = weakref.WeakValueDictionary()
+"""By the `Reuse` and the first parameter. A pass lives as long as its autograd node."""
 
 
 def forget(*_: object) -> None:
@@ -22,17 +23,29 @@ def _watch_optimizers() -> None:
     register_optimizer_step_post_hook(forget)
 
 
+class Reuse:
+    """Stands for the code that makes one stack's inputs from the arguments of a call."""
+
+    trials = 2
+    """The first passes that could be reused are computed anyway, in case `.data` was written to."""
+    is_safe = True
+
+
 class Pass:
-    def __init__(self, stack: object, parameters: list[Tensor], sources: list[Tensor]) -> None:
+    def __init__(self, reuse: Reuse, parameters: list[Tensor], sources: list[Tensor]) -> None:
         _watch_optimizers()
-        self._owner = id(parameters[0])
+        self._reuse, self._owner = reuse, (reuse, id(parameters[0]))
         # While these are held, no other tensor can have their addresses.
         self._given = [*parameters, *(each.detach() for each in sources)]
-        self._key = stack, [_identity_of(each) for each in self._given]
+        self._key = [_identity_of(each) for each in self._given]
 
     def results(self, compute: Callable[[], list[Tensor]]) -> list[Tensor]:
         earlier = _latest.get(self._owner)
         found = earlier._unchanged() if earlier and earlier._key == self._key else None
+        if found and self._reuse.trials:
+            kept, found = found[-1], compute()
+            self._reuse.is_safe = torch.allclose(kept, found[-1], 0, 0, equal_nan=True)
+            self._reuse.trials -= 1
         found = found or compute()
         # Autograd keeps all but the last, unless activation checkpointing has it drop them.
         self._results, self._last = [weakref.ref(each) for each in found], found[-1]

@@ -12,6 +12,7 @@ _ALIASES = _aten.detach.default, _aten.detach_.default, _aten.alias.default
 _CLEARS = _aten.zero_.default, _aten._foreach_zero_.default
 _READS_MEMORY = frozenset(
     {"numpy", "tolist", "data_ptr", "storage", "untyped_storage", "record_stream"}
+    | {"_typed_storage", "is_shared"}
     | {"__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__", "__deepcopy__"}
 )
 """These methods never reach PyTorch's dispatcher."""
@@ -47,6 +48,8 @@ class Placeholder(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") in _READS_MEMORY:
             return func(*tree_map_only(cls, cls._used, args), **(kwargs or {}))
+        if func is Tensor.share_memory_:  # `Module.share_memory` calls it for the gradients too.
+            return args[0] if args[0].true is None else func(args[0]._used())
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **(kwargs or {}))
 
@@ -94,5 +97,8 @@ class Placeholder(Tensor):
 
     def _give_back(self, gradient: Tensor) -> None:
         parameter = self.parameter() if self.parameter else None
-        if parameter is not None and isinstance(parameter.grad, Placeholder):
+        if parameter is None or not isinstance(parameter.grad, Placeholder):
+            return
+        # `Module.to` moves a parameter before its gradient.
+        if (parameter.dtype, parameter.device) == (gradient.dtype, gradient.device):
             parameter.grad = gradient

@@ -6,34 +6,34 @@ Its backward pass can then decide which inputs to follow, and whether the weight
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+import weakref
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from fasttts._patch.rules.layers.discriminators import passes, skipping
+from fasttts._patch.rules.layers.discriminators import passes
+from fasttts._patch.rules.layers.discriminators.chain import Chain, Layer
+from fasttts._patch.rules.layers.discriminators.skipping import Turn
 from fasttts._plain import gradients_by, needs_plain_backward, without_autocast
 
+_HOOKED = (
+    "fasttts.patch cannot give the whole gradient of a discriminator's feature map to a hook or to"
+    " `retain_grad`. Turn off its rules discriminator_batch, discriminator_gradients and"
+    " discriminator_reuse, with `skip` or --skip."
+)
 
-class Layer(NamedTuple):
-    stride: tuple[int, ...]
-    padding: tuple[int, ...]
-    dilation: tuple[int, ...]
-    groups: int
-    slope: float
-    """That of its leaky ReLU. It is 1 for a last layer that has none."""
 
-    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return (torch.conv1d if x.dim() == 3 else torch.conv2d)(x, weight, bias, *self[:4])
+class Operands(NamedTuple):
+    """What a stack is called with. In a graph these are lists of nodes."""
 
-    def convolve_backward(self, gradient: Tensor, x: Tensor, weight: Tensor, *wanted: bool) -> Any:
-        options = *self[:3], False, [0] * len(self.stride), self.groups, [*wanted, False]
-        return torch.ops.aten.convolution_backward.default(gradient, x, weight, None, *options)[:2]
-
-    def as_one_row(self) -> "Layer":
-        return Layer((1, *self.stride), (0, *self.padding), (1, *self.dilation), *self[3:])
+    inputs: list[Any]
+    weights: list[Any]
+    biases: list[Any]
+    parameters: list[Any]
+    """The weights and the biases are made from these."""
+    sources: list[Any]
+    """These are the arguments of the trainer's function, from which the inputs are made."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,25 +41,15 @@ class Stack:
     layers: tuple[Layer, ...]
     dtype: torch.dtype
     may_skip: bool = False
-    may_reuse: bool = False
+    reuse: passes.Reuse | None = None
     has_channels_last: bool = False
 
-    def __call__(
-        self,
-        inputs: list[Tensor],
-        weights: list[Tensor],
-        biases: list[Tensor | None],
-        parameters: list[Tensor],
-        sources: list[Tensor],
-    ) -> tuple[Tensor, ...]:
-        """Returns the result of every layer for the first input, and then for the second.
-
-        The weights and biases are made from `parameters`. The inputs are made from `sources`, which
-        are the arguments of the trainer's function.
-        """
+    def __call__(self, *operands: Any) -> tuple[Tensor, ...]:
+        """Returns the result of every layer for the first input, and then for the second."""
+        inputs, weights, biases, parameters, sources = operands
         if inputs[0].shape != inputs[-1].shape:
-            apart = dataclasses.replace(self, may_reuse=False)
-            return sum((apart([x], weights, biases, parameters, sources) for x in inputs), ())
+            apart = dataclasses.replace(self, reuse=None)
+            return sum((apart([x], *operands[1:]) for x in inputs), ())
         weights, layers = [each.to(self.dtype) for each in weights], self.layers
         is_lifted = self.has_channels_last and inputs[0].dim() == 3
         if is_lifted:  # `conv1d` would make its input contiguous.
@@ -67,89 +57,66 @@ class Stack:
             layers = tuple(layer.as_one_row() for layer in layers)
         if self.has_channels_last:
             weights = [each.contiguous(memory_format=torch.channels_last) for each in weights]
-        call = _Call(layers, len(inputs))
-        if torch.is_grad_enabled():
-            if self.may_skip and any(each.requires_grad for each in sources):
-                call.turn = skipping.GeneratorsTurn.of(parameters)
-            if self.may_reuse:
-                call.this_pass = passes.Pass(self, parameters, sources)
-        results = _Stack.apply(call, *inputs, *weights, *biases)
+        call = _Call(Chain(layers, len(inputs)))
+        if self.may_skip and torch.is_grad_enabled():
+            call.turn = Turn.of(parameters, any(each.requires_grad for each in sources))
+        if self.reuse and self.reuse.is_safe and torch.is_grad_enabled():
+            call.this_pass = passes.Pass(self.reuse, parameters, sources)
+        with torch.autocast(inputs[0].device.type, enabled=False):
+            results = _Stack.apply(call, *inputs, *weights, *biases)
         return tuple(each.squeeze(2) for each in results) if is_lifted else results
 
 
 @dataclasses.dataclass
 class _Call:
-    layers: tuple[Layer, ...]
-    inputs: int
-    turn: skipping.GeneratorsTurn | None = None
+    chain: Chain
+    turn: Turn | None = None
     this_pass: passes.Pass | None = None
-
-    def parts(self, values: Sequence[Any]) -> tuple[Any, Any, Any]:
-        """Divides what is listed for the inputs, then the weights and then the biases."""
-        middle = self.inputs + len(self.layers)
-        return (
-            values[: self.inputs],
-            values[self.inputs : middle],
-            values[middle:][: len(self.layers)],
-        )
-
-
-def _plain(call: _Call, *tensors: Any) -> list[Tensor]:
-    inputs, weights, biases = call.parts(tensors)
-    results = []
-    for x in inputs:
-        for layer, weight, bias in zip(call.layers, weights, biases, strict=True):
-            given: Any = (
-                None if each is None else each.to(weight.dtype) for each in (x, weight, bias)
-            )
-            results.append(x := functional.leaky_relu(layer.convolve(*given), layer.slope))
-    return results
-
-
-@without_autocast
-def _forward(inputs: list[Tensor], layers: Any, weights: Any, biases: Any) -> list[Tensor]:
-    """Returns the inputs as one batch, and then the result of each layer."""
-    batch = torch.cat(inputs) if len(inputs) > 1 else inputs[0].detach()
-    found = [batch.to(weights[0].dtype)]
-    for layer, weight, bias in zip(layers, weights, biases, strict=True):
-        y = layer.convolve(found[-1], weight)
-        found += torch.ops.fasttts.bias_leaky_relu.default(y, bias, None, None, layer.slope, False)
-    return found
+    maps: list[weakref.ref[Tensor]] = dataclasses.field(default_factory=list)
+    kept: tuple[Any, ...] = ()
+    """These are the chain's tensors, once a backward pass has freed what autograd had saved."""
 
 
 class _Stack(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: _Call, *tensors: Any) -> tuple[Tensor, ...]:
-        inputs, weights, biases = call.parts(tensors)
-        compute = functools.partial(_forward, list(inputs), call.layers, weights, biases)
+        chain, compute = call.chain, functools.partial(call.chain.forward, tensors)
         found = call.this_pass.results(compute) if call.this_pass else compute()
-        # Without an activation the last result is not needed, and the trainer may write to it.
-        ctx.save_for_backward(*tensors, *found[: len(found) - (call.layers[-1].slope == 1)])
+        ctx.save_for_backward(*tensors, *found[:-1])
         ctx.set_materialize_grads(False)
-        ctx.call, size = call, len(inputs[0])
-        starts = range(0, call.inputs * size, size)
-        results = [[each[start : start + size].detach() for each in found[1:]] for start in starts]
-        learns = any(ctx.needs_input_grad[1 + call.inputs :])
-        fixed = (
-            own for x, own in zip(inputs, results, strict=True) if not (learns or x.requires_grad)
-        )
-        ctx.mark_non_differentiable(*itertools.chain(*fixed))
+        ctx.call, results = call, chain.results(tensors, found)
+        call.maps = [weakref.ref(each) for own in results for each in own[:-1]]
+        if not any(ctx.needs_input_grad[1 + chain.inputs :]):
+            fixed = (own for x, own in zip(tensors, results, strict=False) if not x.requires_grad)
+            ctx.mark_non_differentiable(*itertools.chain(*fixed))
         return tuple(itertools.chain(*results))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
-        call, needed, saved = ctx.call, list(ctx.needs_input_grad[1:]), ctx.saved_tensors
-        tensors, found = saved[: len(needed)], saved[len(needed) :]
+        call, needed = ctx.call, list(ctx.needs_input_grad[1:])
+        chain, count = call.chain, len(call.chain.layers)
+        if all(each is None for each in gradients):
+            return (None,) * (1 + len(needed))
+        maps: Any = (each for reference in call.maps if (each := reference()) is not None)
+        if any(each.retains_grad or each._backward_hooks for each in maps):
+            raise RuntimeError(_HOOKED)
         passes.forget()
+        saved = call.kept or ctx.saved_tensors
+        tensors, found = saved[: len(needed)], saved[len(needed) :]
         if needs_plain_backward(*gradients):
-            # A gradient penalty trains the weights through this call.
-            call.turn = None
-            formula = without_autocast(lambda *given: _plain(call, *given))
-            return None, *gradients_by(formula, tensors, needed, gradients)
-        is_asked_for = any(_will_run(node) for node, _ in ctx.next_functions[call.inputs :] if node)
+            if call.turn:
+                call.turn.note_penalty()
+            return None, *gradients_by(without_autocast(chain.plain), tensors, needed, gradients)
+        is_asked_for = any(_will_run(x) for x, _ in ctx.next_functions[chain.inputs :] if x)
         if not is_asked_for or (call.turn and call.turn.skips()):
-            needed[call.inputs :] = [False] * (len(needed) - call.inputs)
-        return None, *_backward(call, tensors, found, gradients, needed)
+            needed[chain.inputs :] = [False] * (len(needed) - chain.inputs)
+        found = found or without_autocast(lambda *given: chain.forward(given))(*tensors)
+        # The trainer had a graph for each input, and may yet go back through the other one.
+        halves = (gradients[start:][:count] for start in range(0, len(gradients), count))
+        is_partial = any(all(each is None for each in half) for half in halves)
+        if is_partial and not torch._C._autograd._get_current_graph_task_keep_graph():
+            call.kept = tensors
+        return None, *chain.backward(tensors, found, gradients, needed)
 
 
 def _will_run(node: Any) -> bool:
@@ -158,57 +125,3 @@ def _will_run(node: Any) -> bool:
         return torch._C._will_engine_execute_node(node)
     except RuntimeError:  # It is a leaf whose gradient is asked for.
         return True
-
-
-def _backward(call: _Call, tensors: Any, found: Any, gradients: Any, needed: list[bool]) -> Any:
-    inputs, weights, biases = call.parts(tensors)
-    wants_inputs, wants_weights, wants_biases = call.parts(needed)
-    count, size = len(call.layers), len(inputs[0])
-    given = [gradients[index * count :][:count] for index in range(call.inputs)]
-    active = [
-        index
-        for index, own in enumerate(given)
-        if any(x is not None for x in own) and (wants_inputs[index] or any(needed[call.inputs :]))
-    ]
-    results: list[Tensor | None] = [None] * len(needed)
-    if not active:
-        return results
-    rows, gradient = slice(active[0] * size, (active[-1] + 1) * size), None
-    for at, layer in reversed(list(enumerate(call.layers))):
-        gradient = _added(gradient, [given[index][at] for index in active])
-        if gradient is None:
-            continue
-        activation = None if layer.slope == 1 else found[at + 1][rows]
-        if activation is not None or wants_biases[at]:
-            options = (
-                layer.slope,
-                activation is not None,
-                biases[at].dtype if wants_biases[at] else None,
-            )
-            kernel = torch.ops.fasttts.bias_leaky_relu_backward.default
-            inner, of_bias = kernel(gradient, activation, None, None, *options)
-            gradient = gradient if activation is None else inner
-            results[call.inputs + count + at] = of_bias if wants_biases[at] else None
-        wanted = at > 0 or any(wants_inputs), wants_weights[at]
-        gradient, of_weight = layer.convolve_backward(
-            gradient, found[at][rows], weights[at], *wanted
-        )
-        results[call.inputs + at] = of_weight if wants_weights[at] else None
-    for place, index in enumerate(active):
-        if gradient is not None and wants_inputs[index]:
-            results[index] = gradient[place * size :][:size]
-    return results
-
-
-def _added(total: Tensor | None, parts: list[Tensor | None]) -> Tensor | None:
-    """Adds the gradients of one feature map to those that have come from the layer after it."""
-    like = next((each for each in parts if each is not None), None)
-    if like is None:
-        return total
-    if total is None:
-        filled = [torch.zeros_like(like) if each is None else each for each in parts]
-        return torch.cat(filled) if len(parts) > 1 else like
-    for rows, part in zip(total.chunk(len(parts)), parts, strict=True):
-        if part is not None:
-            rows.add_(part)
-    return total
