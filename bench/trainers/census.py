@@ -146,8 +146,10 @@ def main() -> None:
     for is_patched in (False, True)[given.patched_only :]:
         with side.started(given.trainer, job, is_patched, _as_on_a_gpu) as call:
             report, moved, saved = call(count).result()
+        of_optimizer = sum(each.operators for each in report.modules if "Adam" in each.name)
         print(
-            f"{'patched' if is_patched else 'stock'}: {report.operators:.0f} operators;"
+            f"{'patched' if is_patched else 'stock'}: {report.operators:.0f} operators,"
+            f" {of_optimizer:.0f} of them the optimizers';"
             f" {report.host_reads:g} reads; {report.flops / 1e12:.2f} TFLOP;"
             f" {moved / 1e9:.1f} GB moved; {saved / 1e9:.2f} GB kept"
         )

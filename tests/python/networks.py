@@ -186,6 +186,20 @@ class Net(nn.Module):
 """
 )
 
+SPLINE_FLOW = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = nn.Conv1d(4, 4 * 14, 1)
+
+    def forward(self, x, mask):
+        kept, x = x.chunk(2, 1)
+        b, c, t = x.shape
+        h = (self.net(kept) * mask).reshape(b, c, -1, t).permute(0, 1, 3, 2)
+        y, log_slope = warp(x, h[..., :5] / 2.0, h[..., 5:10] / 2.0, h[..., 10:], 1.5)
+        return (torch.cat([kept, y], 1) * mask).flip(1), (log_slope * mask).sum([1, 2])
+"""
+
 GAN = (
     HEAD
     + """

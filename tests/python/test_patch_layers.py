@@ -24,6 +24,7 @@ from networks import (
     twins,
 )
 from public import needs_torchscript
+from test_patch_functions import SPLINE
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated"),
@@ -37,6 +38,11 @@ CASES = {
     "spelled out": (SPELLED_OUT, "layer_norm", {"channel_layer_norm": 2}),
     "vocoder": (VOCODER, "vocoder", {"bias_leaky_relu": 5}),
     "glow": (GLOW, "flows", {"act_norm": 1, "invertible_conv": 1, "affine_coupling": 3}),
+    "spline": (
+        networks.HEAD + SPLINE.format(0.02, 0.005, 0.1, 1) + networks.SPLINE_FLOW,
+        "flows",
+        {"rational_quadratic_spline": 1},
+    ),
     "weights": (VOCODER, "weights", {"weight_norm": 1}),
 }
 PARAMETRIZED = VOCODER.replace("utils import spectral", "utils.parametrizations import spectral")
@@ -61,7 +67,7 @@ def test_each_rule_has_its_own_switch(forks, case):
     text, rule, expected = CASES[case]
     given = sequences("cpu")
     for choice in ("only", "skip"):
-        stock, fork = twins(forks.both(text, **{choice: rule}), "cpu")
+        stock, fork = twins(forks.both(text, **{choice: [rule, "splines"]}), "cpu")
         assert_same(stock, fork, *given)
         found = operators_in(lambda fork=fork: fork(*given))
         assert all(bool(found[name]) == (choice == "only") for name in expected)

@@ -41,6 +41,7 @@ RULES = {
     "melotts": "search mel attention splines gradient_norm",
     "bert_vits2": "search mel attention splines gradient_norm",
 }
+FEWER_OPERATORS = {"vits": 3.3, "piper": 3, "espnet": 2.4, "glow_tts": 3}
 GAN = "vocoder weights losses discriminator_batch discriminator_gradients"
 CONVERSION = f"{GAN} wavenet flows"
 LAYERS = {
@@ -93,6 +94,7 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     assert [place.reason[:28] for place in own] == ["it served as cross-attention"] * (
         trainer == "gpt_sovits"
     )
+    assert after[2].operators * FEWER_OPERATORS.get(trainer, 1) < before[2].operators
     assert after[2].host_reads < before[2].host_reads
     on_the_host = READS_OF_HOST_TENSORS.get(trainer, 0) if device.type == "cpu" else 0
     assert after[2].host_reads - on_the_host <= max(4, 0.02 * before[2].host_reads), str(after[2])

@@ -82,7 +82,7 @@ def with_linear_tails(
     )
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Constants:
     """The spline of one fork."""
 

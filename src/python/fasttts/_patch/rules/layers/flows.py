@@ -130,5 +130,8 @@ def _fuse_invertible_conv(graph: Graph, node: Node) -> None:
 
 
 FUSION = Fusion(
-    "flows", "computes each step of a flow, with its log-determinant, in one pass", _rewrite
+    "flows",
+    "computes each step of a flow, with its log-determinant, in one pass",
+    _rewrite,
+    frozenset({"piecewise_rational_quadratic_transform"}),
 )

@@ -22,6 +22,8 @@ _HOOKED = (
     " `retain_grad`. Turn off its rules discriminator_batch, discriminator_gradients and"
     " discriminator_reuse, with `skip` or --skip."
 )
+# PyTorch 2.4 cannot say. There a further pass computes the activations again in any case.
+_keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: False)
 
 
 class Operands(NamedTuple):
@@ -114,7 +116,7 @@ class _Stack(torch.autograd.Function):
         # The trainer had a graph for each input, and may yet go back through the other one.
         halves = (gradients[start:][:count] for start in range(0, len(gradients), count))
         is_partial = any(all(each is None for each in half) for half in halves)
-        if is_partial and not torch._C._autograd._get_current_graph_task_keep_graph():
+        if is_partial and not _keeps_graph():
             call.kept = tensors
         return None, *chain.backward(tensors, found, gradients, needed)
 
