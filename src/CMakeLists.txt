@@ -18,6 +18,8 @@ fasttts_add_component(cpu
   attention/forward.cpp
   attention/location/backward.cpp
   attention/location/forward.cpp
+  attention/xl/backward.cpp
+  attention/xl/forward.cpp
   core/for_each.cpp
   core/matrix.cpp
   core/simd_target.cpp

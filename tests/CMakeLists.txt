@@ -14,6 +14,7 @@ set(bodies
   alignment/segments_test.cpp
   attention/location_test.cpp
   attention/relative_test.cpp
+  attention/xl_test.cpp
   data/loader_test.cpp
   gradients/clip_test.cpp
   spectrogram/faults_test.cpp

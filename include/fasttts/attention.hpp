@@ -4,3 +4,4 @@
 
 #include "fasttts/attention/location.hpp"
 #include "fasttts/attention/relative.hpp"
+#include "fasttts/attention/xl.hpp"

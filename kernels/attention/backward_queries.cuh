@@ -11,22 +11,9 @@
 
 #include "attention/backward_tables.cuh"
 #include "attention/masks.cuh"
-#include "attention/output.cuh"
+#include "attention/softmax.cuh"
 
 namespace fasttts::detail::attention {
-
-/// What turns a query's scores into weights, and then into their gradients.
-struct QueryStatistics {
-  float maximum;
-  float log_sum;  ///< Infinite for padding, whose weights are then zero
-  float mean;     ///< gradient . output
-
-  /// The score is recomputed, perhaps from a transposed product. PTX does not promise the same last
-  /// bit, and at 1e9 one bit above the maximum would give an infinite weight.
-  FASTTTS_DEVICE float weight(float score, float to_exponent) const {
-    return simt::approximate_exp2(fmaf(fminf(score - maximum, 0), to_exponent, -log_sum));
-  }
-};
 
 template <class Tile>
 class BackwardQueries {
@@ -153,26 +140,7 @@ class BackwardQueries {
   /// Returns the statistics of one of the lane's two rows, and stores them for the second kernel.
   FASTTTS_DEVICE QueryStatistics statistics(const Place& place, int half) const {
     const int token = place.of_warp().begin + quad_index() + 8 * half;
-    const bool exists = token < place.length;
-    const auto softmax =
-        simt::load_if(exists, simt::as_pack<2>(saved_.softmax.address(place.matrix, token, 0)),
-                      {{0, -minus_infinity}});
-    QueryStatistics found{softmax[0], softmax[1], 0};
-    const T* gradient = job_.tokens(job_.operands.gradient, place).from(token).data;
-    const float* output = saved_.output.address(place.matrix, token, 0);
-    for (int slice = 0; slice < job_.slices(); ++slice) {
-      FASTTTS_UNROLL  // So that the loads are in flight together.
-          for (int run = 0; run < width; run += 16) {
-        const int channel = slice * width + run + 4 * quad_lane();
-        const bool wanted = exists && channel < saved_pitch(job_.problem.channels);
-        const auto left = simt::load_if(wanted, simt::as_pack<4>(gradient + channel), {});
-        const auto right = simt::load_if(wanted, simt::as_pack<4>(output + channel), {});
-        FASTTTS_UNROLL
-        for (int i = 0; i < 4; ++i)
-          found.mean = fmaf(simt::to_float(left[i]), right[i], found.mean);
-      }
-    }
-    found.mean = quad_sum(found.mean);
+    const QueryStatistics found = statistics_of(job_, saved_, place, token);
     const int plane = quad_lane();
     simt::store_if(plane < 3 && place.is_first_slice(),
                    buffers_.statistics.address(place.matrix, plane, token),

@@ -9,41 +9,9 @@
 
 #include "attention/band.cuh"
 #include "attention/masks.cuh"
-#include "attention/output.cuh"
+#include "attention/softmax.cuh"
 
 namespace fasttts::detail::attention {
-
-/// The online softmax of a lane's two rows.
-struct RunningSoftmax {
-  float to_exponent;
-  float maxima[2] = {lowest_maximum, lowest_maximum};
-  float totals[2] = {0, 0};  ///< Of this lane's cells alone
-
-  FASTTTS_DEVICE float weight(float score, Cell cell) const {
-    return simt::approximate_exp2((score - maxima[cell.half()]) * to_exponent);
-  }
-
-  /// Turns scores into weights, and brings what has been summed so far to the same scale.
-  template <int columns, int width>
-  FASTTTS_DEVICE void take(Sums<columns>& scores, Sums<width>& sums) {
-    float highest[] = {maxima[0], maxima[1]};
-    scores.each(
-        [&](Cell cell) { highest[cell.half()] = fmaxf(highest[cell.half()], scores[cell]); });
-    float factors[2];
-    FASTTTS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const float maximum = quad_max(highest[half]);
-      factors[half] = simt::approximate_exp2((maxima[half] - maximum) * to_exponent);
-      maxima[half] = maximum;
-      totals[half] *= factors[half];
-    }
-    sums.each([&](Cell cell) { sums[cell] *= factors[cell.half()]; });
-    scores.each([&](Cell cell) {
-      scores[cell] = weight(scores[cell], cell);
-      totals[cell.half()] += scores[cell];
-    });
-  }
-};
 
 template <class Tile>
 class AttentionForward {
@@ -56,7 +24,7 @@ class AttentionForward {
   static constexpr int min_blocks = Tile::forward_blocks;
 
   AttentionForward(const Job<Tile>& job, const AttentionOutputs<Device>& out)
-      : job_(job), output_(out.output), saved_(job.problem, out.saved.data()), status_(out.status) {
+      : job_(job), results_(job.problem, out) {
     const int rows = std::max(step, table_rows(job.problem));
     queries_ = take_tile<Tile>(shared_, block_rows);
     keys_ = take_tile<Tile>(shared_, rows);
@@ -64,25 +32,14 @@ class AttentionForward {
     band_ = Band::take(shared_, job.problem);
   }
 
-  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), output_.shared_bytes); }
+  std::int64_t shared_bytes() const { return simt::max(shared_.bytes(), results_.shared_bytes); }
 
   FASTTTS_DEVICE void operator()() const {
     const Problem& problem = job_.problem;
     Sums<width> sums{};
     RunningSoftmax softmax{problem.to_exponent};
     if (const Place place = job_.place(); !place.is_padding()) attend(place, softmax, sums);
-
-    const Place place = job_.place();
-    report(place);
-    float factors[2];
-    FASTTTS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      softmax.totals[half] = quad_sum(softmax.totals[half]);
-      factors[half] = problem.dropout.gain * simt::approximate_reciprocal(softmax.totals[half]);
-    }
-    sums.each([&](Cell cell) { sums[cell] *= factors[cell.half()]; });
-    if (saved_.output.data() != nullptr) save(place, softmax, sums);
-    output_.write(sums, place);
+    results_.write(problem, job_.place(), softmax, sums);
   }
 
  private:
@@ -138,39 +95,8 @@ class AttentionForward {
                       [&](float score, Cell cell) { return softmax.weight(score, cell); });
   }
 
-  FASTTTS_DEVICE void save(const Place& place, const RunningSoftmax& softmax,
-                           const Sums<width>& sums) const {
-    using Pair = simt::Pack<float, 2>;
-    const int pitch = static_cast<int>(saved_.output.extent(2));
-    float* rows = saved_.output.address(place.matrix, place.of_warp().begin, place.first_channel);
-    sums.each_pair([&](Cell cell) {
-      const int token = place.of_warp().begin + cell.row();
-      simt::store_if(token < job_.problem.tokens && place.first_channel + cell.column() < pitch,
-                     simt::as_pack<2>(rows + cell.row() * pitch + cell.column()),
-                     token < place.length ? sums.pair(cell) : Pair{});
-    });
-    FASTTTS_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const int token = place.of_warp().begin + quad_index() + 8 * half;
-      const Pair found{{softmax.maxima[half], simt::approximate_log2(softmax.totals[half])}};
-      simt::store_if(token < job_.problem.tokens && quad_lane() == 0 && place.is_first_slice(),
-                     simt::as_pack<2>(saved_.softmax.address(place.matrix, token, 0)),
-                     token < place.length ? found : Pair{});
-    }
-  }
-
-  FASTTTS_DEVICE void report(const Place& place) const {
-    const Problem& problem = job_.problem;
-    if (status_.data() == nullptr || simt::thread_index() != 0) return;
-    if (place.head != 0 || place.first != 0 || !place.is_first_slice()) return;
-    simt::store(status_.address(place.item),
-                problem.status_of(detail::length_of(problem.lengths, place.item, problem.tokens)));
-  }
-
   Job<Tile> job_;
-  Output<width> output_;
-  Saved<float> saved_;
-  DeviceView<Status, 1> status_;
+  ForwardResults<width> results_;
   simt::SharedLayout shared_;
   simt::SharedArray<T> queries_{};
   simt::SharedArray<T> keys_{};

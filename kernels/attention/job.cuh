@@ -85,8 +85,9 @@ struct Job {
   /// Blocks that read the same keys are neighbours, so that they share them in the L2 cache. A
   /// kernel that is short of registers calls this again after its main loop, in place of keeping
   /// the result.
-  FASTTTS_DEVICE Place place() const {
-    const int block = simt::opaque(simt::block_index());
+  FASTTTS_DEVICE Place place() const { return place_of(simt::opaque(simt::block_index())); }
+
+  FASTTTS_DEVICE Place place_of(int block) const {
     const int tile = block / slices();
     const int matrix = tile / tiles_of(problem.tokens);
     const int item = matrix / problem.heads;

@@ -9,6 +9,11 @@
 
 namespace fasttts::detail::attention {
 
+template <class T>
+bool is_all(const AttentionProblem<Device>& problem) {
+  return problem.queries.holds<T>() && problem.keys.holds<T>() && problem.values.holds<T>();
+}
+
 class Path {
  public:
   /// Whether both passes can run on the current device. They must take one path, so that the

@@ -6,12 +6,8 @@
 namespace fasttts::detail {
 namespace {
 
+using attention::is_all;
 using attention::Path;
-
-template <class T>
-bool is_all(const AttentionProblem<Device>& problem) {
-  return problem.queries.holds<T>() && problem.keys.holds<T>() && problem.values.holds<T>();
-}
 
 const Path& path_for(const char* operation, const AttentionProblem<Device>& problem) {
   const int channels = problem.channels;

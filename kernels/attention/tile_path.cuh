@@ -40,13 +40,12 @@ class TilePath final : public Path {
 
  public:
   bool fits(const char* operation, const Problem& problem) const override {
-    constexpr int oldest = std::is_same_v<T, BFloat16> ? 80 : std::is_same_v<T, Float16> ? 75 : 0;
     const Job<Tile> job{problem, {}, depth(problem)};
     const std::int64_t bytes = std::max({AttentionForward<Tile>(job, {}).shared_bytes(),
                                          BackwardQueries<Tile>(job, nullptr, {}, {}).shared_bytes(),
                                          BackwardKeys<Tile>(job, {}, {}).shared_bytes()});
     return bytes <= device_limits(operation).shared_bytes_per_block &&
-           simt::compiled_architecture<AttentionForward<Tile>>(operation) >= oldest;
+           simt::compiled_architecture<AttentionForward<Tile>>(operation) >= oldest_architecture<T>;
   }
 
   std::int64_t workspace_bytes(const Problem& problem, bool backward) const override {
@@ -96,15 +95,6 @@ class TilePath final : public Path {
     return Tile::pitch != 0 && view.holds<T>() && view.extent(3) == Tile::width &&
            view.stride(3) == 1 &&
            (bit_cast<std::uintptr_t>(view.data()) | strides * sizeof(T)) % 16 == 0;
-  }
-
-  /// A table, as one item with all H heads. One that is absent has no rows.
-  static RealInput<4, Device> expand_heads(const RealInput<3, Device>& table, int heads) {
-    return table.visit([&](auto view) -> RealInput<4, Device> {
-      return DeviceView<std::remove_pointer_t<decltype(view.data())>, 4>(
-          view.data(), {1, heads, view.extent(1), view.extent(2)},
-          {0, view.extent(0) > 1 ? view.stride(0) : 0, view.stride(1), view.stride(2)});
-    });
   }
 
   static Job<Tile> prepare(const char* operation, Cuda where, const Problem& problem,

@@ -9,9 +9,17 @@
 //     tile.add_weighted(w, sums, from)   The same for fewer channels, from a multiple of 32
 #pragma once
 
+#include <type_traits>
+
 #include "attention/sums.cuh"
 
 namespace fasttts::detail::attention {
+
+/// The first architecture that can multiply tiles of this type.
+template <class T>
+inline constexpr int oldest_architecture = std::is_same_v<T, BFloat16>  ? 80
+                                           : std::is_same_v<T, Float16> ? 75
+                                                                        : 0;
 
 /// Rows in global memory. Each is contiguous, and aligned to 16 bytes.
 template <class T>

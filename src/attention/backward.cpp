@@ -6,39 +6,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "attention/scores-inl.hpp"
 #include "attention/scratch.hpp"
+#include "attention/softmax-inl.hpp"
 #include "core/thread_pool.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
-
-/// Turns `scores` into weights, and `grads` from the weights' gradients into the scores' gradients.
-/// The scale and the dropout gain are applied here, so that the products after it need neither.
-template <bool drops>
-void softmax_backward(const AttentionProblem<Host>& problem, const ScoreBlock& block, Matrix saved,
-                      Matrix gradient, Matrix scores, Matrix grads) {
-  const Vector to_exponent = splat(problem.to_exponent);
-  const Vector scale = splat(problem.scale);
-  const Vector gain = splat(problem.dropout.gain);
-  for (int query = 0; query < block.columns(); query += lanes) {
-    const auto at = [query](Matrix matrix, int row) { return matrix.address(row, 0) + query; };
-    Vector mean = splat(0);
-    for (int channel = 0; channel < problem.channels; ++channel)
-      mean = hn::MulAdd(load_floats(at(gradient, channel)), load_floats(at(saved, channel)), mean);
-    const Vector maximum = load_floats(at(saved, problem.channels));
-    const Vector log_sum = load_floats(at(saved, problem.channels + 1));
-
-    for (int key = 0; key < scores.extent(0); ++key) {
-      const Vector weight = exp2_of_nonpositive(
-          hn::MulSub(hn::Sub(load_floats(at(scores, key)), maximum), to_exponent, log_sum));
-      const Vector factor = drops ? hn::IfThenElseZero(block.kept(key, query), gain) : gain;
-      const Vector excess = hn::MulSub(load_floats(at(grads, key)), factor, mean);
-      store_floats(hn::Mul(hn::Mul(weight, scale), excess), at(grads, key));
-      store_floats(hn::Mul(weight, factor), at(scores, key));
-    }
-  }
-}
 
 class HeadGradients {
  public:

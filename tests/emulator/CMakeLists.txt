@@ -16,6 +16,7 @@ fasttts_add_program(test_emulator
   SOURCES tests/capture_test.cpp tests/planted_faults_test.cpp tests/runtime_test.cpp ${simt_tests}
           ../alignment/block_counts_test.cpp ../alignment/counts_test.cpp
           ../attention/counts_test.cpp ../attention/location_counts_test.cpp
+          ../attention/xl_counts_test.cpp
           ../data/staging_test.cpp ../gradients/counts_test.cpp ../gradients/nccl_test.cpp
           ../gradients/reducer_test.cpp
           ${loop_tests} ../loops/for_each_kernels.cu ../loops/formulas.cpp

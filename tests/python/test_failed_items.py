@@ -36,6 +36,9 @@ CALLS = {
     "relative_attention": lambda x, **o: fasttts.relative_attention(
         x, x, x, whole(x, 6, 7), heads=1, **o
     ),
+    "xl_attention": lambda x, **o: fasttts.xl_attention(
+        *[x[:, None]] * 3, x.flatten(0, 1)[None, :11], whole(x, 6, 7), **o
+    ),
     "location_attention": lambda x, **o: fasttts.location_attention(
         x[:, 0], x, x, whole(x, 6, 7), v=x[0, 0], **o
     ),

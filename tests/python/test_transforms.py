@@ -216,7 +216,12 @@ def test_recordings_load_in_a_new_process(tmp_path):
     assert len(loaded.split()) == len(CASES)
 
 
-ATTENTION = ["relative_attention", "relative_attention/banded"]
+ATTENTION = [
+    "relative_attention",
+    "relative_attention/banded",
+    "xl_attention",
+    "xl_attention/masked",
+]
 
 
 @pytest.mark.parametrize("name", [*DROP_INS, "expand", *ATTENTION, "path_from_durations"])

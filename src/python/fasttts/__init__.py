@@ -26,6 +26,7 @@ from fasttts._alignment.segments import slice_segments
 from fasttts._attention.location import LocationSequence, location_attention
 from fasttts._attention.multi_head import MultiHeadAttention
 from fasttts._attention.relative import relative_attention
+from fasttts._attention.xl import xl_attention
 from fasttts._data.corpus import Clip, Corpus, read_audio
 from fasttts._data.loader import Batch, Loader
 from fasttts._data.plan import BatchPlan
@@ -127,4 +128,5 @@ __all__ = [
     "wavenet_gate",
     "wavenet_residual",
     "weight_norm",
+    "xl_attention",
 ]

@@ -12,6 +12,7 @@ max_invertible_conv_group: int
 max_mels: int
 max_spline_bins: int
 max_window: int
+max_xl_tokens: int
 tensors_per_launch: int
 
 def simd_target() -> str: ...

@@ -57,6 +57,60 @@ void backward(const Context& context, const InputTensors& tensors, const Options
   });
 }
 
+/// These hold the members of `XlAttentionInputs` and `XlAttentionGradients`, in order.
+using XlInputTensors = std::tuple<Tensor, Tensor, Tensor, Tensor, OptionalTensor, OptionalTensor,
+                                  OptionalTensor, OptionalTensor, OptionalTensor>;
+using XlGradientTensors = std::tuple<OptionalTensor, OptionalTensor, OptionalTensor, OptionalTensor,
+                                     OptionalTensor, OptionalTensor>;
+
+template <class Where>
+XlAttentionInputs<SpaceOf<Where>> inputs_of(const Call<Where>& call,
+                                            const XlInputTensors& tensors) {
+  const auto& [queries, keys, values, positions, content_bias, position_bias, lengths, key_mask,
+               seed] = tensors;
+  return {reals<4>(call, "queries", queries),
+          reals<4>(call, "keys", keys),
+          reals<4>(call, "values", values),
+          reals<3>(call, "positions", positions),
+          reals<2>(call, "content_bias", content_bias),
+          reals<2>(call, "position_bias", position_bias),
+          call.lengths("lengths", lengths),
+          reals<2>(call, "key_mask", key_mask),
+          integers<1>(call, "dropout_seed", seed)};
+}
+
+void xl_forward(const Context& context, const XlInputTensors& tensors, double dropout,
+                const Tensor& output, const OptionalTensor& saved, const Tensor& status) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = inputs_of(call, tensors);
+    const AttentionOutputs<SpaceOf<decltype(call.where)>> out{
+        real_output<4>(call, "output", output), view<float, 1>(call, "saved", saved),
+        view<Status, 1>(call, "status", status)};
+    call.run(xl_attention_workspace_bytes(call.where, inputs),
+             [&](auto workspace) { xl_attention(call.where, inputs, out, workspace, {dropout}); });
+  });
+}
+
+void xl_backward(const Context& context, const XlInputTensors& tensors, double dropout,
+                 const Tensor& saved, const Tensor& gradient, const XlGradientTensors& found) {
+  dispatch(context, [&](const auto& call) {
+    const auto inputs = inputs_of(call, tensors);
+    const auto grad_output = reals<4>(call, "gradient", gradient);
+    const auto& [queries, keys, values, positions, content_bias, position_bias] = found;
+    const XlAttentionGradients<SpaceOf<decltype(call.where)>> out{
+        real_output<4>(call, "grad_queries", queries),
+        real_output<4>(call, "grad_keys", keys),
+        real_output<4>(call, "grad_values", values),
+        real_output<3>(call, "grad_positions", positions),
+        real_output<2>(call, "grad_content_bias", content_bias),
+        real_output<2>(call, "grad_position_bias", position_bias)};
+    call.run(xl_attention_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      xl_attention_backward(call.where, inputs, view<float, 1>(call, "saved", saved), grad_output,
+                            out, workspace, {dropout});
+    });
+  });
+}
+
 }  // namespace
 
 void bind_attention(nb::module_& module) {
@@ -66,6 +120,9 @@ void bind_attention(nb::module_& module) {
   module.def("attention_fills_tile", detail::fills_tile);
   module.def("relative_attention", forward);
   module.def("relative_attention_backward", backward);
+  module.attr("max_xl_tokens") = detail::max_xl_tokens;
+  module.def("xl_attention", xl_forward);
+  module.def("xl_attention_backward", xl_backward);
 }
 
 }  // namespace fasttts::python

@@ -16,6 +16,12 @@ def _softmax(scores: Tensor, visible: Tensor) -> Tensor:
     return scores.masked_fill(~visible, lowest).softmax(-1).masked_fill(~visible, 0)
 
 
+def _dropped(weights: Tensor, dropout: float, kept: Tensor | None) -> Tensor:
+    if kept is not None:
+        return weights * kept / (1 - dropout if dropout < 1 else 1)
+    return functional.dropout(weights, dropout) if dropout > 0 else weights
+
+
 def _valid(like: Tensor, lengths: Tensor | None, size: Any, warns_as: str) -> tuple[Tensor, Tensor]:
     """Returns a mask [B,T] that is false on padding, and the status."""
     lengths, is_bad = checked_lengths(lengths, like, size)
@@ -61,10 +67,7 @@ def masked(
     if band_limit is not None:
         shown = shown & (offsets.abs() <= band_limit)
     weights = _softmax(scores, shown if visible is None else shown & visible)
-    if kept is not None:
-        weights = weights * kept / (1 - dropout if dropout < 1 else 1)
-    elif dropout > 0:
-        weights = functional.dropout(weights, dropout)
+    weights = _dropped(weights, dropout, kept)
 
     output = weights @ v
     if rel_values is not None:
@@ -90,6 +93,52 @@ def relative(
     valid, status = _valid(q, lengths, q.shape[2], warns_as)
     visible = valid[:, None, :, None] & valid[:, None, None]
     return masked(q, k, v, visible, rel_keys, rel_values, *options, kept), status
+
+
+@without_autocast
+def xl_weights(
+    q: Tensor,
+    k: Tensor,
+    positions: Tensor,
+    content_bias: Tensor | None,
+    position_bias: Tensor | None,
+    shown: Tensor | None,
+) -> Tensor:
+    """Transformer-XL's weights [B,H,T,T]. `shown` [B,T] is false for each hidden key."""
+    q, k = widened(q), widened(k)
+    if shown is not None:
+        k = k.masked_fill(~shown[:, None, :, None], 0)
+    content, position = (
+        q if bias is None else q + bias.to(q.dtype)[:, None]
+        for bias in (content_bias, position_bias)
+    )
+    places = torch.arange(q.shape[2], device=q.device)
+    rows = places - places[:, None] + (q.shape[2] - 1)
+    scores = content @ k.to(q.dtype).transpose(2, 3)
+    by_row = position @ positions.to(q.dtype).transpose(1, 2)
+    scores = (scores + by_row.gather(3, rows.expand_as(scores))) * q.shape[3] ** -0.5
+    return scores.softmax(3) if shown is None else _softmax(scores, shown[:, None, None])
+
+
+@without_autocast
+def xl(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    positions: Tensor,
+    biases: tuple[Tensor | None, Tensor | None],
+    lengths: Tensor | None,
+    key_mask: Tensor | None,
+    dropout: float,
+    kept: Tensor | None,
+    warns_as: str,
+) -> tuple[Tensor, Tensor]:
+    valid, status = _valid(q, lengths, q.shape[2], warns_as)
+    shown = valid if key_mask is None else valid & (key_mask != 0)
+    padding = ~valid[:, None, :, None]
+    weights = xl_weights(q.masked_fill(padding, 0), k, positions, *biases, shown)
+    v = v.to(weights.dtype).masked_fill(~shown[:, None, :, None], 0)
+    return (_dropped(weights, dropout, kept) @ v).masked_fill(padding, 0).to(q.dtype), status
 
 
 @without_autocast

@@ -200,13 +200,13 @@ def _plain(
     warns_as: str,
 ) -> tuple[Tensor, Tensor]:
     """With a seed it drops the weights that the kernel drops, as double backward needs."""
-    kept = None if seed is None else _dropout_mask(q, seed, dropout)
+    kept = None if seed is None else dropout_mask(q, seed, dropout)
     options = dropout, proximal_bias, band_limit, causal
     return plain.relative(q, k, v, lengths, rel_keys, rel_values, kept, options, warns_as)
 
 
 @torch.no_grad()
-def _dropout_mask(q: Tensor, seed: Tensor, dropout: float) -> Tensor:
+def dropout_mask(q: Tensor, seed: Tensor, dropout: float) -> Tensor:
     """The kernel's mask [B,H,T,T]. With one-hot values, the kernel's output is its weights."""
     parts = []
     for columns in torch.eye(q.shape[2], device=q.device).split(128, 1):
