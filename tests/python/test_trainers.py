@@ -26,7 +26,7 @@ RELEASED = "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan", "mat
 RULES = {
     "vits": "search mel attention splines gradient_norm",
     "glow_tts": "search attention gradient_norm",
-    "espnet": "search mel splines",
+    "espnet": "search mel attention splines",
     "wavernn": "tacotron",
     "tacotron2": "tacotron",
     "hifigan": "mel",

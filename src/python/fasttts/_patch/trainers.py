@@ -36,11 +36,9 @@ TRAINERS = {
         _under("espnet2.gan_tts.vits", "monotonic_align duration_predictor transform generator")
         + _under("espnet2.gan_tts.vits", "text_encoder posterior_encoder vits")
         + _under("espnet2.tts.feats_extract", "linear_spectrogram log_mel_fbank")
-        + ["espnet2.gan_tts.utils.get_random_segments"],
-        {
-            "espnet2.train.gan_trainer": "it owns the loader and all-reduce, and reads its logs",
-            "espnet2.gan_tts.vits.text_encoder.Encoder": "its attention is Transformer-XL's",
-        },
+        + ["espnet2.gan_tts.utils.get_random_segments"]
+        + ["espnet.nets.pytorch_backend.transformer.attention"],
+        {"espnet2.train.gan_trainer": "it owns the loader and all-reduce, and reads its logs"},
     ),
     "wavernn": Trainer(
         ["models.tacotron"],

@@ -1,4 +1,5 @@
-"""Self-attention of the kind that VITS and Glow-TTS have, with any scale, window and band."""
+"""Self-attention of the kind that VITS and Glow-TTS have, with any scale, window and band, and
+Transformer-XL's as ESPnet has it."""
 
 import ast
 import re
@@ -9,6 +10,7 @@ from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.rules.attention import finding
 from fasttts._patch.rules.attention.encoders import Encoder
 from fasttts._patch.rules.attention.layers import Layer
+from fasttts._patch.rules.attention.xl import XlLayer
 from fasttts._patch.source import Function
 
 _CALL = "_fasttts_call"
@@ -30,6 +32,9 @@ def _find(edits: Edits) -> None:
         edits.replace(function, site)
     for function in source.functions:
         if function in sites or not function.is_method:
+            continue
+        if finding.is_xl_layer(function):
+            edits.replace(function, XlLayer())
             continue
         for mask in dict.fromkeys(finding.masks_in(function, bool(layers))):
             _tag(edits, function, mask)

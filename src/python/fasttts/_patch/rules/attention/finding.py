@@ -17,13 +17,16 @@ def attends(function: Function) -> bool:
     """Whether a module's method has a softmax and two matrix products."""
     if not (function.is_method and function.owner and function.owner.bases):
         return False
-    products = (
+    is_fused = function.reaches("scaled_dot_product_attention")
+    return is_fused or (function.reaches("softmax") and _products_in(function) >= 2)
+
+
+def _products_in(function: Function) -> int:
+    return sum(
         isinstance(node, ast.MatMult) or function.source.called_by(node) in _MULTIPLIES
         for each in function.reached
         for node in each.nodes
     )
-    is_fused = function.reaches("scaled_dot_product_attention")
-    return is_fused or (function.reaches("softmax") and sum(products) >= 2)
 
 
 def is_layer(function: Function) -> bool:
@@ -37,6 +40,23 @@ def is_layer(function: Function) -> bool:
                 if re.search("Linear|Conv", ast.unparse(value)):
                     return False
     return True
+
+
+def is_xl_layer(function: Function) -> bool:
+    """Whether it may take queries, keys, values, positions and a mask, and add two biases.
+
+    Its softmax is not looked for, since it may be in a base class.
+    """
+    if not (function.owner and len(function.parameters) == 6 and _products_in(function) >= 2):
+        return False
+    parameters = {
+        target.attr
+        for node in ast.walk(function.owner)
+        if isinstance(node, ast.Assign) and function.source.called_by(node.value) == "Parameter"
+        for target in node.targets
+        if isinstance(target, ast.Attribute)
+    }
+    return "emb_rel_k" not in parameters and len(parameters & function.attributes) == 2
 
 
 def is_other_layer(function: Function) -> bool:

@@ -7,18 +7,17 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from fasttts._attention.relative import relative_attention
 from fasttts._patch.check import proof, settings
 from fasttts._patch.check.isolation import Draw, checking, isolated
 from fasttts._patch.check.runs import Arguments, Run, Unsupported, tensors_in
 from fasttts._patch.compiling import is_compiling
-from fasttts._patch.rules.attention import flow, masks, probes, reading, weights
+from fasttts._patch.rules.attention import flow, masks, probes, reading, skipping, weights
 from fasttts._patch.rules.attention.copies import FixedDropout, parameters_of
 from fasttts._patch.rules.attention.padding import Trial
 from fasttts._patch.sites import Replacement, why_not_now
-from fasttts._plain import is_unchanged, needs_plain, within
+from fasttts._plain import needs_plain, within
 
 
 class Layer(Replacement):
@@ -68,7 +67,7 @@ class Layer(Replacement):
         kind: type = type(layer)
         return (
             kind,
-            _is_dropout_replaced(),
+            skipping.is_dropout_replaced(),
             *[settings.kind_of(each) for each in arguments[1:]],
             *[getattr(each, "shape", None) for each in parameters_of(layer).values()],
             q.shape[1:axis] + q.shape[axis + 1 :],
@@ -124,7 +123,7 @@ class Layer(Replacement):
                 return output, *[None] * len(dtypes)
             call, dropout = (
                 weights.Call(arguments, masks.tag_of(mask), read),
-                _dropout(options, layer),
+                skipping.dropout_of(layer, options.dropout),
             )
             if options.rel_keys:
                 call.keep(options.rel_keys)
@@ -175,29 +174,7 @@ def _why_not(arguments: Arguments, tag: masks.Tag | None) -> str:
             return tag.reason
         if mask.shape[-1] not in q.shape[1:] or (tag.form.hides_keys and len(mask) != len(q)):
             return "its mask does not have the items and tokens of its queries"
-    for child in layer._modules.values():
-        if child is None or type(child) not in probes.SKIPPED:
-            continue
-        if not is_unchanged(child, type(child)):
-            return "its softmax or dropout has a hook"
-        is_dropping = type(child) is nn.Dropout and child.training and child.p
-        if is_dropping and _is_dropout_replaced():
-            return "torch.nn.functional.dropout was replaced"
-    return "the trainer reads its weights" if weights.were_read(layer) else ""
-
-
-def _is_dropout_replaced() -> bool:
-    """A comparison of two runs often does so for a while, and a check then sees no dropout."""
-    return getattr(functional.dropout, "__module__", "") != functional.__name__
-
-
-def _dropout(options: reading.Options, layer: Any) -> float:
-    if checking.is_active:
-        return 0.0
-    if isinstance(options.dropout, float):
-        return options.dropout
-    module = layer._modules[options.dropout]
-    return float(module.p) if module.training else 0.0
+    return skipping.why_not(layer, probes.SKIPPED)
 
 
 def _attend(options: reading.Options, layer: Any, *given: Any) -> Tensor:
@@ -216,7 +193,7 @@ def _attend(options: reading.Options, layer: Any, *given: Any) -> Tensor:
         tag.lengths if tag else None,
         rel_keys=rel_keys if options.table_factor == 1 else rel_keys * options.table_factor,
         rel_values=rel_values,
-        dropout=_dropout(options, layer),
+        dropout=skipping.dropout_of(layer, options.dropout),
         proximal_bias=options.proximal_bias,
         band_limit=options.band_limit,
         causal=options.causal,

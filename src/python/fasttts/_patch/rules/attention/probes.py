@@ -33,11 +33,7 @@ def probe(
     for name, table in parameters_of(layer).items():
         if table is not None:
             copy._parameters[name] = draw.like(table, draw.normal(*table.shape), has_gradient=True)
-    for name, child in copy._modules.items():
-        if type(child) is nn.Dropout:
-            vars(child)["forward"] = functools.partial(dropout, name)
-        elif child is not None and type(child) not in SKIPPED:
-            vars(child)["forward"] = functools.partial(submodule, name, child.forward)
+    name_children(copy)
     shape = [len(lengths), *inputs[0].shape[1:]]
     shape[time_axis] = lengths[0]
     inputs = [draw.like(each, scale * draw.normal(*shape), has_gradient=True) for each in inputs]
@@ -47,6 +43,15 @@ def probe(
         mask = draw.like(mask, form.dense(counts, (*items, lengths[0], lengths[0]), mask.device))
         masks.attach(mask, masks.Tag(form, counts))
     return copy, *inputs, mask, *given[5:]
+
+
+def name_children(copy: nn.Module) -> None:
+    """Makes each call of a submodule show in a record under that submodule's name."""
+    for name, child in copy._modules.items():
+        if type(child) is nn.Dropout:
+            vars(child)["forward"] = functools.partial(dropout, name)
+        elif child is not None and type(child) not in SKIPPED:
+            vars(child)["forward"] = functools.partial(submodule, name, child.forward)
 
 
 def dropout(name: str, values: Tensor) -> Any:

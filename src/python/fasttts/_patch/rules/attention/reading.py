@@ -88,7 +88,7 @@ def options_in(runs: list[Run], time_axis: int) -> Options:
     _require_hidden(run, scores)
     _read_band(max(runs, key=lambda each: each.arguments[1].shape[time_axis]), options)
     _read_scale(scores[0, 0], split[0][0, 0], split[1][0, 0], tables.get("rel_keys"), options)
-    _read_dropout(run, softmax, options)
+    options.dropout = dropout_in(run, softmax)
     return options
 
 
@@ -127,9 +127,13 @@ def _require_hidden(run: Run, scores: Tensor) -> None:
     if (tag := masks.tag_of(mask)) and tag.form:
         shown = (mask == 0) if tag.form.is_inverted else (mask != 0)
         shown = shown.reshape(len(mask) if mask.dim() > 2 else 1, -1, *mask.shape[-2:])
-        hidden = scores.masked_select(~shown & shown.any(-1, keepdim=True))
-        if not (highest := hidden.max().item()) < _HIDDEN:
-            raise Unsupported(f"a masked key can have a score of {highest:.3g}, and is not hidden")
+        require_low(scores, shown)
+
+
+def require_low(scores: Tensor, shown: Tensor) -> None:
+    hidden = scores.masked_select(~shown & shown.any(-1, keepdim=True))
+    if not (highest := hidden.max().item()) < _HIDDEN:
+        raise Unsupported(f"a masked key can have a score of {highest:.3g}, and is not hidden")
 
 
 def _read_band(run: Run, options: Options) -> None:
@@ -168,13 +172,14 @@ def _rounded(factor: float) -> float:
     return 1.0 if abs(factor - 1) < 1e-5 else factor
 
 
-def _read_dropout(run: Run, softmax: Operation, options: Options) -> None:
-    """Dropout is off in a comparison, so its place is confirmed here."""
+def dropout_in(run: Run, softmax: Operation) -> float | str:
+    """Returns a probability, or the submodule that has it.
+
+    Dropout is off in a comparison, so its place is confirmed here.
+    """
     dropout = flow.only(run, "dropout")
-    if softmax.name == flow.FUSED and dropout is None:
-        options.dropout = float(softmax.argument(4, "dropout_p", 0.0))
     if dropout is None:
-        return
+        return float(softmax.argument(4, "dropout_p", 0.0)) if softmax.name == flow.FUSED else 0.0
     given, weights = dropout.inputs[0], softmax.result
     is_on_weights = softmax.name == "softmax" and torch.equal(given, weights)
     if not is_on_weights or id(tensors_in(run.result)[0]) in flow.reached_from(
@@ -182,6 +187,6 @@ def _read_dropout(run: Run, softmax: Operation, options: Options) -> None:
     ):
         raise Unsupported("its dropout is not applied to the weights, wherever they are used")
     if isinstance(dropout.arguments[0], str):
-        options.dropout = dropout.arguments[0]
-    elif dropout.argument(2, "training", dropout.options.get("train")):
-        options.dropout = float(dropout.argument(1, "p"))
+        return dropout.arguments[0]
+    is_on = dropout.argument(2, "training", dropout.options.get("train"))
+    return float(dropout.argument(1, "p")) if is_on else 0.0

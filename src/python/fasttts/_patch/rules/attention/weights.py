@@ -58,7 +58,7 @@ class Call:
     def repeat(self, original: Callable[..., Any], dropout: float) -> Any:
         layer = object.__new__(self.kind)
         live = self.parameters
-        changed = {name: old for name, old in self.tables.items() if not _is_same(old, live[name])}
+        changed = {name: old for name, old in self.tables.items() if not is_same(old, live[name])}
         vars(layer).update(self.state, **{**live, **changed})
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.inference_mode(self.q.is_inference()))
@@ -74,7 +74,7 @@ class Call:
             return original(layer, self.q, self.k, self.k, mask, *self.rest)
 
 
-def _is_same(a: Tensor, b: Tensor) -> bool:
+def is_same(a: Tensor, b: Tensor) -> bool:
     return (a.device, a.dtype) == (b.device, b.dtype) and torch.equal(a, b)
 
 
