@@ -1,4 +1,4 @@
-"""Relative attention against the way that VITS computes it, and against PyTorch's fused kernels."""
+"""Attention against the ways that VITS and ESPnet compute it, and PyTorch's fused kernels."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import fasttts
 from search import ragged_lengths
-from timing import Bench, require_close, show, sized
+from timing import EMULATED, Bench, require_close, show, sized
 
 HEADS, CHANNELS, WINDOW = 2, 96, 4
 
@@ -22,6 +22,7 @@ def run(bench: Bench) -> None:
     for dtype in dtypes:
         _relative(bench, batch, tokens, dtype, False, "4x" if bench.on_gpu else "3x")
         _relative(bench, batch, tokens + 1, dtype, True, "")
+        _xl(bench, batch, tokens + 1, dtype)
     for shape in (
         (batch, HEADS, tokens, CHANNELS),
         sized((batch // 16, 16, 1024, 64), (1, 2, 8, 64)),
@@ -93,6 +94,58 @@ def _relative(
     _require_close(ours(0.0), [output * valid, *gradients])
     name = f"relative, {'ragged ' * ragged}{batch}x2x{tokens}x96 {str(dtype)[6:]}"
     bench.compare(name, ours, {"VITS's method": theirs}, target)
+
+
+def _by_shifting(*inputs: Tensor, shown: Tensor, dropout: float) -> Tensor:
+    """ESPnet's method: scores for every distance, and rows shifted by padding and reshaping."""
+    q, k, v, positions, content_bias, position_bias = inputs
+    tokens, hidden = q.shape[2], shown[:, None, None] == 0
+    content, position = ((q + bias[:, None]).to(q.dtype) for bias in (content_bias, position_bias))
+    by_distance = position @ positions.mT
+    padded = torch.cat([by_distance.new_zeros(*q.shape[:3], 1), by_distance], 3)
+    by_key = padded.view(*q.shape[:2], -1, tokens)[:, :, 1:].view_as(by_distance)[..., :tokens]
+    scores = (content @ k.mT + by_key) / math.sqrt(CHANNELS)
+    weights = scores.masked_fill(hidden, torch.finfo(q.dtype).min).softmax(3).masked_fill(hidden, 0)
+    return functional.dropout(weights, dropout) @ v
+
+
+def _fused_xl(*inputs: Tensor, shown: Tensor, dropout: float) -> Tensor:
+    q, k, v, positions, u, w = inputs
+    output: Tensor = fasttts.xl_attention(
+        q, k, v, positions, content_bias=u, position_bias=w, key_mask=shown, dropout=dropout
+    )
+    return output
+
+
+def _xl(bench: Bench, batch: int, tokens: int, dtype: torch.dtype) -> None:
+    """In ESPnet's layout. Every query is computed, and only the keys are ragged."""
+    draw = functools.partial(torch.randn, device=bench.device, dtype=dtype)
+    *inputs, upstream = (draw(batch, tokens, HEADS, CHANNELS).transpose(1, 2) for _ in range(4))
+    inputs.append(draw(2 * tokens - 1, HEADS, CHANNELS).transpose(0, 1))
+    inputs += [torch.randn(HEADS, CHANNELS, device=bench.device) / 10 for _ in range(2)]
+    inputs = [tensor.requires_grad_() for tensor in inputs]
+
+    def step(attend: Callable[..., Tensor], shown: Tensor, dropout: float = 0.1) -> list[Tensor]:
+        return _step(functools.partial(attend, shown=shown, dropout=dropout), inputs, upstream)
+
+    for ragged in (False, True):
+        lengths = ragged_lengths(batch, tokens, bench.device, ragged)
+        shown = (torch.arange(tokens, device=bench.device) < lengths[:, None]).float()
+        ours, theirs = (functools.partial(step, each, shown) for each in (_fused_xl, _by_shifting))
+        _require_close(ours(0.0), theirs(0.0))
+        name = f"XL, {'ragged ' * ragged}{batch}x2x{tokens}x96 {str(dtype)[6:]}"
+        bench.compare(name, ours, {"ESPnet's method": theirs}, "" if bench.on_gpu else "2x")
+
+    if EMULATED or dtype == torch.bfloat16:  # The emulator cannot run Triton's kernels.
+        return
+    compiled = functools.partial(step, torch.compile(_by_shifting, dynamic=False), shown)
+    try:
+        expected = compiled(0.0)
+    except RuntimeError as error:  # It needs a C++ compiler on the CPU, and Triton on a GPU.
+        print(f"not run: torch.compile failed for {name}: {str(error).splitlines()[0]}")
+        return
+    _require_close(ours(0.0), expected)
+    bench.compare(name, ours, {"torch.compile": compiled})
 
 
 def _plain(bench: Bench, shape: tuple[int, ...], dtype: torch.dtype) -> None:
