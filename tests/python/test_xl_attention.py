@@ -86,6 +86,19 @@ def test_dropout_follows_the_seed_and_double_backward_keeps_its_mask(device):
     assert not torch.allclose(gradients(1, False)[0], gradients(2, False)[0])
 
 
+def test_the_number_of_threads_changes_no_bit():
+    *sequences, positions, u, w, shown = arguments("cpu", tokens=20, channels=8)
+    inputs = *(each.repeat(3, 1, 1, 1) for each in sequences), positions, u, w, shown.repeat(3, 1)
+    threads, found = torch.get_num_threads(), []
+    try:
+        for count in (1, 2, 5):
+            torch.set_num_threads(count)
+            found.append(outcome(fused, inputs))
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(found[1:], found[:1] * 2, rtol=0, atol=0)
+
+
 def test_no_tokens(device):
     q = torch.ones(2, 2, 0, 8, device=device, requires_grad=True)
     bias = torch.ones(2, 8, device=device, requires_grad=True)

@@ -121,24 +121,8 @@ void xl_backward_head(const XlProblem<Host>& problem, std::int64_t index, const 
   XlGradients(problem, head, saved, gradient, tables, partial, scratch).write(out);
 }
 
-/// Adds up one head's partial sums in the memory of the first, and writes them out.
-void xl_sum_items(const XlProblem<Host>& problem, HostView<float, 3> partials, std::int64_t head,
-                  const XlAttentionGradients<Host>& out) {
-  const Matrix sums = partials[head];
-  if (problem.batch == 0) fill(sums, 0);
-  for (std::int64_t item = 1; item < problem.batch; ++item)
-    add_rows(sums.data(), partials[item * problem.heads + head].data(), sums.data(), sums.size());
-
-  const auto rows = [&](std::int64_t first, std::int64_t count) {
-    return sums.sliced(0, first, first + count).sliced(1, 0, problem.channels);
-  };
-  if (out.positions.data() != nullptr)
-    convert(rows(problem.margin(), out.positions.extent(1)), out.positions[head]);
-  std::int64_t row = sums.extent(0) - 2;
-  for (const auto& bias : {out.content_bias, out.position_bias}) {
-    if (bias.data() != nullptr) convert(rows(row, 1), bias.sliced(0, head, head + 1));
-    ++row;
-  }
+void xl_add_partial(Matrix partial, Matrix total) {
+  add_rows(total.data(), partial.data(), total.data(), total.size());
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE
@@ -148,44 +132,76 @@ HWY_AFTER_NAMESPACE();
 namespace fasttts::detail {
 
 HWY_EXPORT(xl_backward_head);
-HWY_EXPORT(xl_sum_items);
+HWY_EXPORT(xl_add_partial);
 
 namespace {
 
-/// What all workers use.
+/// What all workers use. The tasks run in rounds, so that few partial sums exist at a time. The
+/// order of the additions does not depend on the size of a round.
 struct SharedMemory {
   XlTables tables;
-  HostView<float, 3> partials;  ///< For each head of each item, and of one item if there are none
+  HostView<float, 3> totals;    ///< For each head
+  HostView<float, 3> partials;  ///< For each task of a round
 
-  SharedMemory(Carver& carver, const XlProblem<Host>& problem)
-      : tables(carver, problem, true),
-        partials(take_array<float, 3, Host>(
-            carver, {std::max<std::int64_t>(problem.batch, 1) * problem.heads,
-                     2 * problem.padded_tokens() + 2, padded_columns(problem.channels)})) {}
+  SharedMemory(Carver& carver, Cpu where, const XlProblem<Host>& problem)
+      : tables(carver, problem, true) {
+    const auto take = [&](std::int64_t count) {
+      return take_array<float, 3, Host>(
+          carver, {count, 2 * problem.padded_tokens() + 2, padded_columns(problem.channels)});
+    };
+    const std::int64_t tasks = problem.batch * problem.heads;
+    const std::int64_t workers = worker_count(where, tasks);
+    totals = take(problem.heads);
+    partials = take(workers > 1 ? std::min(4 * workers, tasks) : 1);
+  }
 };
+
+void write_totals(const XlProblem<Host>& problem, Matrix total, int head,
+                  const XlAttentionGradients<Host>& out) {
+  const auto rows = [&](std::int64_t first, std::int64_t count) {
+    return total.sliced(0, first, first + count).sliced(1, 0, problem.channels);
+  };
+  if (out.positions.data() != nullptr)
+    convert(rows(problem.margin(), out.positions.extent(1)), out.positions[head]);
+  std::int64_t row = total.extent(0) - 2;
+  for (const auto& bias : {out.content_bias, out.position_bias}) {
+    if (bias.data() != nullptr) convert(rows(row, 1), bias.sliced(0, head, head + 1));
+    ++row;
+  }
+}
 
 }  // namespace
 
 std::int64_t xl_backward_bytes(Cpu where, const XlProblem<Host>& problem) {
-  return scratch_bytes<SharedMemory>(problem) + worker_count(where, problem.batch * problem.heads) *
-                                                    scratch_bytes<XlBackwardScratch>(problem);
+  Carver measure;
+  [[maybe_unused]] const SharedMemory dry_run(measure, where, problem);
+  return measure.bytes() + worker_count(where, problem.batch * problem.heads) *
+                               scratch_bytes<XlBackwardScratch>(problem);
 }
 
 void xl_backward(Cpu where, const XlProblem<Host>& problem, const float* saved,
                  const RealInput<4, Host>& gradient, const XlAttentionGradients<Host>& out,
                  std::byte* workspace) {
   Carver carver(workspace);
-  const SharedMemory shared(carver, problem);
+  const SharedMemory shared(carver, where, problem);
   shared.tables.pack();
-  const auto run = [&](std::int64_t index, const XlBackwardScratch& scratch) {
-    HWY_DYNAMIC_DISPATCH(xl_backward_head)
-    (problem, index, saved, gradient, out, shared.tables, shared.partials[index], scratch);
-  };
-  for_each_item<XlBackwardScratch>(where, problem.batch * problem.heads, workspace + carver.bytes(),
-                                   problem, run);
-  parallel_for(worker_count(where, problem.heads), problem.heads, [&](std::int64_t head, int) {
-    HWY_DYNAMIC_DISPATCH(xl_sum_items)(problem, shared.partials, head, out);
-  });
+  for (int head = 0; head < problem.heads; ++head) fill(shared.totals[head], 0);
+
+  const std::int64_t tasks = problem.batch * problem.heads;
+  for (std::int64_t first = 0; first < tasks; first += shared.partials.extent(0)) {
+    const std::int64_t count = std::min(shared.partials.extent(0), tasks - first);
+    const auto run = [&](std::int64_t i, const XlBackwardScratch& scratch) {
+      HWY_DYNAMIC_DISPATCH(xl_backward_head)
+      (problem, first + i, saved, gradient, out, shared.tables, shared.partials[i], scratch);
+    };
+    for_each_item<XlBackwardScratch>(where, count, workspace + carver.bytes(), problem, run);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const Matrix total = shared.totals[(first + i) % problem.heads];
+      HWY_DYNAMIC_DISPATCH(xl_add_partial)(shared.partials[i], total);
+    }
+  }
+  for (int head = 0; head < problem.heads; ++head)
+    write_totals(problem, shared.totals[head], head, out);
 }
 
 }  // namespace fasttts::detail
