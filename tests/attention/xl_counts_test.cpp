@@ -46,6 +46,9 @@ TEST_CASE("xl_attention: ESPnet's ragged batch" * doctest::test_suite("counts"))
                            5 * tokens + 2 * passing + passing_table + 2 * cells,
                            3 * tokens + 4 * table + 3 * passing + 2 * passing_table + 2 * cells,
                            5 * table};
+  // Three launches miss the usual bound. Packing reads the queries once for each bias, and the
+  // products read the scores' gradients once for each of their four terms.
+  const double most[] = {1.4, 1.25, 1.4, 1.25, 1.35, 1.25};
   for (int i = 0; i < 6; ++i) {
     CAPTURE(all[i].kernel);
     CHECK(ran(all[i], kernels[i]));
@@ -53,6 +56,7 @@ TEST_CASE("xl_attention: ESPnet's ragged batch" * doctest::test_suite("counts"))
     CHECK(all[i].conflicts_in("") == 0);
     const double traffic = static_cast<double>(all[i].global_bytes()) / (192 * floors[i]);
     MESSAGE(kernels[i], ": traffic is ", traffic, " times the floor");
+    CHECK(traffic <= most[i]);
   }
 }
 

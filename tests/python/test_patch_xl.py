@@ -1,7 +1,5 @@
 """The rule `attention`, on a small Transformer-XL encoder and on changed copies of it."""
 
-import copy
-
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
@@ -197,7 +195,7 @@ def test_the_weights_are_those_of_the_call_whenever_they_are_read(forks, device)
     def plotted(model, *given):
         model(*given)
         model.mixers[1].near.data += 1
-        return copy.deepcopy(model.mixers[1].attn.detach())
+        return model.mixers[1].attn.detach()
 
     stock, patched = models(forks, device)
     assert_same(stock, patched, batch(device), guided)

@@ -29,6 +29,7 @@ class XlBackwardProducts {
     Span span;             ///< Of those rows. It starts at a whole tile.
     bool owns_queries;     ///< Whether the block's rows are the queries, or else the other rows are
     bool is_by_table_row;  ///< Whether the other axis is the table's, and not the keys'
+    bool are_weights = false;
   };
 
  public:
@@ -93,8 +94,12 @@ class XlBackwardProducts {
     }
     const Span rows{0, place.first < place.keys ? place.length : 0};
     if (part == keys) return {grads, job_.tokens(operands.queries, place), rows, false, false};
-    return {buffers_.weights[place.matrix].data(), job_.tokens(operands.gradient, place), rows,
-            false, false};
+    return {buffers_.weights[place.matrix].data(),
+            job_.tokens(operands.gradient, place),
+            rows,
+            false,
+            false,
+            true};
   }
 
   FASTTTS_DEVICE void multiply(const Term& term, const XlPlace& place, Sums<width>& sums) const {
@@ -134,9 +139,11 @@ class XlBackwardProducts {
             simt::advanced(term.cells, query * job_.padded_tokens + place_of_key(key)), T{});
       }
       FASTTTS_UNROLL
-      for (int i = 0; i < in_flight; ++i)
+      for (int i = 0; i < in_flight; ++i) {
+        const float value = simt::to_float(held[i]);
         simt::store(cells_.get() + (top + down * i) * pitch_of(term) + column,
-                    simt::to_float(held[i]));
+                    term.are_weights && value < 0 ? 0 : value);
+      }
     }
   }
 

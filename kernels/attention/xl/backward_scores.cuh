@@ -1,5 +1,5 @@
 // The first backward kernel. A block takes 64 queries, and writes two arrays of their cells. With g
-// the output's gradient and Z the dropout factor, they are the weights P * Z and
+// the output's gradient and Z the dropout factor, they are the weights P and
 //
 //     dS[i,j] = P[i,j] * (Z[i,j] * g[i] . values[j] - g[i] . output[i])
 //
@@ -40,6 +40,7 @@ class XlBackwardScores {
  private:
   FASTTTS_DEVICE void find_weights(const XlPlace& place, const QueryStatistics (&rows)[2]) const {
     XlScores<Tile> scores(job_, place, buffers_);
+    const Dropout dropout(job_.problem, place);
     for (int first = 0; first < place.keys; first += step) {
       wait_for_tiles();
       Sums<step> cells{};
@@ -48,8 +49,10 @@ class XlBackwardScores {
 
       scores.fetch(first + step);
       if (!place.warp_has_tokens()) continue;
+      const KeepMask kept = dropout.mask_for_queries<step>(first);
       cells.each([&](Cell cell) {
-        cells[cell] = rows[cell.half()].weight(cells[cell], job_.problem.to_exponent);
+        const float weight = rows[cell.half()].weight(cells[cell], job_.problem.to_exponent);
+        cells[cell] = kept[cell] ? weight : -weight;
       });
       store(cells, out_.weights, place, first);
     }
@@ -65,7 +68,6 @@ class XlBackwardScores {
     const Rows<T> own = job_.tokens(job_.operands.gradient, place).from(place.first);
     const Tile gradient =
         Tile::fetch(buffers_.queries[0].get(), own, block_rows).below(place.warp_row);
-    const Dropout dropout(job_.problem, place);
     Tile next = fetch_values(0);
     for (int first = 0; first < place.keys; first += step) {
       wait_for_tiles();
@@ -73,15 +75,13 @@ class XlBackwardScores {
       if (first + step < place.keys) next = fetch_values(first + step);
       if (!place.warp_has_tokens()) continue;
 
-      Sums<step> weights = load(out_.weights, place, first);
-      const KeepMask kept = dropout.mask_for_queries<step>(first);
+      const Sums<step> weights = load(out_.weights, place, first);
       Sums<step> grads = values.template dots<step>(gradient);
-      dropout.apply(kept, grads, job_.problem.dropout.gain);
-      grads.each(
-          [&](Cell cell) { grads[cell] = weights[cell] * (grads[cell] - rows[cell.half()].mean); });
+      grads.each([&](Cell cell) {
+        const float kept = weights[cell] < 0 ? 0 : job_.problem.dropout.gain * grads[cell];
+        grads[cell] = fabsf(weights[cell]) * (kept - rows[cell.half()].mean);
+      });
       store(grads, out_.grads, place, first);
-      dropout.apply(kept, weights);
-      if (dropout.is_on()) store(weights, out_.weights, place, first);
     }
   }
 

@@ -79,7 +79,7 @@ constexpr int place_of_key(int key) { return (key & ~14) | (key & 6) << 1 | (key
 /// item's own queries, up to its last visible key, are written and read.
 template <class T>
 struct XlBuffers {
-  DeviceView<T, 3> weights;     ///< [B*H,T,T]: after dropout, but without its gain
+  DeviceView<T, 3> weights;     ///< [B*H,T,T]: before dropout, and negated if dropped
   DeviceView<T, 3> grads;       ///< [B*H,T,T]: of the scores, without the scale
   DeviceView<float, 4> table;   ///< [B,H,2T,depth]: each item's partial gradient
   DeviceView<float, 4> biases;  ///< [B*T/16,H,2,depth]: each warp's

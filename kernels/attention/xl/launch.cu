@@ -35,8 +35,10 @@ class XlCall {
     const std::int64_t batch = problem.batch;
     const std::int64_t heads = problem.heads;
     const std::int64_t rows = problem.padded_tokens();
+    // A tile in shared memory gets its rows of padding as it is fetched.
+    const std::int64_t packed = Tile::pitch == 0 ? rows : problem.tokens;
     for (int i = 0; i < (backward ? 5 : 4); ++i)
-      tokens_[i] = take_array<T, 4, Device>(carver, {batch, heads, rows, depth_});
+      tokens_[i] = take_array<T, 4, Device>(carver, {batch, heads, packed, depth_});
     table_ = take_array<T, 4, Device>(carver, {1, heads, 2 * rows, depth_});
     if (!backward) return;
     buffers_ = {take_array<T, 3, Device>(carver, {batch * heads, rows, rows}),

@@ -1,7 +1,9 @@
 // Transformer-XL's scores, for a block's queries and one step of keys at a time.
 //
-// A warp's 16 queries and `step` keys span `step` + 15 rows of the table. The warp multiplies by
-// all of them, and then shifts each row of the product into line with its keys.
+// A warp's 16 queries and `step` keys span `step` + 15 rows of the table. The warp has the products
+// with all of those, and shifts each query's into line with its keys. The last 16 products of one
+// step are the first of the next, and the block's rows of the table are a ring in shared memory. So
+// no row is fetched twice by a block, or multiplied twice by a warp.
 #pragma once
 
 #include "attention/xl/job.cuh"
@@ -35,6 +37,7 @@ class XlScores {
  public:
   /// Small enough for heads of 96 channels to fit sm_75 in 16 bits, and sm_86 in 32.
   static constexpr int step = sizeof(T) == 2 ? 32 : 16;
+  static constexpr int ring_rows = block_rows + step;
 
   /// The tiles of the content's queries and the keys, or those of the positions'.
   struct Buffers {
@@ -43,7 +46,7 @@ class XlScores {
 
     explicit Buffers(simt::SharedLayout& shared)
         : queries{take_tile<Tile>(shared, block_rows), take_tile<Tile>(shared, block_rows)},
-          others{take_tile<Tile>(shared, step), take_tile<Tile>(shared, block_rows + step)} {}
+          others{take_tile<Tile>(shared, step), take_tile<Tile>(shared, ring_rows)} {}
   };
 
   /// Starts to copy the queries and the first step.
@@ -52,7 +55,8 @@ class XlScores {
         place_(place),
         buffers_(buffers),
         content_(fetch_queries(job.operands.queries, 0)),
-        position_(fetch_queries(job.position_queries, 1)) {
+        position_(fetch_queries(job.position_queries, 1)),
+        table_(fetch_table(0, block_rows)) {
     fetch(0);
   }
 
@@ -61,16 +65,23 @@ class XlScores {
     if (first >= place_.keys) return;
     keys_ = Tile::fetch(buffers_.others[0].get(),
                         job_.tokens(job_.operands.keys, place_).from(first), step);
-    const int row = job_.table_row(place_.first + block_rows - 1, first);
-    table_ = Tile::fetch(buffers_.others[1].get(), job_.table(place_).from(row), block_rows + step);
+    fetch_table(block_rows + first, step);
   }
 
-  /// The scores of the step that has arrived, with minus infinity for hidden keys.
-  FASTTTS_DEVICE Sums<step> of_step(int first) const {
+  /// The scores of the step that has arrived, with minus infinity for hidden keys. A warp must ask
+  /// for every step in turn.
+  FASTTTS_DEVICE Sums<step> of_step(int first) {
     const std::uint32_t shown = shown_keys(first);
+    const int row = block_rows - warp_rows - place_.warp_row + first;
+    if (first == 0) last_ = products(row);
+    Sums<step + warp_rows> by_row;
+    FASTTTS_UNROLL
+    for (int top = 0; top <= step; top += 16) {
+      if (top > 0) last_ = products(row + top);
+      last_.each([&](Cell cell) { by_row[Cell{top / 2 + cell.index}] = last_[cell]; });
+    }
     Sums<step> cells = keys_.template dots<step>(content_);
-    const Tile rows = table_.below(block_rows - warp_rows - place_.warp_row);
-    add_shifted(rows.template dots<step + warp_rows>(position_), cells);
+    add_shifted(by_row, cells);
     cells.each([&](Cell cell) {
       cells[cell] = (shown & 1U << cell.across()) != 0 ? cells[cell] : minus_infinity;
     });
@@ -82,6 +93,17 @@ class XlScores {
     return Tile::fetch(buffers_.queries[index].get(), job_.tokens(view, place_).from(place_.first),
                        block_rows)
         .below(place_.warp_row);
+  }
+
+  /// This and the next count rows from the first that the block needs.
+  FASTTTS_DEVICE Tile fetch_table(int row, int count) const {
+    const int first = job_.table_row(place_.first + block_rows - 1, 0);
+    return Tile::fetch(buffers_.others[1].get() + row % ring_rows * Tile::pitch,
+                       job_.table(place_).from(first + row), count);
+  }
+
+  FASTTTS_DEVICE Sums<16> products(int row) const {
+    return table_.below(Tile::pitch == 0 ? row : row % ring_rows).template dots<16>(position_);
   }
 
   /// A bit for each key of the step, from the lane's first.
@@ -98,8 +120,9 @@ class XlScores {
   const Buffers& buffers_;
   Tile content_;
   Tile position_;
+  Tile table_;
   Tile keys_{};
-  Tile table_{};
+  Sums<16> last_{};
 };
 
 }  // namespace fasttts::detail::attention

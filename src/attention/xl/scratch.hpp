@@ -8,7 +8,7 @@ namespace fasttts::detail {
 
 /// The positions' products take this many queries at a time. Each query needs other rows of the
 /// table, so a taller strip would compute more cells that it does not use.
-inline constexpr int strip_queries = 32;
+inline constexpr int strip_queries = 16;
 
 /// What both passes add to the scratch of plain attention.
 struct XlScratch {
@@ -21,7 +21,7 @@ struct XlScratch {
       : biases(take_matrix(carver, 2, padded_columns(channels))),
         content(take_matrix(carver, block_tokens, padded_columns(channels))),
         position(take_matrix(carver, block_tokens, padded_columns(channels))),
-        strip(take_matrix(carver, strip_queries, block_tokens + strip_queries)) {}
+        strip(take_matrix(carver, strip_queries, padded_columns(block_tokens + strip_queries))) {}
 };
 
 struct XlForwardScratch : AttendScratch {
