@@ -47,7 +47,7 @@ TEST_CASE("xl_attention: ESPnet's ragged batch" * doctest::test_suite("counts"))
                            3 * tokens + 4 * table + 3 * passing + 2 * passing_table + 2 * cells,
                            5 * table};
   // Three launches miss the usual bound. Packing reads the queries once for each bias, and the
-  // products read the scores' gradients once for each of their four terms.
+  // products read the scores' gradients four times.
   const double most[] = {1.4, 1.25, 1.4, 1.25, 1.35, 1.25};
   for (int i = 0; i < 6; ++i) {
     CAPTURE(all[i].kernel);
