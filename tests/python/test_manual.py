@@ -30,7 +30,7 @@ def test_the_python_example_runs(capsys):
     assert "Host reads per step: 0" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["layers", "flows", "vocoder"])
+@pytest.mark.parametrize("page", ["layers", "flows", "vocoder", "xl-attention"])
 def test_each_example_of_a_layer_runs_and_gives_finite_gradients(page):
     for block in blocks("python", f"docs/{page}.md"):
         exec(block, names := {})
