@@ -25,22 +25,23 @@ void each_part(Span all, int size, Use use) {
 
 /// The scratch of both passes.
 struct ScoringScratch {
-  Matrix keys;        ///< [block_tokens,d]
-  Matrix scores;      ///< [block_tokens,group_queries]
+  Matrix keys;        ///< [most_keys,d]
+  Matrix scores;      ///< [most_keys,group_queries]
   Matrix rel_keys;    ///< [slots,d]
   Matrix rel_values;  ///< [slots,d]
   Matrix band;        ///< [slots,group_queries]
   float* biases;      ///< For each distance in a block of scores
   std::uint32_t* kept;
 
-  ScoringScratch(Carver& carver, const AttentionProblem<Host>& problem)
-      : keys(take_matrix(carver, block_tokens, problem.channels)),
-        scores(take_matrix(carver, block_tokens, group_queries)),
+  ScoringScratch(Carver& carver, const AttentionProblem<Host>& problem,
+                 int most_keys = block_tokens)
+      : keys(take_matrix(carver, most_keys, problem.channels)),
+        scores(take_matrix(carver, most_keys, group_queries)),
         rel_keys(take_matrix(carver, problem.slots, problem.channels)),
         rel_values(take_matrix(carver, problem.slots, problem.channels)),
         band(take_matrix(carver, problem.slots, group_queries)),
-        biases(carver.take<float>(block_tokens + group_queries)),
-        kept(carver.take<std::uint32_t>(block_tokens / 4 * group_queries)) {}
+        biases(carver.take<float>(most_keys + group_queries)),
+        kept(carver.take<std::uint32_t>(most_keys / 4 * group_queries)) {}
 };
 
 struct AttentionHead {

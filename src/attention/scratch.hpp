@@ -7,13 +7,13 @@ namespace fasttts::detail {
 
 struct AttendScratch : ScoringScratch {
   Matrix queries;  ///< [d,block_tokens]
-  Matrix values;   ///< [d,block_tokens]
+  Matrix values;   ///< [d,most_keys]
   Matrix state;    ///< [d + 2,block_tokens]: the sums, the maxima, and the totals of the weights
 
-  AttendScratch(Carver& carver, const AttentionProblem<Host>& problem)
-      : ScoringScratch(carver, problem),
+  AttendScratch(Carver& carver, const AttentionProblem<Host>& problem, int most_keys = block_tokens)
+      : ScoringScratch(carver, problem, most_keys),
         queries(take_matrix(carver, problem.channels, block_tokens)),
-        values(take_matrix(carver, problem.channels, block_tokens)),
+        values(take_matrix(carver, problem.channels, most_keys)),
         state(take_matrix(carver, problem.channels + 2, block_tokens)) {}
 };
 

@@ -47,8 +47,8 @@ TEST_CASE_TEMPLATE("xl_attention: a mask hides keys, and every query is computed
 }
 
 TEST_CASE("xl_attention: several blocks of keys") {
-  check<Float16>({1, 290, 8, {290}, 0.1, has_holes});
-  check<Float16>({1, 275, 8, {270}, 0, [](int /*item*/, int key) { return key > 260; }});
+  check<Float16>({1, 330, 8, {330, 320}, 0.1, has_holes});
+  check<Float16>({1, 325, 8, {321}, 0, [](int /*item*/, int key) { return key > 260; }});
 }
 
 TEST_CASE("xl_attention: heads too large for shared memory") {

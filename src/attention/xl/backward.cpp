@@ -34,7 +34,7 @@ class XlGradients {
       fill(rows_of(sums, all), 0);
     fill(partial_, 0);
 
-    each_part(visible, block_tokens, [&](Span own) {
+    each_key_block(visible, [&](Span own) {
       const Matrix keys =
           scores_.cleaned(pack_panels(head_.rows(problem_.keys, own), scratch_.key_rows), own);
       const Matrix values =

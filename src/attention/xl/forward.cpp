@@ -22,7 +22,7 @@ void xl_block(const XlProblem<Host>& problem, const AttentionHead& head, Span ow
   fill(state.sliced(0, problem.channels, problem.channels + 1), lowest_maximum);
   const Matrix queries = pack_panels(scores.take_queries(own).transposed(0, 1), scratch.queries);
 
-  each_part(visible, block_tokens, [&](Span others) {
+  each_key_block(visible, [&](Span others) {
     const Matrix keys =
         scores.cleaned(pack_matrix(head.rows(problem.keys, others), scratch.keys), others);
     const Matrix values =

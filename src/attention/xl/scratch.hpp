@@ -10,25 +10,36 @@ namespace fasttts::detail {
 /// table, so a taller strip would compute more cells that it does not use.
 inline constexpr int strip_queries = 16;
 
+/// Each block of keys costs every strip some unused cells, however few keys it has. So the last
+/// block takes a short remainder too.
+inline constexpr int most_xl_keys = block_tokens + 64;
+
+template <class Use>
+void each_key_block(Span keys, Use use) {
+  for (; keys.size() > most_xl_keys; keys.begin += block_tokens)
+    use(Span{keys.begin, keys.begin + block_tokens});
+  if (keys.size() > 0) use(keys);
+}
+
 /// What both passes add to the scratch of plain attention.
 struct XlScratch {
   Matrix biases;    ///< [2,d]: for the content, and for the positions
   Matrix content;   ///< [block_tokens,d]: the queries with the first bias
   Matrix position;  ///< The same, with the second
-  Matrix strip;     ///< [strip_queries,block_tokens + strip_queries]
+  Matrix strip;     ///< [strip_queries,most_xl_keys + strip_queries]
 
   XlScratch(Carver& carver, int channels)
       : biases(take_matrix(carver, 2, padded_columns(channels))),
         content(take_matrix(carver, block_tokens, padded_columns(channels))),
         position(take_matrix(carver, block_tokens, padded_columns(channels))),
-        strip(take_matrix(carver, strip_queries, padded_columns(block_tokens + strip_queries))) {}
+        strip(take_matrix(carver, strip_queries, padded_columns(most_xl_keys + strip_queries))) {}
 };
 
 struct XlForwardScratch : AttendScratch {
   XlScratch xl;
 
   XlForwardScratch(Carver& carver, const AttentionProblem<Host>& problem)
-      : AttendScratch(carver, problem), xl(carver, problem.channels) {}
+      : AttendScratch(carver, problem, most_xl_keys), xl(carver, problem.channels) {}
 };
 
 struct XlBackwardScratch : ScoringScratch {
@@ -36,8 +47,8 @@ struct XlBackwardScratch : ScoringScratch {
   Matrix queries;  ///< [d,group_queries]
   GroupScratch gradient;
   Matrix saved;     ///< [d + 2,group_queries]
-  Matrix grads;     ///< [block_tokens,group_queries]
-  Matrix key_rows;  ///< [block_tokens,d], as are the next three
+  Matrix grads;     ///< [most_xl_keys,group_queries]
+  Matrix key_rows;  ///< [most_xl_keys,d], as are the next three
   Matrix values;
   Matrix grad_keys;
   Matrix grad_values;
@@ -45,16 +56,16 @@ struct XlBackwardScratch : ScoringScratch {
   Matrix grad_position;
 
   XlBackwardScratch(Carver& carver, const AttentionProblem<Host>& problem)
-      : ScoringScratch(carver, problem),
+      : ScoringScratch(carver, problem, most_xl_keys),
         xl(carver, problem.channels),
         queries(take_matrix(carver, problem.channels, group_queries)),
         gradient(carver, problem.channels),
         saved(take_matrix(carver, problem.channels + 2, group_queries)),
-        grads(take_matrix(carver, block_tokens, group_queries)),
-        key_rows(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
-        values(take_matrix(carver, block_tokens, problem.channels)),
-        grad_keys(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
-        grad_values(take_matrix(carver, block_tokens, padded_columns(problem.channels))),
+        grads(take_matrix(carver, most_xl_keys, group_queries)),
+        key_rows(take_matrix(carver, most_xl_keys, padded_columns(problem.channels))),
+        values(take_matrix(carver, most_xl_keys, problem.channels)),
+        grad_keys(take_matrix(carver, most_xl_keys, padded_columns(problem.channels))),
+        grad_values(take_matrix(carver, most_xl_keys, padded_columns(problem.channels))),
         grad_content(take_matrix(carver, problem.tokens, padded_columns(problem.channels))),
         grad_position(take_matrix(carver, problem.tokens, padded_columns(problem.channels))) {}
 };
