@@ -68,7 +68,7 @@ def _compare(
     if hasattr(torch.jit, "trace"):  # VITS and Glow-TTS fuse their gate with TorchScript.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            traced = torch.jit.trace(reference, inputs)
+            traced = torch.jit.trace(lambda *given: tuple(spliced(reference(*given))), inputs)
         peers["TorchScript"] = functools.partial(step, traced)
     for peer in peers.values():
         require_close(ours(), peer(), tolerance)

@@ -11,26 +11,63 @@ using detail::per_channel;
 using detail::per_item;
 using loops::Space;
 
-struct ActNorm : loops::Elementwise {
-  [[maybe_unused]] static constexpr int extra_registers = 16;
-
+/// `factor` is the scale, or for the inverse its reciprocal.
+struct Formulas {
   bool inverse;
 
   template <class Real>
-  FASTTTS_FORMULA auto forward(Real x, Real log_scale, Real bias) const {
-    const Real log_factor = inverse ? -log_scale : log_scale;
-    const Real factor = exp(log_factor);
-    return std::array{inverse ? (x - bias) * factor : bias + factor * x, log_factor};
+  FASTTTS_FORMULA Real log_factor(const Real& log_scale) const {
+    return inverse ? -log_scale : log_scale;
   }
 
   template <class Real>
-  FASTTTS_FORMULA auto backward(Real x, Real log_scale, Real bias, Real grad_y,
-                                Real grad_log_det) const {
-    const Real grad_x = grad_y * exp(inverse ? -log_scale : log_scale);
+  FASTTTS_FORMULA auto operator()(Real factor, Real x, Real log_scale, Real bias) const {
+    return std::array{inverse ? (x - bias) * factor : bias + factor * x, log_factor(log_scale)};
+  }
+
+  template <class Real>
+  FASTTTS_FORMULA auto operator()(Real factor, Real x, Real /*log_scale*/, Real bias, Real grad_y,
+                                  Real grad_log_det) const {
+    const Real grad_x = grad_y * factor;
     if (inverse) return std::array{grad_x, grad_x * (bias - x) - grad_log_det, -grad_x};
     return std::array{grad_x, grad_x * x + grad_log_det, grad_y};
   }
 };
+
+#ifdef FASTTTS_LOOPS_ON_CUDA
+struct ActNorm : loops::Elementwise {
+  static constexpr int extra_registers = 16;
+
+  Formulas formulas;
+
+  template <class Real, class... Rest>
+  FASTTTS_FORMULA auto forward(Real x, Real log_scale, Rest... rest) const {
+    return formulas(exp(formulas.log_factor(log_scale)), x, log_scale, rest...);
+  }
+
+  template <class... Inputs>
+  FASTTTS_FORMULA auto backward(Inputs... inputs) const {
+    return forward(inputs...);
+  }
+};
+#else
+/// On a CPU the exponential would take longer than the memory does, so a row finds it only once.
+struct ActNorm : loops::RowWise {
+  Formulas formulas;
+
+  template <class Row>
+  FASTTTS_FORMULA void forward(Row& row) const {
+    const Formulas own = formulas;
+    const auto factor = exp(own.log_factor(row.first(1)));
+    row.write([&](const auto&... inputs) { return own(factor, inputs...); });
+  }
+
+  template <class Row>
+  FASTTTS_FORMULA void backward(Row& row) const {
+    forward(row);
+  }
+};
+#endif
 
 void check_inputs(const detail::Check& check, const ActNormInputs<Space>& inputs) {
   const auto [batch, channels, length] = inputs.x.shape();
@@ -75,7 +112,7 @@ loops::Operands<5, 3, Space> backward_operands(const ActNormInputs<Space>& input
 template <>
 void act_norm(loops::Where where, const ActNormInputs<Space>& inputs, const FlowOutputs<Space>& out,
               Workspace<Space> workspace) {
-  loops::forward({forward_name, where, workspace}, ActNorm{{}, inputs.inverse},
+  loops::forward({forward_name, where, workspace}, ActNorm{{}, {inputs.inverse}},
                  forward_operands(inputs, out));
 }
 
@@ -83,7 +120,7 @@ template <>
 void act_norm_backward(loops::Where where, const ActNormInputs<Space>& inputs,
                        const FlowUpstream<Space>& upstream,
                        const ActNormGradients<Space>& gradients, Workspace<Space> workspace) {
-  loops::backward({backward_name, where, workspace}, ActNorm{{}, inputs.inverse},
+  loops::backward({backward_name, where, workspace}, ActNorm{{}, {inputs.inverse}},
                   backward_operands(inputs, upstream, gradients));
 }
 

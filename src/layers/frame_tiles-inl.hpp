@@ -51,7 +51,10 @@ HWY_NOINLINE inline void read_band(const Band& band, const Tile& tile, float* sl
     }
     band.operand.visit(tile.address(band, row, 0), [&](const auto* from) HWY_ATTR {
       if (stride == 0) return fill(static_cast<float>(*from));
-      for (int t = 0; t < length; t += lanes)
+      int t = 0;
+      for (; stride == 1 && t + lanes <= length; t += lanes)
+        store_floats(load_floats(from + t), to + t);
+      for (; t < length; t += lanes)
         store_floats(load_floats(from + t * stride, stride, length - t), to + t);
     });
   }
@@ -64,18 +67,26 @@ HWY_NOINLINE inline void write_band(const Band& band, const Tile& tile, const fl
   for (int row = 0; row < band.rows_in(tile.group); ++row) {
     const float* from = slots + (band.slot + row) * pitch;
     band.operand.visit(tile.address(band, row, 0), [&](auto* to) HWY_ATTR {
-      for (int t = 0; t < length; t += lanes)
+      int t = 0;
+      for (; stride == 1 && t + lanes <= length; t += lanes)
+        store_floats(load_floats(from + t), to + t);
+      for (; t < length; t += lanes)
         store_floats(load_floats(from + t), to + t * stride, stride, length - t);
     });
   }
 }
 
+inline constexpr int line = 16;  ///< The floats of a cache line.
+inline constexpr int most_slots = tile_capacity / (max_tile_width / 2);
+
 template <class Functor>
 HWY_FLATTEN void run_block(Target /*target*/, const Functor& functor, const TileJob& job, int item,
                            int block) {
-  HWY_ALIGN float slots[tile_capacity];
+  HWY_ALIGN float slots[cpu_tile_scale * tile_capacity + most_slots * line];
   float constants[max_tile_constants];
-  const std::int64_t pitch = round_up(job.width, lanes);
+  const std::int64_t width = round_up(job.width, lanes);
+  // An odd number of cache lines keeps a frame's slots from competing for one set of the cache.
+  const std::int64_t pitch = round_up(width, 2 * line) + line;
   float* sums = slots + job.first_sum * pitch;
   std::fill_n(sums, job.sums_count * pitch, 0.0F);
   if constexpr (Functor::has_matrix) {
@@ -86,17 +97,18 @@ HWY_FLATTEN void run_block(Target /*target*/, const Functor& functor, const Tile
     if (block * job.block_tiles < job.row_tiles) functor.prepare(Constants{constants});
   }
 
+  const Functor own = functor;  // A vector store could alias the caller's, and force it to reload.
   for (int index = block * job.block_tiles; index < job.end_of(block); ++index) {
     const Tile tile = job.tile(item, index);
     for (int k = 0; k < job.inputs_count; ++k) read_band(job.inputs[k], tile, slots, pitch);
     for (int t = 0; t < tile.length; t += lanes)
-      functor(Frame{slots + t, pitch, {constants}, tile.group});
+      own(Frame{slots + t, pitch, {constants}, tile.group});
     for (int k = 0; k < job.outputs_count; ++k) write_band(job.outputs[k], tile, slots, pitch);
   }
 
   for (int k = 0; block < job.summing_blocks && k < job.sums_count; ++k) {
     Vector sum = splat(0);
-    for (int t = 0; t < pitch; t += lanes) sum = hn::Add(sum, load_floats(sums + k * pitch + t));
+    for (int t = 0; t < width; t += lanes) sum = hn::Add(sum, load_floats(sums + k * pitch + t));
     job.sums.visit(job.sums.address(item, k, block),
                    [&](auto* to) HWY_ATTR { store_floats(hn::SumOfLanes(floats, sum), to, 1, 1); });
   }

@@ -65,7 +65,8 @@ class TilePass {
     // A wide tile is used only if it fits the 48 KiB of shared memory that a kernel gets unasked.
     const int widest = slots <= 46 ? max_tile_width : max_tile_width / 2;
     check_.range("the number of slots", slots, 1, tile_capacity / widest);
-    job_.row_tiles = ceil_div(job_.length, widest);
+    const int scale = std::is_same_v<Place, Cpu> ? cpu_tile_scale : 1;
+    job_.row_tiles = ceil_div(job_.length, scale * widest);
     job_.width = job_.length == 0 ? 1 : ceil_div(job_.length, job_.row_tiles);
     check_.that(shape[0] * shape[1] <= max_size / std::max(job_.row_tiles, 1), "the tensors have ",
                 "more than ", max_size, " tiles of frames");

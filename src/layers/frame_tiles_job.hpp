@@ -9,6 +9,9 @@ namespace fasttts::detail::loops {
 inline constexpr int tile_capacity = 104 * 128;
 inline constexpr int max_tile_width = 256;
 
+/// A CPU's tiles are this many times wider, since it prefetches only along long runs of memory.
+inline constexpr int cpu_tile_scale = 4;
+
 /// Room for a matrix of 8 by 8, two more like it and a number.
 inline constexpr int max_tile_constants = 3 * 64 + 1;
 

@@ -91,6 +91,14 @@ struct Chunk {
     const auto is_inside = hn::FirstN(floats, width);
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
+    if (is_strided_floats(operand)) {
+      const float* from = in_place(operand).data;
+      for (int i = 0, count = vectors; i < count; ++i) {
+        for (int lane = 0; lane < lanes; ++lane)
+          buffer[i * lanes + lane] = from[i * step + lane * stride];
+      }
+      return {buffer, lanes};
+    }
     operand.visit(address_in(operand), [&](const auto* from) HWY_ATTR {
       for (int i = 0; i < (step == 0 ? 1 : vectors); ++i) {
         const Vector values =
@@ -105,6 +113,14 @@ struct Chunk {
   HWY_NOINLINE void write_converted(const Operand& operand, const Buffer& buffer) const {
     const std::int64_t step = step_of(operand);
     const std::int64_t stride = lane_stride_of(operand);
+    if (is_strided_floats(operand)) {
+      float* to = in_place(operand).data;
+      for (int i = 0, count = vectors; i < count; ++i) {
+        for (int lane = 0; lane < lanes; ++lane)
+          to[i * step + lane * stride] = buffer[i * lanes + lane];
+      }
+      return;
+    }
     operand.visit(address_in(operand), [&](auto* to) HWY_ATTR {
       for (int i = 0; i < vectors; ++i)
         store_floats(load_floats(buffer + i * lanes), to + i * step, stride, width);
@@ -131,6 +147,12 @@ struct Chunk {
 
   HWY_INLINE bool is_in_place(const Operand& operand) const {
     return width == lanes && has_adjacent_floats(operand);
+  }
+
+  /// These are copied one by one. A vector that was gathered would stall the load that follows.
+  HWY_INLINE bool is_strided_floats(const Operand& operand) const {
+    return width == lanes && operand.element == Element::float32 && operand.stride != 0 &&
+           operand.row_stride != 0;
   }
 
   HWY_INLINE bool is_end_of_floats(const Operand& operand) const {

@@ -30,6 +30,14 @@ class Row {
 
   float length() const { return static_cast<float>(segment_.length); }
 
+  /// The value of an input that is broadcast along the row. Only a CPU's rows have this.
+  Real first(int input) const {
+    HWY_ALIGN Chunk::Buffer buffer;
+    const bool lanes_take_rows = job_.partition.lanes_take_rows;
+    const Chunk chunk{segment_, lanes_take_rows, 0, 1, lanes_take_rows ? row_count() : lanes};
+    return Real(load_floats(chunk.read(job_.inputs[input], 0, buffer)[0]));
+  }
+
   template <class Term, class... Dropouts>
   Real sum(const Term& term, const Dropouts&... dropouts) const {
     Vector sum = splat(0);
@@ -66,10 +74,11 @@ class Row {
         outputs[k] = chunk.room_for(stored[k], buffers[k]);
         parts[k] = splat(0);
       }
-      // A vector store may alias anything, so a bound in memory would be read again each time.
+      // A vector store may alias anything, so what is in memory would be read again each time.
+      const Inputs own = inputs;
       for (int i = 0, vectors = chunk.vectors; i < vectors; ++i) {
-        const auto results = apply(formula, inputs, i, Indices(), keep[i]...);
-        const Vector mask = load_floats(inputs[job_.mask][i]);
+        const auto results = apply(formula, own, i, Indices(), keep[i]...);
+        const Vector mask = load_floats(own[job_.mask][i]);
 #pragma GCC unroll 64
         for (int k = 0; k < count; ++k) {
           const Vector result =
