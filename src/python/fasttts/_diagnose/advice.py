@@ -70,7 +70,7 @@ def _rule_that_replaces(place: Place) -> str:
         if getattr(module, "__dict__", {}).get("__file__") == place.file:
             edits = hook.edits_for(name, place.file)
             for site, function in edits.sites.items() if edits else ():
-                is_used = site.place.replaced and site.place.rule != "shims"
+                is_used = site.is_listed and site.place.replaced and site.place.rule != "shims"
                 if is_used and any(place.line in each.lines for each in function.reached):
                     return site.place.rule
     return ""
