@@ -36,7 +36,7 @@ struct Formulas {
 
 #ifdef FASTTTS_LOOPS_ON_CUDA
 struct ActNorm : loops::Elementwise {
-  static constexpr int extra_registers = 16;
+  [[maybe_unused]] static constexpr int extra_registers = 16;
 
   Formulas formulas;
 
