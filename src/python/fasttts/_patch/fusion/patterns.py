@@ -29,6 +29,10 @@ def match(formula: str, value: Any, **known: Any) -> Any:
     return next(matches(formula, value, **known), None)
 
 
+def first_match(value: Any, *formulas: str) -> Any:
+    return next(filter(None, (match(formula, value) for formula in formulas)), None)
+
+
 def user_like(formula: str, node: Node, **known: Any) -> tuple[Any, Any]:
     """The node's only user and its match, in which `x` is the node. Both are None if it differs."""
     found = match(formula, node.only_user, x=node, **known)

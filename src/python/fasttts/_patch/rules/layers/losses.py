@@ -1,13 +1,11 @@
 """Feature matching, the least-squares GAN losses, and the KL term of VITS."""
 
-from typing import Any
-
 import torch
 
 from fasttts._layers.gan import feature_matching_loss, least_squares
 from fasttts._layers.kl import kl_loss
 from fasttts._patch.fusion.graph import Graph, Node
-from fasttts._patch.fusion.patterns import is_like, is_tensor, match, terms_of
+from fasttts._patch.fusion.patterns import first_match, is_like, is_tensor, match, terms_of
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.fusion.tidying import constant_of
 
@@ -43,13 +41,9 @@ def _narrow(graph: Graph, node: Node) -> Node:
     return node
 
 
-def _first_match(node: Node, *formulas: str) -> Any:
-    return next(filter(None, (match(formula, node) for formula in formulas)), None)
-
-
 def _square_in(term: Node) -> tuple[Node, float] | None:
     """The scores and their target, if the term is a mean squared distance from 0 or from 1."""
-    if found := _first_match(term, "mean((1 - x) ** 2)", "mean((x - 1) ** 2)"):
+    if found := first_match(term, "mean((1 - x) ** 2)", "mean((x - 1) ** 2)"):
         return found.x, 1
     if found := match("mean(x ** 2)", term):
         return found.x, 0
@@ -75,7 +69,7 @@ def _fuse_squares(graph: Graph, total: Node, terms: list[Node]) -> bool:
 
 
 def _fuse_distances(graph: Graph, total: Node, terms: list[Node]) -> bool:
-    pairs = [_first_match(term, "mean(abs(a - b))", "l1_loss(a, b)") for term in terms]
+    pairs = [first_match(term, "mean(abs(a - b))", "l1_loss(a, b)") for term in terms]
     if not all(pair and is_tensor(pair.a) and is_like(pair.b, pair.a) for pair in pairs):
         return False
     if any(len(term.users) > 1 for term in terms):  # The trainer keeps each term too.

@@ -8,7 +8,7 @@ from torch import Tensor
 from fasttts._layers.gate import wavenet_gate
 from fasttts._layers.residual import wavenet_residual
 from fasttts._patch.fusion.graph import Graph, Node
-from fasttts._patch.fusion.patterns import is_like, is_tensor, masked_by, match, user_like
+from fasttts._patch.fusion.patterns import first_match, is_like, is_tensor, masked_by, user_like
 from fasttts._patch.fusion.site import Fusion
 from fasttts._patch.rules.layers.convolutions import (
     bias_taken,
@@ -27,7 +27,7 @@ _GATES = (
 
 def _rewrite(graph: Graph) -> None:
     for node in graph.each("mul"):
-        found = next(filter(None, (match(formula, node) for formula in _GATES)), None)
+        found = first_match(node, *_GATES)
         if found and found.x.shape[1:] == (found.end, node.shape[-1]) and found.end == 2 * found.n:
             _fuse_gate(graph, node, found.x, getattr(found, "g", None))
     has_gates = any(graph.each("wavenet_gate"))
