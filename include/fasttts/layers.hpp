@@ -11,6 +11,7 @@
 
 #include "fasttts/layers/act_norm.hpp"
 #include "fasttts/layers/affine_coupling.hpp"
+#include "fasttts/layers/cells.hpp"
 #include "fasttts/layers/depthwise.hpp"
 #include "fasttts/layers/gan.hpp"
 #include "fasttts/layers/invertible_conv.hpp"
