@@ -1,4 +1,4 @@
-"""Trains a Tacotron 2 decoder with fused attention, as CUDA graphs if there is a GPU.
+"""Trains a Tacotron 2 decoder with fused loops, as CUDA graphs if there is a GPU.
 
 Its task needs no corpus: each token is a sound that lasts for three frames.
 """
@@ -34,37 +34,27 @@ class Decoder(nn.Module):
         self.v = nn.Parameter(torch.randn(128) / 11)
         self.to_frame = nn.Linear(hidden + memory, MELS + 1)
 
-    def attention(self, memory: Tensor, lengths: Tensor) -> fasttts.LocationSequence:
-        return fasttts.LocationSequence(
+    def forward(self, memory: Tensor, targets: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+        """From [B,T,M], [B,F,mels] and [B] to mels, stop logits [B,F] and alignments [B,F,T]."""
+        heard = self.prenet(functional.pad(targets, (0, 0, 1, -1)).transpose(0, 1))
+        units = self.listener.hidden_size
+        ones = heard.new_ones(*heard.shape[:2], units, dtype=torch.float32)
+        states, alignments = fasttts.unroll_attention(
+            heard,
+            self.listener.parameters(),
             self.to_keys(memory),
             memory,
             lengths,
+            to_query=self.to_query.weight,
             v=self.v,
             filters=self.filters,
             projection=self.projection,
+            dropout=self.drop(ones),
         )
-
-    def forward(self, memory: Tensor, targets: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-        """From [B,T,M], [B,F,mels] and [B] to mels, stop logits [B,F] and alignments [B,F,T]."""
-        attend = self.attention(memory, lengths)
-        batch, tokens, channels = memory.shape
-        context = memory.new_zeros(batch, channels)
-        weights = cumulative = memory.new_zeros(batch, tokens, dtype=torch.float32)
-        listening = speaking = (memory.new_zeros(batch, self.listener.hidden_size),) * 2
-        states, alignments = [], []
-        # Indexing by step would give every step a gradient as large as all of them.
-        for heard in self.prenet(functional.pad(targets, (0, 0, 1, -1))).unbind(1):
-            hidden, cell = self.listener(torch.cat([heard, context], 1), listening)
-            listening = self.drop(hidden), cell
-            history = torch.stack([weights, cumulative], 1)
-            context, weights = attend(self.to_query(listening[0]), history)
-            cumulative = cumulative + weights
-            hidden, cell = self.speaker(torch.cat([listening[0], context], 1), speaking)
-            speaking = self.drop(hidden), cell
-            states.append(torch.cat([speaking[0], context], 1))
-            alignments.append(weights)
-        frames = self.to_frame(torch.stack(states, 1))
-        return frames[..., :MELS], frames[..., MELS], torch.stack(alignments, 1)
+        # The second cell does not feed the attention, so its loop can come afterward.
+        spoken = fasttts.unroll_cell(states, self.speaker.parameters(), dropout=self.drop(ones))
+        frames = self.to_frame(torch.cat([spoken, states[..., units:]], 2)).transpose(0, 1)
+        return frames[..., :MELS], frames[..., MELS], alignments.transpose(0, 1)
 
 
 def graphed(decoder: Decoder, tokens: list[int], frames: list[int]) -> fasttts.GraphedDecoder:

@@ -1,7 +1,7 @@
 fasttts_require(highway)
 
 # These are written on the shared loops, so the CUDA component compiles the same files.
-file(GLOB loop_sources CONFIGURE_DEPENDS core/loops/*.cpp layers/*.cpp)
+file(GLOB loop_sources CONFIGURE_DEPENDS attention/recurrence/*.cpp core/loops/*.cpp layers/*.cpp)
 set(fasttts_loop_sources ${loop_sources} PARENT_SCOPE)
 
 fasttts_add_component(cpu

@@ -23,7 +23,8 @@ set(bodies
   spectrogram/mel_test.cpp)
 
 # So do these. They are compiled again for the emulator, where they also check their counts.
-file(GLOB loop_tests CONFIGURE_DEPENDS layers/*_test.cpp loops/*_test.cpp)
+file(GLOB loop_tests CONFIGURE_DEPENDS attention/recurrence_test.cpp layers/*_test.cpp
+                                       loops/*_test.cpp)
 
 # These run on the emulator and on a GPU.
 set(simt_tests simt/primitives_test.cu simt/tensor_cores_test.cu attention/tiles_test.cu)

@@ -1,4 +1,4 @@
-"""Decoder-step attention against the eager formulation, alone and in a whole Tacotron 2 decoder."""
+"""Decoder-step attention, and a whole Tacotron 2 decoder, against the eager formulation."""
 
 import functools
 import sys
@@ -25,7 +25,7 @@ def run(bench: Bench) -> None:
         for mixed in (False, True):
             _decoder(bench, sized(32, 1), sized(400, 3), mixed, "3x")
     else:
-        _decoder(bench, 8, 20, False, "")
+        _decoder(bench, 8, 20, False, "1.3x")
 
 
 class _Eager:
@@ -92,9 +92,28 @@ def _attention(bench: Bench, tokens: int, ragged: bool, target: str) -> None:
 
 
 class _EagerDecoder(tacotron_decoder.Decoder):
-    def attention(self, memory: Tensor, lengths: Tensor) -> Any:
+    """NVIDIA's loop, with the example's parameters."""
+
+    def forward(self, memory: Tensor, targets: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
         weights = {"v": self.v, "filters": self.filters, "projection": self.projection}
-        return _Eager(self.to_keys(memory), memory, lengths, **weights)
+        attend = _Eager(self.to_keys(memory), memory, lengths, **weights)
+        batch, tokens, channels = memory.shape
+        context = memory.new_zeros(batch, channels)
+        alignment = cumulative = memory.new_zeros(batch, tokens)
+        listening = speaking = (memory.new_zeros(batch, self.listener.hidden_size),) * 2
+        frames, alignments = [], []
+        for heard in self.prenet(functional.pad(targets, (0, 0, 1, -1))).unbind(1):
+            hidden, cell = self.listener(torch.cat([heard, context], 1), listening)
+            listening = self.drop(hidden), cell
+            history = torch.stack([alignment, cumulative], 1)
+            context, alignment = attend(self.to_query(listening[0]), history)
+            cumulative = cumulative + alignment
+            hidden, cell = self.speaker(torch.cat([listening[0], context], 1), speaking)
+            speaking = self.drop(hidden), cell
+            frames.append(self.to_frame(torch.cat([speaking[0], context], 1)))
+            alignments.append(alignment)
+        stacked = torch.stack(frames, 1)
+        return stacked[..., :-1], stacked[..., -1], torch.stack(alignments, 1)
 
 
 def _decoder(bench: Bench, batch: int, frames: int, mixed: bool, target: str) -> None:

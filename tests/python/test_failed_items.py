@@ -21,6 +21,13 @@ def overrun(x):
     return whole(x, [1] * 6, [1, 1, 1, 1, 1, 2])
 
 
+def unrolled_alignments(x, **options):
+    cell, column = [x.new_ones(shape) for shape in ((4, 12), (4, 1), 4, 4)], x[0, :, :1]
+    options |= {"to_query": column, "v": x[0, 0], "filters": x[:1, :2, :3], "projection": column}
+    found = fasttts.unroll_attention(x[:, :2], cell, x, x, whole(x, 6, 7), **options)
+    return found[1].transpose(0, 1), *found[2:]
+
+
 # Each takes ones [2,6,6], and its item 1 fails.
 CALLS = {
     "expand": lambda x, **o: fasttts.expand(x, overrun(x), 6, **o),
@@ -42,6 +49,7 @@ CALLS = {
     "location_attention": lambda x, **o: fasttts.location_attention(
         x[:, 0], x, x, whole(x, 6, 7), v=x[0, 0], **o
     ),
+    "unroll_attention": unrolled_alignments,
     "Mel": lambda x, **o: MEL(x.flatten(1), whole(x, 36, 37), **o),
 }
 WITH_NO_STATUS = {

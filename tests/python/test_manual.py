@@ -39,6 +39,14 @@ def test_each_example_of_a_layer_runs_and_gives_finite_gradients(page):
         assert all(gradient.isfinite().all() for gradient in found), block
 
 
+def test_the_example_of_whole_loops_reaches_every_parameter():
+    exec(blocks("python", "docs/decoder.md")[0], names := {})
+    assert names["spoken"].shape == (20, 2, 1024)
+    found = [each for value in names.values() for each in gradients_in(value)]
+    assert len(found) == 13
+    assert all(gradient.isfinite().all() and gradient.any() for gradient in found)
+
+
 def gradients_in(value):
     if isinstance(value, torch.nn.Module):
         value = list(value.parameters())

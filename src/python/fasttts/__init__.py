@@ -26,6 +26,7 @@ from fasttts._alignment.segments import slice_segments
 from fasttts._attention.location import LocationSequence, location_attention
 from fasttts._attention.multi_head import MultiHeadAttention
 from fasttts._attention.relative import relative_attention
+from fasttts._attention.unroll import unroll_attention, unroll_cell
 from fasttts._attention.xl import xl_attention
 from fasttts._data.corpus import Clip, Corpus, read_audio
 from fasttts._data.loader import Batch, Loader
@@ -125,6 +126,8 @@ __all__ = [
     "read_audio",
     "relative_attention",
     "slice_segments",
+    "unroll_attention",
+    "unroll_cell",
     "wavenet_gate",
     "wavenet_residual",
     "weight_norm",

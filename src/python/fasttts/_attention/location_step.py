@@ -37,7 +37,7 @@ def split(sums: Tensor, shapes: list[torch.Size | None]) -> list[Tensor | None]:
     return gradients
 
 
-def _flops(keys: Tensor, memory: Tensor | None, *parameters: Tensor | None) -> int:
+def step_flops(keys: Tensor, memory: Tensor | None, *parameters: Tensor | None) -> int:
     per_token = sum(each.numel() for each in parameters if each is not None)
     return 2 * keys.shape[:2].numel() * per_token + (0 if memory is None else 2 * memory.numel())
 
@@ -45,7 +45,7 @@ def _flops(keys: Tensor, memory: Tensor | None, *parameters: Tensor | None) -> i
 @operator(
     "location_attention",
     lambda keys, memory, v, filters, projection: Cost(
-        2, _flops(keys, memory, v, filters, projection)
+        2, step_flops(keys, memory, v, filters, projection)
     ),
 )
 def attend(
@@ -75,7 +75,7 @@ def attend(
 @operator(
     "location_attention_backward",
     lambda keys, memory, v, filters, projection: Cost(
-        3, 2 * _flops(keys, memory, v, filters, projection)
+        3, 2 * step_flops(keys, memory, v, filters, projection)
     ),
     mutates=("sums",),
 )
