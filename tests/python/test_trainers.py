@@ -1,6 +1,8 @@
 """`patch` on the real trainers. docs/development.md says where they are looked for."""
 
 import importlib
+import itertools
+from unittest import mock
 
 import pytest
 import torch
@@ -27,8 +29,8 @@ RULES = {
     "vits": "search mel attention splines gradient_norm ddp",
     "glow_tts": "search attention gradient_norm",
     "espnet": "search mel attention splines",
-    "wavernn": "tacotron",
-    "tacotron2": "tacotron",
+    "wavernn": "decoder",
+    "tacotron2": "decoder",
     "hifigan": "mel",
     "matcha": "search mel attention",
     "piper": "search mel attention splines",
@@ -41,7 +43,7 @@ RULES = {
     "melotts": "search mel attention splines gradient_norm",
     "bert_vits2": "search mel attention splines gradient_norm",
 }
-FEWER_OPERATORS = {"vits": 3.3, "piper": 3, "espnet": 2.4, "glow_tts": 3}
+FEWER_OPERATORS = {"vits": 3.3, "piper": 3, "espnet": 2.4, "glow_tts": 3, "wavernn": 4}
 GAN = "vocoder weights losses discriminator_batch discriminator_gradients"
 CONVERSION = f"{GAN} wavenet flows"
 LAYERS = {
@@ -203,3 +205,47 @@ def test_the_stand_in_for_reading_audio_equals_the_package(tmp_path):
     soundfile, path = pytest.importorskip("soundfile"), tmp_path / "noise.wav"
     soundfile.write(path, torch.rand(100).numpy() - 0.5, 32000)
     torch.testing.assert_close(absent.read_floats(path), soundfile.read(path, dtype="float32"))
+
+
+def tacotron_outcomes(trainer):
+    """Results and gradients with fixed masks, through the alignments too, in several settings."""
+
+    def flags(like, p):
+        generator = torch.Generator().manual_seed(like.shape[-1])
+        return (torch.rand(like.shape[-2:], generator=generator) < p).to(like)
+
+    def dropout(x, p=0.5, training=True):
+        return x * (1 - flags(x, p)) / (1 - p) if training else x
+
+    (model,), found = side.models(), []
+    device = next(model.parameters()).device
+    torch.manual_seed(0)
+    text, mels = torch.randint(1, 60, (2, 9)).to(device), torch.randn(2, 80, 23).to(device)
+    lengths = torch.tensor([[9, 4], [23, 11]]).to(device)
+    with (
+        mock.patch("torch.nn.functional.dropout", dropout),
+        mock.patch.object(torch.Tensor, "bernoulli_", lambda x, p: x.copy_(flags(x, p))),
+    ):
+        for r, evaluates in ((7, False), (20, False), (5, True)):
+            if trainer == "wavernn":
+                model.r = r
+                outputs = model(text, mels, evaluates)
+            else:
+                outputs = model.train(not evaluates)((text, lengths[0], mels, 9, lengths[1]))
+            loss = sum(each.sin().mean() for each in outputs) + outputs[-1].square().sum()
+            gradients = torch.autograd.grad(loss, list(model.decoder.parameters()))
+            found.append([each.detach().cpu().numpy() for each in (*outputs, *gradients)])
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["tacotron2", "wavernn"])
+def test_a_tacotrons_loop_with_masks_at_any_r(device, trainer):
+    job = job_for(trainer, device)
+    with side.started(trainer, job, False) as stock, side.started(trainer, job, True) as patched:
+        pending = [call(tacotron_outcomes, trainer) for call in (stock, patched)]
+        expected, found = (each.result() for each in pending)
+        (place,) = [each for each in patched(side.places).result() if each.rule == "decoder"]
+    assert (place.calls, place.own_calls) == (3, 0), place
+    for ours, theirs in zip(itertools.chain(*found), itertools.chain(*expected), strict=True):
+        assert abs(ours - theirs).max() <= 1e-3 * abs(theirs).max()

@@ -50,7 +50,6 @@ TRAINERS = {
         {
             "train.DataLoader": _LOADER,
             "distributed.apply_gradient_allreduce": _WRAPPER,
-            "model.Tacotron2.forward": "its buckets depend on your data: use GraphedDecoder there",
             "model.Encoder.forward": "pack_padded_sequence needs the lengths on the host",
         },
         uses_apex=True,

@@ -66,6 +66,10 @@ def _was_taken(function: Function, node: ast.AST, runs: Sequence[Run]) -> bool:
     """Whether each of its branches has run, or does no more than report a fault."""
     if isinstance(node, ast.For):
         return node.body[0].lineno == node.lineno or True in _ways_of(node, runs)
+    match _test_of(node):
+        case ast.Compare(ops=[_]) as test:
+            if {side for run in runs for side in run.sides.get(test, ())} >= {0, 1}:
+                return True
     if not isinstance(node, ast.If):
         return False
     taken = _ways_of(node, runs) | _outcomes_on_one_line(function, node, runs)

@@ -25,7 +25,7 @@ _WITHIN, _WHOLE, _BEYOND = range(3)
 
 _EXTREMES = {"min", "max", "numpy.minimum", "numpy.maximum", "numpy.clip"}
 _FUNCTIONS = _EXTREMES | {"len", "int", "float", "abs", "numpy.abs"}
-_METHODS = {"size", "dim", "numel", "item", "min", "max", "sum", "any", "all"}
+_METHODS = {"size", "dim", "numel", "item", "min", "max", "sum", "any", "all", "view"}
 _SCOPES = ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
 

@@ -40,12 +40,12 @@ def reports_in(function: Function) -> dict[ast.AST, bool]:
 def side_effect_in(functions: Iterable[Function], state: Collection[str] = ()) -> str:
     """Finds output, or a write to an object or a global that does more than fill a cache.
 
-    The attributes that `state` names may be written to.
+    The attributes that `state` names may be written to, or called for their effect.
     """
     for function in functions:
         # A tensor that is written to is compared afterward. The instance is not.
         own = _own_names(function, function.parameters[function.is_method :])
-        helpers = {each.name.rpartition(".")[2] for each in function.reached}
+        helpers = {each.name.rpartition(".")[2] for each in function.reached} | set(state)
         for node in _unexcused(function):
             if getattr(node, "attr", "") not in state and (reason := _write(function, node, own)):
                 return reason

@@ -113,6 +113,7 @@ def _agreeing(
         try:
             with refusing("on the check's input, its own code"):
                 run = observe(original, probe, settings)
+                run.state = site.state
                 expected[index] = _outcome(site, probe, run.result)
             runs.append(run)
         except Unsupported:

@@ -73,6 +73,8 @@ class Run:
     steps: set[tuple[ast.stmt, ast.stmt | None]] = dataclasses.field(default_factory=set)
     """Each statement that ran, with the one that followed it in its function."""
     sides: choices.Sides = dataclasses.field(default_factory=dict)
+    state: tuple[str, ...] = ()
+    """The attributes that it may have written to. Their values vary as its arguments' do."""
 
 
 def observe(function: Callable[..., Any], arguments: Arguments, settings: Settings) -> Run:

@@ -10,7 +10,7 @@ import operator
 import random
 import types
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 from torch import Generator, Tensor, nn
@@ -163,6 +163,13 @@ class Settings:
 
     def remember(self, arguments: tuple[Any, ...]) -> None:
         self._values = self._read(arguments)
+
+    def ignore(self, names: Collection[str], arguments: tuple[Any, ...]) -> None:
+        """Drops the attributes with these names, which the function writes before it reads."""
+        for index, steps in list(self._paths):
+            if any(step is getattr and key in names for step, key in steps):
+                del self._paths[index, steps]
+        self.remember(arguments)
 
     def has_numbers(self) -> bool:
         """Whether any setting is a number, a flag or a text, and not a function or a cache."""

@@ -12,7 +12,10 @@ _MODES = "is_grad_enabled", "is_inference_mode_enabled"
 
 
 def varying_names(runs: Sequence[Run]) -> dict[Function, set[str]]:
-    """For each function that ran, the names whose values can differ between calls of one kind."""
+    """For each function that ran, the names whose values can differ between calls of one kind.
+
+    That of an attribute starts with a dot.
+    """
     first: dict[Function, dict[str, Any]] = {}
     found: dict[Function, set[str]] = {}
     for function, given in (call for run in runs for call in run.calls):
@@ -25,6 +28,7 @@ def varying_names(runs: Sequence[Run]) -> dict[Function, set[str]]:
     for function, varying in found.items():
         lambdas = (node for node in function.nodes if isinstance(node, ast.Lambda))
         varying.update(each.arg for node in lambdas for each in node.args.args)
+        varying.update(f".{name}" for run in runs for name in run.state)
         spread(function, varying)
     return found
 
@@ -65,6 +69,8 @@ def varies(node: ast.AST, varying: set[str]) -> bool:
             return name in varying
         case ast.Attribute(attr="dtype" | "device" | "ndim" | "is_cuda" | "dim" | "ndimension"):
             return False
+        case ast.Attribute(attr=name) if f".{name}" in varying:
+            return True
         case (
             ast.Compare(ops=[ast.Is() | ast.IsNot()])
             | ast.Compare(comparators=[ast.Constant(None)])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fasttts._patch.rules import (
     attention,
     ddp,
+    decoder,
     gradient_norm,
     indices,
     layers,
@@ -24,7 +25,7 @@ from fasttts._patch.rules import (
 )
 
 _MODULES = (
-    *(search, scores, paths, mel, attention, tacotron, splines, slicing, gradient_norm),
+    *(search, scores, paths, mel, attention, tacotron, decoder, splines, slicing, gradient_norm),
     *(logged_losses, uploads, masks, indices, workers, optimizer, ddp, shims),
 )
 RULES = {rule.name: rule for rule in (*(module.RULE for module in _MODULES), *layers.RULES)}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fasttts._patch.check.isolation import RandomState, isolated, running_originals
+from fasttts._patch.check.isolation import RandomState, checking, isolated, running_originals
 from fasttts._patch.compiling import is_compiling
 from fasttts._patch.sites import Site
 from fasttts._plain import needs_plain
@@ -56,6 +56,8 @@ class Mask(Site):
         self._confirmed = self._tries = 0
 
     def mask(self, make: Any, lengths: Any, partner: Any, *rest: None) -> Any:
+        if not is_compiling() and checking.runs_originals:
+            return make(lengths, *rest)
         form = None if self.is_stopped or needs_plain() else self._form_of(make, lengths, rest)
         if form and isinstance(partner, Tensor) and partner.shape[:1] == lengths.shape:
             size = self._size_of(lengths, partner)
@@ -108,7 +110,7 @@ def _can_read(tensor: Tensor) -> bool:
 
 def _learned(make: Callable[[Tensor], Any], like: Tensor) -> _Form | None:
     """Finds the form that gives what the trainer's function does on every probe."""
-    with isolated(like.device), running_originals(), _cuda_types_on(like.device):
+    with isolated(like.device), running_originals(), cuda_types_on(like.device):
         state = RandomState(like.device)
         try:
             probes = [like.new_tensor(each) for each in _PROBES]
@@ -127,7 +129,7 @@ def _learned(make: Callable[[Tensor], Any], like: Tensor) -> _Form | None:
 
 
 @contextlib.contextmanager
-def _cuda_types_on(device: torch.device) -> Iterator[None]:
+def cuda_types_on(device: torch.device) -> Iterator[None]:
     """Tacotron 2 counts into a `torch.cuda.LongTensor`, and so cannot mask on the CPU by itself."""
     cuda: Any = torch.cuda
     was = cuda.LongTensor

@@ -23,11 +23,17 @@ _MASKED = -1e3
 """An energy below this has no weight in float32."""
 
 
-def _only(layer: Any) -> Any:
+def only_layer(layer: Any) -> Any:
     """The convolution or linear layer that Tacotron 2 wraps in a module of its own."""
     while len(layer._modules) == 1:
         (layer,) = layer._modules.values()
     return layer
+
+
+def require_full_mask(run: Run) -> None:
+    for fill in (each for each in run.operations if each.name == "masked_fill"):
+        if not (value := fill.argument(2, "value")) <= _MASKED:
+            raise Unsupported(f"it masks with {value}, which leaves some weight on padding")
 
 
 class Tacotron2(Location):
@@ -38,9 +44,12 @@ class Tacotron2(Location):
     def probes(self, given: Arguments, draw: Draw) -> Iterator[Arguments]:
         module, query, memory, keys, history, mask = given
         location = module.location_layer
-        self._require_plain(module, _only(location.location_conv), query, memory, keys, history)
+        self._require_plain(
+            module, only_layer(location.location_conv), query, memory, keys, history
+        )
         if not (
-            is_linear(_only(module.v), False) and is_linear(_only(location.location_dense), False)
+            is_linear(only_layer(module.v), False)
+            and is_linear(only_layer(location.location_dense), False)
         ):
             raise Unsupported("its energies do not come from linear layers with no bias")
         if mask is not None:
@@ -68,9 +77,7 @@ class Tacotron2(Location):
 
     def candidates(self, given: Arguments, runs: list[Run]) -> Iterator[Callable[..., Any]]:
         self._require_known(runs)
-        for fill in (each for each in runs[0].operations if each.name == "masked_fill"):
-            if not (value := fill.argument(2, "value")) <= _MASKED:
-                raise Unsupported(f"it masks with {value}, which leaves some weight on padding")
+        require_full_mask(runs[0])
         for normalize in ("softmax", "sigmoid"):
             yield _tacotron2_step(normalize)
 
@@ -81,7 +88,7 @@ def _tacotron2_step(normalize: str) -> Callable[..., Any]:
     ) -> Any:
         location = module.location_layer
         layers = module.v, location.location_conv, location.location_dense
-        v, filters, projection = [_only(each).weight for each in layers]
+        v, filters, projection = [only_layer(each).weight for each in layers]
 
         def start() -> Started:
             lengths = None if mask is None else _lengths_of(mask, memory)
