@@ -1,5 +1,7 @@
 """The rule "decoder", on two small Tacotrons."""
 
+import sys
+
 import pytest
 import torch
 from torch.nn import functional
@@ -184,6 +186,31 @@ def test_other_ways_of_calling(forks, device, text):
     given = [each.half() if each.is_floating_point() else each for each in given]
     require_same(stock.half(), patched.half(), given, 0.05)
     assert calls(forks) == (4, 0)
+
+
+@pytest.mark.usefixtures("fixed_masks")
+@both_kinds
+def test_the_replicas_of_data_parallel(forks, monkeypatch, text):
+    def copied(tensors, *_, **__):
+        return [[each.clone() for each in tensors]]
+
+    # PyTorch's own `replicate` then works on the CPU.
+    module = sys.modules["torch.nn.parallel.replicate"]
+    monkeypatch.setattr(module, "_broadcast_coalesced_reshape", copied)
+    pair, outcomes = models(forks, text, "cpu"), []
+    given = batch(pair[0])
+    for model in pair:
+        outputs = module.replicate(model, [0])[0](*given)
+        loss = sum(each.square().sum() for each in outputs)
+        outcomes.append((outputs, torch.autograd.grad(loss, list(model.parameters()))))
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4)
+    assert calls(forks) == (1, 0)
+
+
+def test_a_length_beyond_the_memory_is_reported(forks):
+    model = forks.patched(TACOTRON2).Model(1)
+    with pytest.warns(RuntimeWarning, match="item 1"):
+        model(*batch(model)[:2], torch.tensor([7, 8]))
 
 
 @pytest.mark.slow

@@ -139,7 +139,7 @@ def _cell_example(batch: int, length: int, channels: int = 64) -> tuple[Tensor, 
 
 
 def _attend(inputs: Tensor, lengths: Tensor, keys: Tensor, memory: Tensor, *rest: Tensor) -> Any:
-    weights: Any = dict(zip(("to_query", "v", "filters", "projection"), rest, strict=False))
+    weights: Any = dict(zip(("to_query", "v", "filters", "projection"), rest[:4], strict=True))
     return unroll_attention(inputs, rest[4:], keys, memory, lengths, **weights)
 
 

@@ -40,9 +40,9 @@ class Loop(Replacement):
         return module
 
     def kind_of(self, arguments: Arguments) -> tuple[Hashable, ...]:
-        layers = self.decoder_of(arguments[0]).modules()
+        layers = self._layers_of(arguments[0])
         forms = [(type(each), type(each).forward, _is_watched(each)) for each in layers]
-        return *super().kind_of(arguments), *forms[self._first_uncalled(arguments[0]) :]
+        return *super().kind_of(arguments), *forms
 
     def check(self, original: Callable[..., Any], given: Arguments) -> proof.Proven:
         proven = super().check(original, given)
@@ -68,17 +68,17 @@ class Loop(Replacement):
         }
         return super().compared(arguments, result), state
 
-    def _first_uncalled(self, module: nn.Module) -> int:
-        """Hooks on the module whose function is replaced still run."""
-        return int(self.decoder_of(module) is module)
+    def _layers_of(self, module: nn.Module) -> list[nn.Module]:
+        """The module's own hooks still run, so it is left out."""
+        return [each for each in self.decoder_of(module).modules() if each is not module]
 
     def _copy_of(self, module: nn.Module, draw: Draw) -> Any:
-        for layer in list(self.decoder_of(module).modules())[self._first_uncalled(module) :]:
+        made = with_random_weights(module, draw)
+        for layer in self._layers_of(made):
             if _is_watched(layer):
                 raise Unsupported("one of its layers has a hook")
             if layer._parameters and type(layer) not in _LAYERS:
                 raise Unsupported(f"the rule does not know its layer {type(layer).__name__}")
-        made = with_random_weights(module, draw)
         for layer in made.modules():
             held = {name for name, value in vars(layer).items() if isinstance(value, Tensor)}
             if not (held <= set(self.state) and layer._buffers.keys() <= set(self.buffers)):

@@ -63,14 +63,16 @@ def core(
     last token change nothing else.
     """
     to_query, v, filters, projection = weights[8:]
-    attention = Attention(to_query, keys, memory, v[0], filters, projection, lengths, sigmoid)
+    shared = to_query, keys, memory, v[0], filters, projection
+    attention = Attention(*shared, lengths, sigmoid, warns_as="unroll_attention")
     first = unrolled(inputs, weights[:4], attention_mask, False, attention)
     second = unrolled(first.states, weights[4:8], decoder_mask, False)
     return first.states, first.cells, second.states, second.cells, first.alignments
 
 
 def _forward(decoder: Any, memory: Tensor, mels: Tensor, lengths: Tensor, *, sigmoid: bool) -> Any:
-    if not (memory.numel() and mels.numel()) or lengths.device != memory.device:
+    has_each_length = lengths.device == memory.device and len(lengths) == len(memory)
+    if not (memory.numel() and mels.numel() and has_each_length):
         return NotImplemented
     first = decoder.get_go_frame(memory).unsqueeze(0)
     inputs = decoder.prenet(torch.cat([first, decoder.parse_decoder_inputs(mels)]))[:-1]

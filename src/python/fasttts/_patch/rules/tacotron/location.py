@@ -59,7 +59,9 @@ class Location(Replacement):
 
 def with_random_weights(module: nn.Module, draw: Draw) -> Any:
     made = copy.copy(module)
-    parameters: Any = dict(module._parameters)
+    # A replica of `DataParallel` holds its parameters as plain attributes.
+    former = vars(made).pop("_former_parameters", {})
+    parameters: Any = dict(module._parameters) | {name: vars(made).pop(name) for name in former}
     for name, each in parameters.items():
         if each is not None:
             values = draw.normal(*each.shape) * (each[0].numel() if each.dim() else 1) ** -0.5
