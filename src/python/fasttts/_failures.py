@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, ParamSpec, Protocol, cast, overload
 import torch
 from torch import Tensor
 
+from fasttts._graphs.scope import current
 from fasttts._status import Status
 
 P = ParamSpec("P")
@@ -101,10 +102,16 @@ _lock = threading.Lock()
 
 
 def report(operation: str, status: Tensor, quiet: Collection[Status] = _NO_WARNING) -> None:
-    """Warns at once on the CPU, and later on a GPU. A captured graph cannot report."""
+    """Warns at once on the CPU, and later on a GPU.
+
+    In one of our own graphs, each replay reports. Anyone else's graph cannot.
+    """
     if status.is_cpu:
         if any(status.tolist()):
             _warn(Statuses(operation, status, quiet))
+        return
+    if current.scope:
+        current.scope.statuses.append((operation, status, quiet))
         return
     with _lock, torch.cuda.device(status.device):
         if torch.cuda.is_current_stream_capturing():

@@ -1,237 +1,128 @@
-"""A module's two passes as CUDA graphs, for each shape of its inputs.
+"""A callee's forward pass at one shape as a CUDA graph, and its backward passes as others.
 
-`torch.cuda.make_graphed_callables` does not suit a decoder loop. It needs autocast's cache off, so
-every step would cast and keep its own copy of the weights.
+Which outputs get a gradient shows only in a backward pass, so that is when its graph is captured.
+`torch.cuda.make_graphed_callables` must guess instead. It also needs autocast's cache off, with
+which every step of a decoder would cast and keep its own copy of the weights.
 """
 
 import contextlib
-import gc
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fasttts._checks import Check
-from fasttts._plain import needs_plain, needs_plain_backward
-from fasttts._sync_debug import WARNING, reporting_waits
-
-
-class Recorder:
-    """Makes every call to CUDA. One GPU's graphs share a stream and a pool of memory."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._stream = torch.cuda.Stream(device)
-        self._pool = torch.cuda.graph_pool_handle()
-
-    @staticmethod
-    def can_capture(tensor: Tensor) -> bool:
-        return tensor.is_cuda and not torch.cuda.is_current_stream_capturing()
-
-    def warm_up(self, work: Callable[[], object]) -> None:
-        """Lets libraries set themselves up, and uses up no random numbers.
-
-        A read by the host would spoil the capture, and the process with it, so here it is an error.
-        """
-        torch.cuda.synchronize(self._device)
-        try:
-            with torch.cuda.stream(self._stream), torch.random.fork_rng([self._device]):
-                work()
-                with reporting_waits(_refuse_wait):
-                    work()
-        finally:
-            torch.cuda.synchronize(self._device)
-
-    def record(self, work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
-        """Returns a function that replays the work, and the tensors that it then fills."""
-        graph = torch.cuda.CUDAGraph()
-        # Other threads, such as a loader's, may go on calling CUDA.
-        capture = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
-        with (
-            _without_collection(),
-            torch.cuda.device(self._device),
-            torch.cuda.stream(self._stream),
-            capture,
-        ):
-            results = work()
-        return graph.replay, results
+from fasttts import _failures
+from fasttts._graphs import copies
+from fasttts._graphs.callee import Callee, Gradients, Pattern
+from fasttts._graphs.copies import Shape
+from fasttts._graphs.pool import Pool, borrowed
+from fasttts._graphs.run import Run
+from fasttts._graphs.scope import Scope
 
 
-def _refuse_wait() -> None:
-    complaint = f"the decoder {WARNING}, which a graph cannot hold"
-    raise Check("GraphedDecoder").error(complaint, RuntimeError)
+class _Backward(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    upstream: list[Tensor]
+    gradients: Gradients
 
 
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """The garbage collector might destroy an old graph, which spoils a capture in progress."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+class Capture:
+    """It owns none of its pool's memory, so the pool is about as large as its largest capture."""
 
-
-class Captures:
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
-        self._forget([])
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Captures, (self.module,)
-
-    def _forget(self, addresses: list[int]) -> None:
-        self._addresses = addresses
-        self._recorder: Recorder | None = None
-        self._captures: dict[object, _Capture] = {}
-        self._warmed_up: set[object] = set()
-        self.grad_parameters: dict[int, Tensor] = {}
-        """Every capture writes the parameters' gradients to these tensors."""
-        self.latest: object = None
-        """The call whose activations are in the pool."""
-
-    def can_replay(self, inputs: Sequence[Tensor]) -> bool:
-        tensors = [*inputs, *self.module.parameters()]
-        trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        return trains and not needs_plain() and Recorder.can_capture(tensors[0])
-
-    def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        parameters = list(self.module.parameters())
-        addresses = [tensor.data_ptr() for tensor in (*parameters, *self.module.buffers())]
-        if addresses != self._addresses:  # The module has been moved or converted.
-            self._forget(addresses)
-
-        tensors = [*inputs, *parameters]
-        device = tensors[0].device
-        mode = (
-            *[(tensor.dtype, tensor.requires_grad) for tensor in tensors],
-            *[module.training for module in self.module.modules()],
-            torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
-        )
-        key = mode, *[tensor.shape for tensor in inputs]
-        if key not in self._captures:
-            try:
-                self._captures[key] = self._capture(device, mode, inputs)
-            except BaseException:
-                self._forget([])
-                raise
-        outputs: tuple[Tensor, ...] = _Replay.apply(self, self._captures[key], *tensors)
-        return outputs
-
-    def _capture(self, device: torch.device, mode: object, inputs: Sequence[Tensor]) -> "_Capture":
-        recorder = self._recorder = self._recorder or Recorder(device)
-        for index, parameter in enumerate(self.module.parameters()):
-            if parameter.requires_grad and index not in self.grad_parameters:
-                self.grad_parameters[index] = torch.empty_like(parameter)
-        capture = _Capture(self.module, inputs, self.grad_parameters)
-        # A warm-up run needs memory on top of the pool's. So a new shape gets one only if cuDNN
-        # would otherwise time its kernels during the capture.
-        if mode not in self._warmed_up or torch.backends.cudnn.benchmark:
-            recorder.warm_up(capture.warm_up)
-            self._warmed_up.add(mode)
-        capture.record(recorder)
-        return capture
-
-
-class _Capture:
     def __init__(
-        self, module: nn.Module, inputs: Sequence[Tensor], grad_parameters: dict[int, Tensor]
+        self,
+        callee: Callee,
+        pool: Pool,
+        inputs: Sequence[Tensor],
+        shapes: Sequence[Shape],
+        scope: Scope,
+        watch: contextlib.AbstractContextManager[Any] | None = None,
     ) -> None:
-        self._module, self._grad_parameters = module, grad_parameters
-        self.inputs = [tensor.detach().clone() for tensor in inputs]
-        self._wanted = [tensor.requires_grad for tensor in inputs]
+        """`shapes` are those to which the inputs are padded. `watch` is entered for each graph."""
+        self.callee, self.pool, self.shapes = callee, pool, shapes
+        self._watch = watch or contextlib.nullcontext()
+        self._backward: dict[Pattern, _Backward] = {}
+        self.trusted: set[Pattern] = set()
+        self.is_outdated = False
+        """Whether a backward pass has needed a graph that can no longer be added."""
 
-    def warm_up(self) -> None:
-        spare = {name: buffer.clone() for name, buffer in self._module.named_buffers()}
-        self._backward([torch.zeros_like(output) for output in self._forward(spare)])
+        def forward() -> tuple[list[Tensor], Run]:
+            with self._watch:
+                statics = list(map(copies.empty_like, inputs, shapes))
+                return statics, Run(callee, statics, scope)
 
-    def record(self, recorder: Recorder) -> None:
-        self.forward, self.outputs = recorder.record(lambda: self._forward({}))
-        self.upstream = [torch.zeros_like(output) for output in self.outputs]
-        self.backward, self.gradients = recorder.record(lambda: self._backward(self.upstream))
+        if other := pool.unfinished():
+            other._run = None
+        self._graph, (statics, run) = pool.record(forward)
+        self._run: Run | None = run if callee.has_gradients else None
+        pool.unfinished = weakref.ref(self)
 
-    def _forward(self, buffers: dict[str, Tensor]) -> list[Tensor]:
-        # New leaves on the same memory have no hooks, and no ties to another stream.
-        inputs = [
-            tensor.detach().requires_grad_(wanted)
-            for tensor, wanted in zip(self.inputs, self._wanted, strict=True)
-        ]
-        parameters = {
-            name: parameter.detach().requires_grad_(parameter.requires_grad)
-            for name, parameter in self._module.named_parameters()
-        }
-        arguments = tuple(tensor.clone() for tensor in inputs)
-        with _keeping_flat_weights(self._module):
-            found = torch.func.functional_call(self._module, parameters | buffers, arguments)
-        torch.clear_autocast_cache()  # No other run may use the weights that this one has cast.
-        self._leaves = [*inputs, *parameters.values()]
-        self._roots = [found] if isinstance(found, Tensor) else list(found)
-        self.requires_grad = [root.requires_grad for root in self._roots]
-        return [root.detach() for root in self._roots]
-
-    def _backward(self, upstream: list[Tensor]) -> list[Tensor | None]:
-        roots, given = (
-            list(itertools.compress(each, self.requires_grad)) for each in (self._roots, upstream)
-        )
-        leaves = [leaf for leaf in self._leaves if leaf.requires_grad]
-        with torch.autocast(leaves[0].device.type, enabled=False):
-            found = iter(torch.autograd.grad(roots, leaves, given, allow_unused=True))
-        gradients = [next(found) if leaf.requires_grad else None for leaf in self._leaves]
-        self._roots, self._leaves = [], []
-        for index, gradient in enumerate(gradients[len(self.inputs) :]):
-            if gradient is not None:
-                gradients[len(self.inputs) + index] = self._grad_parameters[index].copy_(gradient)
-        return gradients
-
-
-@contextlib.contextmanager
-def _keeping_flat_weights(module: nn.Module) -> Iterator[None]:
-    """After a call with substitute weights, an `nn.LSTM` would move its own to new memory."""
-    names = "_flat_weights", "_flat_weight_refs"
-    layers = [vars(layer) for layer in module.modules() if isinstance(layer, nn.RNNBase)]
-    before = [{name: list(layer[name]) for name in names if name in layer} for layer in layers]
-    for layer in layers:
-        layer["flatten_parameters"] = lambda: None
-    try:
-        yield
-    finally:
-        for layer, members in zip(layers, before, strict=True):
-            del layer["flatten_parameters"]
-            layer.update(members)
-
-
-class _Replay(torch.autograd.Function):
-    """Results are copied out of the pool, so they are the caller's to keep."""
-
-    @staticmethod
-    def forward(ctx: Any, captures: Captures, capture: _Capture, *tensors: Tensor) -> Any:
-        for static, tensor in zip(capture.inputs, tensors, strict=False):
-            static.copy_(tensor)
-        capture.forward()
-        ctx.captures, ctx.capture = captures, capture
-        ctx.call = captures.latest = object()
-        outputs = [output.clone() for output in capture.outputs]
-        pairs = zip(outputs, capture.requires_grad, strict=True)
-        ctx.mark_non_differentiable(*[output for output, needed in pairs if not needed])
-        return tuple(outputs)
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> Any:
-        if needs_plain_backward(*upstream):
-            complaint = (
-                "a replayed backward pass cannot be differentiated or batched. For"
-                " create_graph=True or vmap, call the decoder itself"
+        self._inputs = list(map(borrowed, statics))
+        self._statuses = [(name, quiet) for name, _, quiet in scope.statuses]
+        self._results = [*map(borrowed, run.outputs), *(borrowed(x[1]) for x in scope.statuses)]
+        self._constants = scope.constants
+        self.structure = run.structure
+        self.output_shapes = [each.shape for each in run.outputs]
+        self.is_differentiable = [each.requires_grad for each in run.outputs]
+        self.is_reached, has_other_leaves = run.reached()
+        if has_other_leaves:
+            raise callee.error(
+                "it uses a tensor that needs a gradient, and is neither an input nor a parameter"
             )
-            raise Check("GraphedDecoder").error(complaint, RuntimeError)
-        if ctx.captures.latest is not ctx.call:
-            complaint = "a call can be differentiated once, and only before the next call"
-            raise Check("GraphedDecoder").error(complaint, RuntimeError)
-        ctx.captures.latest = None
-        for static, gradient in zip(ctx.capture.upstream, upstream, strict=True):
-            static.copy_(gradient)
-        ctx.capture.backward()
-        return None, None, *[g if g is None else g.clone() for g in ctx.capture.gradients]
+        indices = {id(leaf): index for index, leaf in enumerate(run.leaves)}
+        self.skippable = [
+            ([indices[id(each)] for each in group], decide)
+            for group, decide in scope.skippable
+            if all(id(each) in indices for each in group)
+        ]
+
+    def forward(self, inputs: Sequence[Tensor], output_shapes: Sequence[Shape]) -> list[Tensor]:
+        """The results are copied out of the pool, so they are the caller's to keep."""
+        copies.fill(self._inputs, inputs)
+        self._graph.replay()
+        count = len(output_shapes)
+        corners = map(copies.corner, self._results, output_shapes)
+        found = copies.copies_of([*corners, *self._results[count:]])
+        for (operation, quiet), status in zip(self._statuses, found[count:], strict=True):
+            _failures.report(operation, status, quiet)
+        return found[:count]
+
+    def can_serve(self, pattern: Pattern) -> bool:
+        return pattern in self._backward or self._run is not None
+
+    def backward(
+        self, pattern: Pattern, upstream: Gradients, input_shapes: Sequence[Shape]
+    ) -> Gradients:
+        if pattern not in self._backward:
+            self._record_backward(self.callee.patterns_with(pattern))
+        graph, statics, gradients = self._backward[pattern]
+        copies.fill(statics, [each for each in upstream if each is not None])
+        graph.replay()
+        present = [
+            copies.corner(each, input_shapes[index]) if index < len(input_shapes) else each
+            for index, each in enumerate(gradients)
+            if each is not None
+        ]
+        found = iter(copies.copies_of(present))
+        return [None if each is None else next(found) for each in gradients]
+
+    def _record_backward(self, patterns: list[Pattern]) -> None:
+        run, self._run = self._run, None
+        assert run is not None
+
+        def backward(pattern: Pattern) -> tuple[Gradients, Gradients]:
+            with self._watch:
+                pairs = zip(run.outputs, pattern.given, strict=True)
+                upstream = [torch.empty_like(output) if flag else None for output, flag in pairs]
+                return upstream, run.gradients(upstream, pattern.wanted, pattern != patterns[-1])
+
+        for pattern in patterns:
+            if len(pattern.given) == len(run.outputs):
+                graph, (upstream, found) = self.pool.record(functools.partial(backward, pattern))
+                statics = [borrowed(each) for each in upstream if each is not None]
+                gradients = [None if each is None else borrowed(each) for each in found]
+                self._backward[pattern] = _Backward(graph, statics, gradients)
+                del upstream, found  # The next graph can use their memory.

@@ -3,11 +3,11 @@
 import bisect
 from collections.abc import Mapping, Sequence
 
-import torch
 from torch import Tensor, nn
 
 from fasttts._checks import Check
-from fasttts._graphs.capture import Captures
+from fasttts._graphs import copies
+from fasttts._graphs.captures import Captures
 from fasttts._plain import is_recording
 
 
@@ -27,7 +27,6 @@ class GraphedDecoder:
     must not change its results: give it lengths, and let no step depend on a later one. Its Python
     runs only during a capture, so pass anything that changes as a tensor. On a GPU, a call has one
     backward pass, which must come before the next call, since all the graphs share their memory.
-    A parameter that only an unused output depends on gets a gradient of zeros, and not None.
 
     Args:
         decoder: It keeps its parameters. This object is not a module, and is not in any state dict.
@@ -104,10 +103,7 @@ class GraphedDecoder:
 
 
 def _pad(tensor: Tensor, axes: str, padded: Mapping[str, int]) -> Tensor:
-    margins = [padded.get(axis, size) - size for axis, size in zip(axes, tensor.shape, strict=True)]
-    if not any(margins):
-        return tensor
-    return torch.nn.functional.pad(tensor, [n for end in reversed(margins) for n in (0, end)])
+    return copies.padded(tensor, list(map(padded.get, axes, tensor.shape)))
 
 
 def _cut(check: Check, output: Tensor, dimension: int, size: int, padded: int) -> Tensor:

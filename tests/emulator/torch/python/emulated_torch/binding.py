@@ -178,6 +178,7 @@ def supply() -> None:
         _cuda_isCurrentStreamCapturing=_back_end.is_capturing,
         _cuda_get_sync_debug_mode=_back_end.sync_debug_mode,
         _cuda_set_sync_debug_mode=_set_sync_debug_mode,
+        _cuda_getAllocatorBackend=lambda: "native",
         _cuda_memoryStats=_memory_statistics,
         _cuda_resetPeakMemoryStats=_back_end.reset_peak,
         # Nothing is cached, and every stream is already as late as it can be.
