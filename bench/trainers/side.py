@@ -177,11 +177,11 @@ class Place(NamedTuple):
 
 def places() -> list[Place]:
     """The trainer's places in `patch`'s report, as they are now."""
-    ours = ("absent.", "loaders.", "side.", "steps.", "stock.", "waits.")
+    ours = ("absent.", "loaders.", "replays.", "side.", "steps.", "stock.", "waits.")
     found = [
         place
         for place in _state["report"].places
-        if place.rule in ("optimizer", "ddp") or not place.name.startswith(ours)
+        if place.rule in ("optimizer", "ddp", "graphs") or not place.name.startswith(ours)
     ]
     return [Place(*(getattr(place, field) for field in Place._fields)) for place in found]
 

@@ -7,6 +7,7 @@ does not log. The scripts that read settings as they are imported find them in t
 import json
 import os
 import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +77,18 @@ def gpt_sovits(job: Job) -> Step:
     codebook.embed.normal_()
     codebook.inited.fill_(True)
     models, optimizers, scaler = _ready(job, generator, train.MultiPeriodDiscriminator())
-    recordings = _recordings(job, hps)
-    batches = OneBatch([(job.features(768, job.frames), recordings[1], *recordings, *job.text())])
-    rest = optimizers, None, scaler, [batches, None], None, None
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest), models
+
+    def batch(job: Job) -> OneBatch:
+        recordings = _recordings(job, hps)
+        return OneBatch([(job.features(768, job.frames), recordings[1], *recordings, *job.text())])
+
+    first = job.device, 1, hps, models, optimizers, None, scaler
+    return _step(train, first, job.cycle(batch), None, None), models
+
+
+def _step(train: Any, first: Any, batches: Iterator[OneBatch], *rest: object) -> Callable[[], Any]:
+    """Each script's function takes its loaders between these two groups of arguments."""
+    return lambda: train.train_and_evaluate(*first, [next(batches), None], *rest)
 
 
 def _voice_conversion_batch(job: Job, hps: Any) -> OneBatch:
@@ -96,8 +105,9 @@ def rvc(job: Job) -> Step:
     hps, train.training_is_half = train.hps, job.mixed
     generator = train.RVC_Model_f0(*_sizes(hps), **hps.model, is_half=job.mixed, sr="32k")
     models, optimizers, scaler = _ready(job, generator, train.MultiPeriodDiscriminator())
-    rest = optimizers, None, scaler, [_voice_conversion_batch(job, hps), None], None, None
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest, []), models
+    first = job.device, 1, hps, models, optimizers, None, scaler
+    batches = job.cycle(lambda job: _voice_conversion_batch(job, hps))
+    return _step(train, first, batches, None, None, []), models
 
 
 def applio(job: Job) -> Step:
@@ -109,9 +119,9 @@ def applio(job: Job) -> Step:
     generator = kind(*_sizes(hps), **hps.model, use_f0=True, sr=hps.data.sample_rate)
     discriminator = load("rvc.lib.algorithm.discriminators").MultiPeriodDiscriminator()
     models, optimizers, scaler = _ready(job, generator, discriminator)
-    data: Any = [_voice_conversion_batch(job, hps), None], None, [], False, 9
-    rest = *data, job.device, job.device, None, nn.L1Loss(), scaler
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, optimizers, *rest), models
+    batches = job.cycle(lambda job: _voice_conversion_batch(job, hps))
+    rest: Any = None, [], False, 9, job.device, job.device, None, nn.L1Loss(), scaler
+    return _step(train, (job.device, 1, hps, models, optimizers), batches, *rest), models
 
 
 def so_vits_svc(job: Job) -> Step:
@@ -119,14 +129,18 @@ def so_vits_svc(job: Job) -> Step:
     hps = train.utils.HParams(**settings_of(job, "configs_template/config_template.json"))
     generator = _Parallel(train.SynthesizerTrn(*_sizes(hps), **hps.model))
     models, optimizers, scaler = _ready(job, generator, train.MultiPeriodDiscriminator())
-    (linear, frames, audio, _), pitch = _recordings(job, hps), job.pitch()
-    content, speakers = job.features(768, job.frames), job.speakers()[:, None]
-    batch = content, pitch, linear, audio, speakers, frames, (pitch > 0).float(), None
-    rest = optimizers, [None] * 2, scaler, [[batch], None], None, None
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest), models
+
+    def batch(job: Job) -> OneBatch:
+        (linear, frames, audio, _), pitch = _recordings(job, hps), job.pitch()
+        content, speakers = job.features(768, job.frames), job.speakers()[:, None]
+        voiced = (pitch > 0).float()
+        return OneBatch([(content, pitch, linear, audio, speakers, frames, voiced, None)])
+
+    first = job.device, 1, hps, models, optimizers, [None] * 2, scaler
+    return _step(train, first, job.cycle(batch), None, None), models
 
 
-def _vits2(job: Job, train: Any, file: str, berts: list[int]) -> tuple[Any, list[Any], OneBatch]:
+def _vits2(job: Job, train: Any, file: str, berts: list[int]) -> tuple[Any, list[Any], Any]:
     """What MeloTTS and Bert-VITS2 share. The speaker enters each encoder at its third layer."""
     hps = train.utils.HParams(**settings_of(job, file, 3, n_layers_trans_flow=3, n_flow_layer=2))
     noise = {"mas_noise_scale_initial": 0.01, "noise_scale_delta": 2e-6}
@@ -135,19 +149,23 @@ def _vits2(job: Job, train: Any, file: str, berts: list[int]) -> tuple[Any, list
     )
     width = hps.model.hidden_channels
     durations = train.DurationDiscriminator(width, width, 3, 0.1, hps.model.gin_channels)
-    text, lengths = job.text()
-    features = [job.features(channels, job.tokens) for channels in berts]
-    batch = text, lengths, *_recordings(job, hps), job.speakers(), text % 4, text % 2, *features
+
+    def batch(job: Job) -> OneBatch:
+        text, lengths = job.text()
+        features = [job.features(channels, job.tokens) for channels in berts]
+        others = job.speakers(), text % 4, text % 2
+        return OneBatch([(text, lengths, *_recordings(job, hps), *others, *features)])
+
     models = [_Parallel(generator), train.MultiPeriodDiscriminator(), durations]
-    return hps, models, OneBatch([batch])
+    return hps, models, job.cycle(batch)
 
 
 def melotts(job: Job) -> Step:
     train = load("train")
     hps, models, batches = _vits2(job, train, "melo/configs/config.json", [1024, 768])
     models, optimizers, scaler = _ready(job, *models)
-    rest = optimizers, [None] * 3, scaler, [batches, None], None, None
-    return lambda: train.train_and_evaluate(job.device, 1, hps, models, *rest), models
+    first = job.device, 1, hps, models, optimizers, [None] * 3, scaler
+    return _step(train, first, batches, None, None), models
 
 
 class _NoWavLM(nn.Module):
@@ -170,5 +188,5 @@ def bert_vits2(job: Job) -> Step:
     train, wavlm = load("train_ms"), _NoWavLM()
     hps, models, batches = _vits2(job, train, "configs/config.json", [1024] * 3)
     models, optimizers, scaler = _ready(job, *models, wavlm)
-    rest = [*models, wavlm], optimizers, [None] * 4, scaler, [batches, None], None, None
-    return lambda: train.train_and_evaluate(job.device, job.device, 1, hps, *rest), models
+    first = job.device, job.device, 1, hps, [*models, wavlm], optimizers, [None] * 4, scaler
+    return _step(train, first, batches, None, None), models

@@ -2,13 +2,14 @@
 
 import dataclasses
 import importlib
+import itertools
 import json
 import sys
 import types
 import wave
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import torch
@@ -21,6 +22,7 @@ RATE = 1e-9
 LOSS_SCALE = 8.0
 """The loss scale for float16. It is low enough that no step overflows and is skipped."""
 
+Batch = TypeVar("Batch")
 Step = tuple[Callable[[], object], list[nn.Module]]
 
 
@@ -28,8 +30,9 @@ Step = tuple[Callable[[], object], list[nn.Module]]
 class Job:
     """The models have their trainers' sizes, or if `narrow` fewer channels and layers.
 
-    `speech` is a corpus in LJ Speech's layout, whose clips are cut to the job's sizes. The steps
-    of VITS, ESPnet and Piper go through `batches` different batches in turn, and learn at `rate`.
+    `speech` is a corpus in LJ Speech's layout, whose clips are cut to the job's sizes. The steps go
+    through `batches` different batches in turn. If the job `varies`, the sizes are upper limits,
+    and each batch is shorter in step with its clips. Most trainers learn at `rate`.
     """
 
     folder: Path
@@ -43,6 +46,25 @@ class Job:
     batches: int = 1
     rate: float = RATE
     seed: int = 0
+    varies: bool = False
+    index: int = 0
+    """Which of the batches its data is."""
+
+    def cycle(self, make: Callable[["Job"], Batch]) -> Iterator[Batch]:
+        """Calls `make` with a job for each batch, and goes through the results without end."""
+        return itertools.cycle([make(self._at(index)) for index in range(self.batches)])
+
+    def _at(self, index: int) -> "Job":
+        job = dataclasses.replace(self, index=index)
+        if not self.varies:
+            return job
+        shares = [(index * 0.618) % 1] * 2
+        if self.speech is not None:  # LJ Speech has up to 187 characters, and 10.1 s at 22,050 Hz.
+            shares[0] = max(len(row[-1]) for row in job._rows()) / 187
+            shares[1] = max(map(len, job._clips())) / 222_705
+        job.tokens = round(self.tokens * (0.3 + 0.7 * shares[0]))
+        job.frames = 2 * round(self.frames / 2 * (0.3 + 0.7 * shares[1]))
+        return job
 
     def lengths(self, most: int) -> Tensor:
         return torch.linspace(most, 0.7 * most, self.batch).long()
@@ -53,21 +75,20 @@ class Job:
         valid = torch.arange(values.shape[-1]) < lengths.view(-1, *[1] * (values.dim() - 1))
         return (values * valid).to(self.device), lengths.to(self.device)
 
-    def text(self, index: int = 0) -> tuple[Tensor, Tensor]:
+    def text(self) -> tuple[Tensor, Tensor]:
         if self.speech is None:
             return self.padded(torch.randint(1, 60, (self.batch, self.tokens)))
-        texts = [torch.tensor([1 + ord(c) % 59 for c in row[-1]]) for row in self._rows(index)]
+        texts = [torch.tensor([1 + ord(c) % 59 for c in row[-1]]) for row in self._rows()]
         return self.padded(_fitted(texts, self.tokens))
 
-    def audio(self, index: int = 0, hop: int = 256) -> tuple[Tensor, Tensor]:
+    def audio(self, hop: int = 256) -> tuple[Tensor, Tensor]:
         if self.speech is None:
             return self.padded(0.1 * torch.randn(self.batch, hop * self.frames))
-        clips = [read_clip(self.speech / "wavs" / f"{row[0]}.wav") for row in self._rows(index)]
-        return self.padded(_fitted(clips, hop * self.frames))
+        return self.padded(_fitted(self._clips(), hop * self.frames))
 
-    def recordings(self, n_fft: int, hop: int, index: int = 0) -> tuple[Tensor, ...]:
+    def recordings(self, n_fft: int, hop: int) -> tuple[Tensor, ...]:
         """Linear spectrograms, their frames, audio of one channel, and its samples."""
-        audio, samples = self.audio(index, hop)
+        audio, samples = self.audio(hop)
         padded = functional.pad(audio.cpu(), [(n_fft - hop) // 2] * 2, "reflect")
         window = torch.hann_window(n_fft)
         linear = torch.stft(padded, n_fft, hop, n_fft, window, center=False, return_complex=True)
@@ -85,10 +106,14 @@ class Job:
     def speakers(self) -> Tensor:
         return torch.arange(self.batch).to(self.device)
 
-    def _rows(self, index: int) -> list[list[str]]:
+    def _clips(self) -> list[Tensor]:
+        assert self.speech is not None
+        return [read_clip(self.speech / "wavs" / f"{row[0]}.wav") for row in self._rows()]
+
+    def _rows(self) -> list[list[str]]:
         assert self.speech is not None
         lines = (self.speech / "metadata.csv").read_text("utf-8").splitlines()
-        first = index * self.batch
+        first = self.index * self.batch
         return [lines[row % len(lines)].split("|") for row in range(first, first + self.batch)]
 
     def mels(self) -> tuple[Tensor, Tensor]:

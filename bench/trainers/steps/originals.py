@@ -5,7 +5,6 @@ so they do not log. VITS's networks are in its own wrappers, in a world of one r
 loops cannot be called alone, so those steps are the model's passes and the optimizer's.
 """
 
-import itertools
 import types
 from typing import Any
 
@@ -34,12 +33,12 @@ def vits(job: Job) -> Step:
     wrapped = [train.DDP(model, device_ids=device_ids) for model in models]
     scaler = train.GradScaler(init_scale=LOSS_SCALE, enabled=job.mixed)
 
-    def batch(index: int) -> OneBatch:
-        audio, samples = job.audio(index)
+    def batch(job: Job) -> OneBatch:
+        audio, samples = job.audio()
         linear = load("mel_processing").spectrogram_torch(audio, 1024, 22050, 256, 1024)
-        return OneBatch([(*job.text(index), linear, samples // 256, audio[:, None], samples)])
+        return OneBatch([(*job.text(), linear, samples // 256, audio[:, None], samples)])
 
-    batches = itertools.cycle([batch(index) for index in range(job.batches)])
+    batches = job.cycle(batch)
 
     def step() -> None:
         rest = [None, None], scaler, [next(batches), None], None, None
@@ -57,10 +56,12 @@ def glow_tts(job: Job) -> Step:
     optimizer = train.commons.Adam(model.parameters(), "noam", 192, lr=RATE)
     if job.mixed:
         model, optimizer._optim = train.amp.initialize(model, optimizer._optim, opt_level="O1")
-    batches = OneBatch([(*job.text(), *job.mels())])
-    return lambda: train.train(job.device, 1, settings, model, optimizer, batches, None, None), [
-        model
-    ]
+    batches = job.cycle(lambda job: OneBatch([(*job.text(), *job.mels())]))
+
+    def step() -> None:
+        train.train(job.device, 1, settings, model, optimizer, next(batches), None, None)
+
+    return step, [model]
 
 
 def wavernn(job: Job) -> Step:
@@ -68,13 +69,21 @@ def wavernn(job: Job) -> Step:
     model = load("models.tacotron").Tacotron(*sizes).to(job.device)
     model.r = 2
     optimizer = torch.optim.Adam(model.parameters(), RATE)
-    text, mels = job.text()[0], job.mels()[0]
+    batches = job.cycle(lambda job: (job.text()[0], _mels_of(job)))
 
     def step() -> None:
+        text, mels = next(batches)
         first, second, _ = model(text, mels)
         descend(optimizer, functional.l1_loss(first, mels) + functional.l1_loss(second, mels))
 
     return step, [model]
+
+
+def _mels_of(job: Job) -> Tensor:
+    """WaveRNN's own features need librosa. These have the same range, from -4 to 4."""
+    if job.speech is None or not job.varies:
+        return job.mels()[0]
+    return job.recordings(512, 256)[0][:, :80].clamp(1e-3).log().clamp(-4, 4)
 
 
 def tacotron2(job: Job) -> Step:
@@ -84,12 +93,16 @@ def tacotron2(job: Job) -> Step:
     model = load("model").Tacotron2(settings).to(job.device)
     loss = load("loss_function").Tacotron2Loss()
     optimizer = torch.optim.Adam(model.parameters(), RATE)
-    audio = job.audio()[0].cpu()[:, :-256]
-    mels, frames = job.padded(load("layers").TacotronSTFT().mel_spectrogram(audio))
-    batch = *job.text(), mels, (mels[:, 0] == 0).float(), frames
+
+    def batch(job: Job) -> tuple[Tensor, ...]:
+        audio = job.audio()[0].cpu()[:, :-256]
+        mels, frames = job.padded(load("layers").TacotronSTFT().mel_spectrogram(audio))
+        return *job.text(), mels, (mels[:, 0] == 0).float(), frames
+
+    batches = job.cycle(batch)
 
     def step() -> None:
-        inputs, targets = model.parse_batch(batch)
+        inputs, targets = model.parse_batch(next(batches))
         descend(optimizer, loss(model(inputs), targets))
 
     return step, [model]

@@ -1,8 +1,8 @@
 """The steps of the trainers that are installed as packages."""
 
 import inspect
-import itertools
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -39,7 +39,7 @@ def espnet(job: Job) -> Step:
     parts = [part.to(job.device) for part in (model.generator, model.discriminator)]
     optimizers = [torch.optim.AdamW(part.parameters(), job.rate) for part in parts]
     scaler = GradScaler(job.device.type, LOSS_SCALE, enabled=job.mixed)
-    batches = itertools.cycle([(job.text(index), job.audio(index)) for index in range(job.batches)])
+    batches = job.cycle(lambda job: (job.text(), job.audio()))
     model.to(job.device)
 
     def step() -> None:
@@ -66,9 +66,7 @@ def piper(job: Job) -> Step:
     model.optimizers = lambda: optimizers
     model.manual_backward = lambda loss: loss.backward()
     model.log = model.log_dict = lambda *_, **__: None
-    batches = itertools.cycle(
-        [own.Batch(*job.text(at), *job.recordings(1024, 256, at)) for at in range(job.batches)]
-    )
+    batches = job.cycle(lambda job: own.Batch(*job.text(), *job.recordings(1024, 256)))
     return lambda: model.training_step(next(batches), 0), [model]
 
 
@@ -82,9 +80,13 @@ def coqui_vits(job: Job) -> Step:
     model = load("TTS.tts.models.vits").Vits(config)
     if job.narrow:
         cut_down(model.disc.nets)
-    (tokens, lengths), (audio, samples) = job.text(), job.audio()
-    batch = {"tokens": tokens, "token_lens": lengths, "waveform": audio[:, None]}
-    return _coqui_step(job, model, batch | {"waveform_rel_lens": samples / samples.max()})
+
+    def batch(job: Job) -> dict[str, Any]:
+        (tokens, lengths), (audio, samples) = job.text(), job.audio()
+        found = {"tokens": tokens, "token_lens": lengths, "waveform": audio[:, None]}
+        return found | {"waveform_rel_lens": samples / samples.max()}
+
+    return _coqui_step(job, model, job.cycle(batch))
 
 
 def coqui_glow_tts(job: Job) -> Step:
@@ -93,16 +95,20 @@ def coqui_glow_tts(job: Job) -> Step:
     if job.narrow:
         config.num_flow_blocks_dec = config.encoder_params["num_layers"] = 2
     model = load("TTS.tts.models.glow_tts").GlowTTS(config)
+    return _coqui_step(job, model, job.cycle(_glow_batch))
+
+
+def _glow_batch(job: Job) -> dict[str, Any]:
     (tokens, lengths), (mels, frames) = job.text(), job.mels()
     stops = torch.zeros(job.batch, job.frames)
     batch = {"token_id": tokens.cpu(), "token_id_lengths": lengths.cpu(), "stop_targets": stops}
     batch |= {"mel": mels.mT.cpu(), "mel_lengths": frames.cpu()}
     unused = "speaker_names linear item_idxs d_vectors speaker_ids attns waveform pitch energy"
     absent = dict.fromkeys([*unused.split(), "language_ids", "audio_unique_names"])
-    return _coqui_step(job, model, batch | absent)
+    return batch | absent
 
 
-def _coqui_step(job: Job, model: Any, batch: dict[str, Any]) -> Step:
+def _coqui_step(job: Job, model: Any, batches: Iterator[dict[str, Any]]) -> Step:
     """`Trainer.train_step`, on a rank that is not 0 and a step that is not printed."""
     own, on_gpu = load("trainer"), job.device.type == "cuda"
     model.config.update({"mixed_precision": job.mixed, "print_step": 10**9})
@@ -121,4 +127,4 @@ def _coqui_step(job: Job, model: Any, batch: dict[str, Any]) -> Step:
     trainer.total_steps_done = 1
     trainer.keep_avg_train = load("trainer.generic_utils").KeepAverage()
     models: list[nn.Module] = [model]
-    return lambda: trainer.train_step(dict(batch), 1, 0, time.time()), models
+    return lambda: trainer.train_step(dict(next(batches)), 1, 0, time.time()), models

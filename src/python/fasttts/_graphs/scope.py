@@ -29,6 +29,8 @@ class Scope:
         dataclasses.field(default_factory=list)
     )
     """Groups of parameters, each with a function that is given the group for every call."""
+    is_real: bool = False
+    """Whether the run is the trainer's own call, on its own parameters."""
     _uploads: int = 0
 
     def constant(self, contents: Hashable, upload: Callable[[], Tensor]) -> Tensor:

@@ -60,7 +60,7 @@ def main(given: list[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m fasttts run",
-        usage="%(prog)s [--only RULES] [--skip RULES] [--add RULES] [--report]"
+        usage="%(prog)s [--only RULES] [--skip RULES] [--add RULES] [--graphs] [--report]"
         " (SCRIPT | -m MODULE) [ARGS ...]",
         description="Runs a trainer with fasttts.patch in force, in each of its ranks and workers.",
         epilog=f"The rules are {', '.join(RULES)}. Separate them with commas.",
@@ -68,6 +68,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     for name, text in _CHOICES.items():
         parser.add_argument(name, type=_rule_names, action="extend", metavar="RULES", help=text)
+    parser.add_argument(
+        "--graphs",
+        action="append_const",
+        const="graphs",
+        dest="add",
+        help="replay the networks as CUDA graphs",
+    )
     parser.add_argument("--report", action="store_true", help="print the report at exit")
     # torch.distributed.launch puts this before our arguments, and means it for the script.
     parser.add_argument(

@@ -34,6 +34,7 @@ def patch(
     only: str | Iterable[str] | None = None,
     skip: str | Iterable[str] | None = None,
     add: str | Iterable[str] | None = None,
+    graphs: bool | None = None,
 ) -> Patch:
     """Swaps FastTTS's operations into a trainer. Call it before the trainer's own imports.
 
@@ -50,13 +51,20 @@ def patch(
         skip: The rules to leave out.
         add: The rules to use that are off by default, as "channels_last" is. A call with none of
             these three arguments keeps the choice of an earlier call.
+        graphs: Whether to replay the networks as CUDA graphs, which is the rule "graphs". It is off
+            unless this call or an earlier one has turned it on.
     """
     if name is not None:
         Check("patch").choice("name", name, list(TRAINERS))
-    if (only, skip, add) != (None, None, None):
-        usual = set(RULES) - OFF_BY_DEFAULT
-        kept = usual if only is None else _rule_names("only", only) | {"shims"}
-        _select((kept | _rule_names("add", add or ())) - _rule_names("skip", skip or ()))
+    if not isinstance(graphs, bool | None):
+        raise Check("patch").error(f"graphs is {graphs!r}, but must be True or False", TypeError)
+    if (only, skip, add, graphs) != (None, None, None, None):
+        rules = hook.selected
+        if (only, skip, add) != (None, None, None):
+            usual = set(RULES) - OFF_BY_DEFAULT
+            kept = usual if only is None else _rule_names("only", only) | {"shims"}
+            rules = (kept | _rule_names("add", add or ())) - _rule_names("skip", skip or ())
+        _select(rules if graphs is None else rules | {"graphs"} if graphs else rules - {"graphs"})
     is_new = (name or "") not in report.reports
     found = report.reports.setdefault(name or "", Patch(name or ""))
     if hook.finder not in sys.meta_path:

@@ -7,6 +7,7 @@ from fasttts._patch.rules import (
     ddp,
     decoder,
     gradient_norm,
+    graphs,
     indices,
     layers,
     logged_losses,
@@ -26,15 +27,16 @@ from fasttts._patch.rules import (
 
 _MODULES = (
     *(search, scores, paths, mel, attention, tacotron, decoder, splines, slicing, gradient_norm),
-    *(logged_losses, uploads, masks, indices, workers, optimizer, ddp, shims),
+    *(logged_losses, uploads, masks, indices, workers, optimizer, ddp, graphs, shims),
 )
 RULES = {rule.name: rule for rule in (*(module.RULE for module in _MODULES), *layers.RULES)}
-OFF_BY_DEFAULT = frozenset({"channels_last"})
+OFF_BY_DEFAULT = frozenset({"channels_last", "graphs"})
 
 STARTERS: dict[str, Callable[[bool], None]] = {
     "workers": workers.start,
     "optimizer": optimizer.start,
     "ddp": ddp.start,
+    "graphs": graphs.start,
     "shims": shims.start,
 }
 """These rules do more than edit modules. Each call of `patch` tells them if they are selected."""

@@ -60,7 +60,7 @@ def _fuse(graph: Graph, weights: list[Node], dtype: torch.dtype) -> None:
                 graph.change(user, *swapped(node, new, (user.args, user.options)))
 
 
-class _OnDemand(Tensor):
+class OnDemand(Tensor):
     """Stands in a module for the float32 weight that weight norm's hook would have left there."""
 
     v: Tensor
@@ -79,8 +79,8 @@ class _OnDemand(Tensor):
 
 def _store_on_demand(module: nn.Module, name: str, v: Tensor, g: Tensor) -> None:
     weight = vars(module).get(name)
-    if type(weight) is not _OnDemand:
-        weight = vars(module)[name] = torch.empty(0).as_subclass(_OnDemand)
+    if type(weight) is not OnDemand:
+        weight = vars(module)[name] = torch.empty(0).as_subclass(OnDemand)
     weight.v, weight.g, weight.has_graph = v, g, torch.is_grad_enabled()
 
 

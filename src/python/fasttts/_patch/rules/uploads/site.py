@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fasttts._graphs.scope import current
 from fasttts._patch.compiling import is_compiling
 from fasttts._patch.fusion.graph import examples_of
 from fasttts._patch.fusion.tracer import Tracer
 from fasttts._patch.fusion.values import as_arguments
 from fasttts._patch.sites import Site
+from fasttts._plain import contents_of
 
 _MAX_PINNED_BYTES = 1 << 24
 
@@ -35,8 +37,9 @@ class Uploads(Site):
             device = _device_of(method, target, options)
             if device is not None and self._can_send(tensor, device):
                 move = "cuda" if method == "cuda" else "to"
-                source = _pinned(tensor) if device.type == "cuda" else tensor
-                return getattr(source, move)(*target, **options, non_blocking=True)
+                return _sent(
+                    tensor, device, lambda x: getattr(x, move)(*target, **options, non_blocking=True)
+                )
         return getattr(tensor, method)(*target, **options)
 
     def constant(self, make: Callable[..., Tensor], data: Any, /, **options: Any) -> Tensor:
@@ -47,8 +50,7 @@ class Uploads(Site):
         if device is None or _is_capturing(device) or not self.is_on():
             return make(data, **options)
         host = make(data, dtype=options.get("dtype"), device="cpu")
-        source = host.pin_memory() if device.type == "cuda" else host
-        sent = source.to(options["device"], non_blocking=True)
+        sent = _sent(host, device, lambda x: x.to(options["device"], non_blocking=True))
         return sent.requires_grad_() if options.get("requires_grad") else sent
 
     def traced(self, tracer: Tracer, method: str, args: Any, options: Any) -> Any:
@@ -65,6 +67,15 @@ class Uploads(Site):
         return self.is_on() and not (device.type == "cuda" and tensor.is_pinned())
 
 
+def _sent(tensor: Tensor, device: torch.device, move: Callable[[Tensor], Tensor]) -> Tensor:
+    if device.type != "cuda":
+        return move(tensor)
+    if current.scope is None:
+        return move(_pinned(tensor))
+    contents = tensor.shape, tensor.dtype, contents_of(tensor)
+    return current.scope.constant(contents, lambda: move(_pinned(tensor)))
+
+
 def _pinned(tensor: Tensor) -> Tensor:
     """CUDA can copy from pageable memory too, but may wait if there is much of it."""
     fits = tensor.is_contiguous() and tensor.nbytes <= _MAX_PINNED_BYTES
@@ -72,8 +83,8 @@ def _pinned(tensor: Tensor) -> Tensor:
 
 
 def _is_capturing(device: torch.device) -> bool:
-    """A graph would replay a copy from memory that has been freed. A blocking one is refused."""
-    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    """Anyone else's graph would replay a copy from memory that has been freed."""
+    return device.type == "cuda" and not current.scope and torch.cuda.is_current_stream_capturing()
 
 
 def _is_numbers(data: Any) -> bool:

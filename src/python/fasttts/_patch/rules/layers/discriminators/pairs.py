@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from fasttts._patch.compiling import is_compiling
 from fasttts._patch.edits import Edits
 from fasttts._patch.fusion.graph import mapped
 from fasttts._patch.fusion.site import Fused
 from fasttts._patch.fusion.tracer import Tracer
 from fasttts._patch.fusion.values import Symbol
+from fasttts._patch.graphs import nesting
 from fasttts._patch.source import Function
 
 RULE = "discriminator_batch"
@@ -28,6 +30,11 @@ class Pair(Fused):
         """The second call is within `torch.no_grad()` if it `has_no_grad`."""
         super().__init__()
         self.function, self._has_no_grad = function, has_no_grad
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not is_compiling() and nesting.prefers_calls(*arguments[:2]):
+            return self._leave("each of the two calls can be a CUDA graph")
+        return super().__call__(*arguments)
 
     def trace(self, tracer: Tracer, function: Any, values: list[Any]) -> Any:
         def detached(x: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fasttts._graphs.scope import current
 from fasttts._patch.rules.layers.discriminators import passes
 from fasttts._patch.rules.layers.discriminators.chain import Chain, Layer
 from fasttts._patch.rules.layers.discriminators.skipping import Turn
@@ -61,7 +62,12 @@ class Stack:
             weights = [each.contiguous(memory_format=torch.channels_last) for each in weights]
         call = _Call(Chain(layers, len(inputs)))
         if self.may_skip and torch.is_grad_enabled():
-            call.turn = Turn.of(parameters, any(each.requires_grad for each in sources))
+            is_generators = any(each.requires_grad for each in sources)
+            turn_of = functools.partial(Turn.of, is_generators=is_generators)
+            if (scope := current.scope) and not scope.is_real:  # Each replay will have a turn.
+                scope.skippable.append(([x for x in parameters if x.requires_grad], turn_of))
+            else:
+                call.turn = turn_of(parameters)
         if self.reuse and self.reuse.is_safe and torch.is_grad_enabled():
             call.this_pass = passes.Pass(self.reuse, parameters, sources)
         with torch.autocast(inputs[0].device.type, enabled=False):
