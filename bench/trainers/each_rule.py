@@ -36,7 +36,8 @@ def compare(trainer: str, job: steps.Job, rules: list[str], rounds: int) -> None
         served = {place.rule for place in usual(side.places).result() if place.calls}
         for rule in (each for each in rules if each in served | OFF_BY_DEFAULT):
             is_added = rule in OFF_BY_DEFAULT
-            choose = functools.partial(fasttts.patch, **{"add" if is_added else "skip": rule})
+            choice: Any = {"add" if is_added else "skip": rule}
+            choose = functools.partial(fasttts.patch, **choice)
             with side.started(trainer, job, True, choose) as other:
                 errors = agreement.errors_of(_warmed_up(other), expected)
                 # In float16 two orders of rounding differ by about as much as this allows.

@@ -54,7 +54,7 @@ def fixed_noise() -> Iterator[None]:
                 stack.enter_context(mock.patch.object(module, "p", 0.0))
         stack.enter_context(mock.patch("torch.nn.functional.dropout", lambda x, *_, **__: x + 0))
         stack.enter_context(mock.patch.object(Tensor, "bernoulli_", lambda x, _: x.zero_()))
-        draws = {"rand": _uniform, "randn": _normal, "randn_like": _normal_like}
+        draws: Any = {"rand": _uniform, "randn": _normal, "randn_like": _normal_like}
         stack.enter_context(mock.patch.multiple(torch, **draws))
         yield
 
@@ -75,7 +75,7 @@ def train(steps: int) -> Training:
     before, losses, replays = parameters(), [], []
     with fixed_noise():
         for _ in range(steps):
-            with _counting_replays() as launches:
+            with counting_launches() as launches:
                 losses += side.train(1)
             replays.append(launches.call_count)
     updates = [(new - old).numpy() for new, old in zip(parameters(), before, strict=True)]
@@ -83,7 +83,7 @@ def train(steps: int) -> Training:
 
 
 @contextlib.contextmanager
-def _counting_replays() -> Iterator[mock.Mock]:
+def counting_launches() -> Iterator[mock.Mock]:
     counter, replay = mock.Mock(), torch.cuda.CUDAGraph.replay
     with mock.patch.object(torch.cuda.CUDAGraph, "replay", lambda x: (counter(), replay(x))):
         yield counter
@@ -100,13 +100,13 @@ class _Operators(TorchDispatchMode):
 
 def issued() -> tuple[int, int]:
     """One step's operators, counted as `diagnose` does, and its launches of graphs."""
-    with _counting_replays() as launches, _Operators() as operators:
+    with counting_launches() as launches, _Operators() as operators:
         side.step()
     return operators.count, launches.call_count
 
 
 def peak_memory() -> int:
-    """The most bytes that PyTorch has reserved since the last call. Graphs' pools are among them."""
+    """The most bytes that PyTorch has reserved since the last call. Graphs' pools count too."""
     peak = torch.cuda.max_memory_reserved()
     torch.cuda.reset_peak_memory_stats()
     return peak

@@ -49,9 +49,11 @@ class Capture:
         self.is_outdated = False
         """Whether a backward pass has needed a graph that can no longer be added."""
 
+        layouts = list(map(copies.layout_of, inputs, shapes))
+
         def forward() -> tuple[list[Tensor], Run]:
             with self._watch:
-                statics = list(map(copies.empty_like, inputs, shapes))
+                statics = [torch.empty_like(each, device=pool.device) for each in layouts]
                 return statics, Run(callee, statics, scope)
 
         if other := pool.unfinished():

@@ -22,8 +22,10 @@ def padded(tensor: Tensor, shape: Shape) -> Tensor:
     return functional.pad(tensor, [n for end in reversed(margins) for n in (0, end)])
 
 
-def empty_like(tensor: Tensor, shape: Shape) -> Tensor:
-    return torch.empty_like(tensor) if tensor.shape == shape else tensor.new_empty(shape)
+def layout_of(tensor: Tensor, shape: Shape) -> Tensor:
+    """A tensor with no memory, and with the strides that a padded copy would have."""
+    like = torch.empty_like(tensor, device="meta")
+    return like if tensor.shape == shape else like.new_empty(shape)
 
 
 def fill(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:

@@ -32,6 +32,13 @@ class Pool:
         _pools.add(self)
 
     def record(self, work: Callable[[], R]) -> tuple[torch.cuda.CUDAGraph, R]:
+        try:
+            return self._record(work)
+        except Exception:
+            self._recover()
+            raise
+
+    def _record(self, work: Callable[[], R]) -> tuple[torch.cuda.CUDAGraph, R]:
         graph, stream = torch.cuda.CUDAGraph(), _stream_of(self.device)
         with (
             _without_collection(),
@@ -45,6 +52,14 @@ class Pool:
             self.bytes += max(0, torch.cuda.memory_reserved() - before)
         self._first = self._first or graph
         return graph, result
+
+    def _recover(self) -> None:
+        """If CUDA has ended a capture, PyTorch's allocator and generator think that it goes on."""
+        for name in ("_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"):
+            with contextlib.suppress(AttributeError, RuntimeError):
+                getattr(torch._C, name)(self.device.index, self._handle)
+        with contextlib.suppress(RuntimeError):  # Only a whole capture resets the generator.
+            Pool(self.device)._record(lambda: torch.zeros(1, device=self.device))
 
     def take(self, user: object | None) -> None:
         """Gives the pool to a call. The current stream waits for the one that used it last."""

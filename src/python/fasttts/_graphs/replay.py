@@ -41,7 +41,7 @@ class Call:
         self.capture, self.inputs, self.output_shapes = capture, inputs, output_shapes
         callee = self._callee = capture.callee
         self.tensors = [*inputs, *callee.parameters]
-        self._versions = _versions_of(inputs), _versions_of(callee.parameters)
+        self._versions = versions_of(inputs), versions_of(callee.parameters)
         self._state = callee.state()
         self._skippable = [
             (group, decider)
@@ -51,7 +51,7 @@ class Call:
 
     def backward(self, upstream: Gradients) -> Gradients:
         capture, callee = self.capture, self._callee
-        if _versions_of(callee.parameters) != self._versions[1]:
+        if versions_of(callee.parameters) != self._versions[1]:
             raise callee.error("a parameter was changed between a call and its backward pass")
         wanted = list(capture.is_reached)
         if needs_plain_backward(*upstream):
@@ -86,7 +86,7 @@ class Call:
     ) -> Gradients:
         """Runs both passes, with the padding and the random numbers that the replay had."""
         capture, callee = self.capture, self._callee
-        if _versions_of(self.inputs) != self._versions[0]:
+        if versions_of(self.inputs) != self._versions[0]:
             raise callee.error("an input was changed between a call and its backward pass")
         with callee.undisturbed():
             callee.restore(self._state)
@@ -101,7 +101,7 @@ class Call:
         return found
 
 
-def _versions_of(tensors: Sequence[Tensor]) -> list[int]:
+def versions_of(tensors: Sequence[Tensor]) -> list[int]:
     return [0 if each.is_inference() else each._version for each in tensors]
 
 

@@ -46,7 +46,9 @@ class Run:
         creates = self._is_connected and torch.is_grad_enabled()
         with torch.autocast("cuda", enabled=False):
             options: Any = {"create_graph": creates, "allow_unused": True}
-            found = iter(torch.autograd.grad(roots, leaves, given, keeps_graph or creates, **options))
+            found = iter(
+                torch.autograd.grad(roots, leaves, given, keeps_graph or creates, **options)
+            )
         return [next(found) if flag else None for flag in wanted]
 
     def reached(self) -> tuple[list[bool], bool]:

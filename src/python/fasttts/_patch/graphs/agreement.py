@@ -15,7 +15,9 @@ def error_between(
     """The largest relative error of a tensor. It is infinite if their kinds or shapes differ."""
     if list(map(_kind_of, found)) != list(map(_kind_of, expected)):
         return torch.inf
-    pairs = [(a, b) for a, b in zip(found, expected, strict=True) if a is not None and b is not None]
+    pairs = [
+        (a, b) for a, b in zip(found, expected, strict=True) if a is not None and b is not None
+    ]
     if not pairs:
         return 0.0
     errors, sizes = torch.stack([_norms(a.detach(), b.detach()) for a, b in pairs]).cpu().T

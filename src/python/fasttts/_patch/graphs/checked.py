@@ -27,11 +27,20 @@ _USABLE_MEMORY = 0.9
 
 
 class ObstacleError(RuntimeError):
-    """`reason` is a clause for the report."""
+    """It is raised to the trainer only where an eager pass is no longer possible."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, is_fault: bool = False) -> None:
+        """`reason` is a clause for the report. A fault in a graph also draws a warning."""
         super().__init__(f"fasttts.patch cannot replay a network: {reason}. Turn graphs off.")
-        self.reason = reason
+        self.reason, self.is_fault = reason, is_fault
+
+    @staticmethod
+    def of(error: Exception) -> "ObstacleError":
+        """The result has no traceback, which would keep the failed run's tensors."""
+        if isinstance(error, ObstacleError):
+            return ObstacleError(error.reason, error.is_fault)
+        reason = f"its capture raised {type(error).__name__}: {error}"
+        return ObstacleError(reason.partition("\n")[0], is_fault=True)
 
 
 class NoMemoryError(Exception):
@@ -53,7 +62,7 @@ class Checked(Callee):
         is_narrow = self.autocast[1] or any(x.itemsize == 2 for x in (*inputs, *self.parameters))
         self._tolerance = 2e-2 if is_narrow else 1e-3
         self.calls = self._repeats = 0
-        self.obstacle = ""
+        self.obstacle: ObstacleError | None = None
         """What a backward pass has found, for the next call to act on."""
 
     def error(self, complaint: str) -> Exception:
@@ -102,7 +111,7 @@ class Checked(Callee):
         with self.undisturbed(), torch.no_grad(), Scope().entered():
             found = capture.forward(inputs, capture.output_shapes)
         if not (error := error_between(found, expected, False)) <= self._tolerance:
-            raise ObstacleError(f"a replay's results differ from an eager pass's, by {error:.0e}")
+            raise _difference("results", error)
         return capture
 
     def first_backward(self, call: replay.Call, pattern: Pattern, upstream: Gradients) -> Gradients:
@@ -111,26 +120,27 @@ class Checked(Callee):
         with self._rehearsing(), watch.with_waits():
             expected = call.eager_backward(pattern.wanted, upstream)
         self._keep_for_this_stream(expected)
-        self.obstacle = self.obstacle or watch.obstacle
+        if watch.obstacle:
+            self.obstacle = ObstacleError(watch.obstacle)
         if self.obstacle:
             return expected
         try:
             with self.undisturbed():
                 found = call.replay_backward(pattern, upstream)
         except RuntimeError as error:
-            self.obstacle = failure_of(error)
+            self.obstacle = ObstacleError.of(error)
             return expected
         if are_finite(expected):  # A step in float16 may overflow, and then shows nothing.
             if (gap := error_between(found, expected, True)) <= self._tolerance:
                 call.capture.trusted.add(pattern)
             else:
-                self.obstacle = f"a replay's gradients differ from an eager pass's, by {gap:.0e}"
+                self.obstacle = _difference("gradients", gap)
         return expected
 
     def before_eager_backward(self, reason: str) -> None:
         self._repeats += 1
         if self._repeats >= max(_MAX_REPEATS, self.calls / 4):
-            self.obstacle = reason
+            self.obstacle = ObstacleError(reason)
 
     def _keep_for_this_stream(self, tensors: Sequence[Tensor | None]) -> None:
         stream = torch.cuda.current_stream(self.device)
@@ -146,7 +156,6 @@ class Checked(Callee):
             yield
 
 
-def failure_of(error: Exception) -> str:
-    if isinstance(error, ObstacleError):
-        return error.reason
-    return f"its capture raised {type(error).__name__}: {error}".partition("\n")[0]
+def _difference(what: str, error: float) -> ObstacleError:
+    reason = f"a replay's {what} differ from an eager pass's, by {error:.0e}"
+    return ObstacleError(reason, is_fault=True)

@@ -75,7 +75,9 @@ class Derived:
     def read_by_trainer(self) -> str:
         """An attention layer stores real weights once the trainer has read them."""
         for members, name, _ in self._stand_ins:
-            is_normed = any(getattr(x, "name", "") == name for x in members["_forward_pre_hooks"].values())
+            is_normed = any(
+                getattr(x, "name", "") == name for x in members["_forward_pre_hooks"].values()
+            )
             if type(members.get(name)) is torch.Tensor and not is_normed:
                 return name
         return ""

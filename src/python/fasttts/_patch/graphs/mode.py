@@ -68,9 +68,9 @@ class Mode:
         if (bucket := buckets.choose(sizes, room)) is None:
             return Eager(f"its shape was beyond its {MAX_GRAPHS} graphs")
         padded = self._axes.resized(shapes, bucket)
-        if bucket not in buckets.made and sizes and padded not in self._too_large:
-            if found := self._check_padding(inputs, bucket):
-                return found
+        is_new = bucket not in buckets.made and padded not in self._too_large
+        if is_new and sizes and (found := self._check_padding(inputs, bucket)):
+            return found
         chosen = self._capture(inputs, padded, sizes, pool, room)
         if not isinstance(chosen, Eager):
             buckets.made.add(bucket)

@@ -15,7 +15,7 @@ from fasttts._graphs.run import Structure, flattened
 from fasttts._patch import report
 from fasttts._patch.graphs import obstacles
 from fasttts._patch.graphs.buckets import MAX_GRAPHS
-from fasttts._patch.graphs.checked import Checked, ObstacleError, failure_of
+from fasttts._patch.graphs.checked import Checked, ObstacleError
 from fasttts._patch.graphs.derived import Derived
 from fasttts._patch.graphs.mode import Eager, Mode
 from fasttts._patch.graphs.nesting import Level, nesting
@@ -155,20 +155,20 @@ class Network:
 
             callee = Checked(module, run, inputs, values, self._derived)
             callee.written = list(watch.written.values())
+            obstacles.watch_until_backward(callee, inputs, flattened(result)[0])
             self._modes.append((kind, Mode(callee, tuple(tuple(x.shape) for x in inputs))))
         return result
 
     def _replay(self, module: nn.Module, mode: Mode, inputs: Sequence[Tensor]) -> Any:
         if mode.callee.obstacle:
-            return self._refuse(mode.callee.obstacle, module=module)
+            return self._give_up(module, mode.callee.obstacle)
         if (pool := self._free_pool(mode.callee.device)) is None:
             return Eager(f"{_MAX_POOLS} of its calls were waiting for their backward passes")
         graphs = sum([len(each.captures) for _, each in self._modes])
         try:
             chosen = mode.choose(inputs, pool, MAX_GRAPHS - graphs)
         except Exception as error:  # If the fault is the trainer's, the eager call will show it.
-            is_ours = not isinstance(error, ObstacleError)
-            return self._refuse(failure_of(error), not is_ours, module)
+            return self._give_up(module, ObstacleError.of(error))
         if isinstance(chosen, Eager):
             return chosen
         if graphs == 0:
@@ -192,24 +192,27 @@ class Network:
         self._pools.append(Pool(device))
         return self._pools[-1]
 
-    def _refuse(
-        self, reason: str, tries_parts: bool = True, module: nn.Module | None = None
-    ) -> Eager:
-        """With the `module` it also warns, since then the cause is one that no one expects."""
+    def _give_up(self, module: nn.Module, error: ObstacleError) -> Eager:
+        refusal = self._refuse(error.reason, tries_parts=not error.is_fault)
+        if error.is_fault:
+            name = self._site_for(module).place.name
+            warnings.warn(f"fasttts.patch runs {name} eagerly: {error.reason}", stacklevel=2)
+        return refusal
+
+    def _refuse(self, reason: str, tries_parts: bool = True) -> Eager:
         self.forget()
         self._refusal = Eager(reason, tries_parts)
-        if module is not None:
-            name = self._site_for(module).place.name
-            warnings.warn(f"fasttts.patch runs {name} eagerly: {reason}", stacklevel=2)
         return self._refusal
 
     def _site_for(self, module: nn.Module) -> Site:
         if self._site is None:
             self._site = Site("is replayed as CUDA graphs")
             kind, code = type(module), getattr(module.forward, "__code__", None)
-            where = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+            file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
             name = f"{kind.__module__}.{kind.__qualname__}"
-            self._site.place = report.Place(name, RULE, *where, self._site.effect, replaced=False)
+            self._site.place = report.Place(
+                name, RULE, file, line, self._site.effect, replaced=False
+            )
             report.places.append(self._site.place)  # Each instance has a place of its own.
         return self._site
 

@@ -7,11 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from fasttts import _failures
+from fasttts._graphs.copies import copies_of
+from fasttts._graphs.replay import versions_of
 from fasttts._graphs.run import Structure, flattened
 from fasttts._graphs.scope import Scope
 from fasttts._patch.check.isolation import RandomState
 from fasttts._patch.fusion.modules import is_ours
 from fasttts._patch.graphs import derived
+from fasttts._patch.graphs.agreement import error_between
+from fasttts._patch.graphs.checked import Checked, ObstacleError
 from fasttts._patch.graphs.nesting import Level, nesting
 from fasttts._patch.graphs.reach import HOOKS, PLAIN
 from fasttts._patch.graphs.watch import Watch, key_of
@@ -50,9 +54,7 @@ def _among(tensors: Sequence[Tensor], verb: str) -> str:
     return ""
 
 
-def watched(
-    network: nn.Module, call: Callable[[], Any], arguments: Any
-) -> tuple[Any, Watch, str]:
+def watched(network: nn.Module, call: Callable[[], Any], arguments: Any) -> tuple[Any, Watch, str]:
     """Makes a real call, and returns its result, what was seen and the first obstacle.
 
     Only a network that has no side effect in such a call is ever run an extra time.
@@ -77,3 +79,32 @@ def watched(
     elif list(map(id, later[0])) != list(map(id, inputs)) or later[1] != structure:
         obstacle = "it changes a list or a dictionary that it is given"
     return result, watch, obstacle
+
+
+def watch_until_backward(callee: Checked, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    """A graph has its own copies of these tensors, and so would miss a write to them.
+
+    Tacotron 2 masks its postnet's input through `.data` before the backward pass, for example.
+    """
+    nodes = {each.grad_fn for each in outputs if each.grad_fn}
+    tensors = [each.detach() for each in (*inputs, *outputs)] if nodes else []
+    versions = versions_of(tensors), versions_of(callee.parameters)
+    copies, count = copies_of(tensors), len(inputs)
+
+    def compare(*_: object) -> None:
+        if not tensors:
+            return
+        now = versions_of(tensors)
+        # Autograd itself deals with an ordinary write to an output.
+        kept = [i for i, version in enumerate(versions[0]) if i < count or now[i] == version]
+        if versions_of(callee.parameters) != versions[1]:
+            callee.obstacle = ObstacleError("its parameters change before its backward pass")
+        elif now[:count] != versions[0][:count] or error_between(
+            [tensors[i] for i in kept], [copies[i] for i in kept], False
+        ):
+            reason = "an input or an output is written to before its backward pass"
+            callee.obstacle = ObstacleError(reason)
+        del tensors[:], copies[:]
+
+    for node in nodes:
+        node.register_prehook(compare)

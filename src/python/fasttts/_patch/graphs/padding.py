@@ -128,7 +128,9 @@ def _compare(
         for x in plain.outputs
     ]
     expected = results(plain, upstream)
-    wider = tuple(max(pair[0], pair[1] + _LEAST_PADDING) for pair in zip(bucket, sizes, strict=True))
+    wider = tuple(
+        max(pair[0], pair[1] + _LEAST_PADDING) for pair in zip(bucket, sizes, strict=True)
+    )
     padded = run_at(wider)
     samples = [(sizes, own_shapes), (wider, _shapes_of(padded.outputs))]
     if padded.structure != plain.structure or not _fit_within(own_shapes, samples[1][1]):
@@ -144,7 +146,9 @@ def _compare(
         samples += [(x, _shapes_of(run_at(x).outputs)) for x in axes.probes_around(sizes)]
         cuts = axes.cuts_in(samples)
     if cuts is None or any(axes.cut_shapes(own_shapes, cuts, x) != y for x, y in samples):
-        raise HarmfulError("the sizes of its outputs change with padding, in a way that is not known")
+        raise HarmfulError(
+            "the sizes of its outputs change with padding, in a way that is not known"
+        )
     return cuts
 
 

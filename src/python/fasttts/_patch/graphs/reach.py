@@ -76,7 +76,8 @@ class Reach:
         elif isinstance(value, functools.partial):
             self._waiting += [(each, path) for each in (value.func, value.args, value.keywords)]
         elif value is os.environ:
-            self._entries(vars(value)["_data"], vars(value)["_data"], "os.environ[{!r}]")
+            variables = vars(value)["_data"]
+            self._entries(variables, variables, "os.environ[{}]", is_open=False)
         elif not isinstance(value, Tensor) and _package_of(type(value)) != "fasttts":
             self._object(value, path)
 
@@ -100,7 +101,9 @@ class Reach:
         self.names |= names | ({"environ"} if "getenv" in names else set())
         prefix = f"{function.__module__}."
         self._entries(function.__globals__, names & function.__globals__.keys(), prefix + "{}")
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             self._attribute(cell, "cell_contents", f"{name} in {function.__qualname__}")
         title = prefix + function.__qualname__
         self._waiting += [(function.__defaults__, title), (function.__kwdefaults__, title)]
@@ -118,7 +121,9 @@ class Reach:
                 continue
             for name in self.names & vars(base).keys():
                 member = vars(base)[name]
-                self._add(Entry(operator.getitem, vars(base), name, member, f"{base.__name__}.{name}"))
+                self._add(
+                    Entry(operator.getitem, vars(base), name, member, f"{base.__name__}.{name}")
+                )
                 inner = getattr(member, "fget", None) or getattr(member, "__func__", member)
                 if isinstance(inner, types.FunctionType):
                     self.names.update(_names_in(inner.__code__))
@@ -129,8 +134,8 @@ class Reach:
             keys = value if len(value) <= _MAX_ENTRIES else self.names & value.keys()
             self._entries(value, keys, _escaped(path) + "[{!r}]")
         elif isinstance(value, list):
-            keys = range(min(len(value), _MAX_ENTRIES))
-            self._entries(value, keys, _escaped(path) + "[{}]", is_open=False)
+            indices = range(min(len(value), _MAX_ENTRIES))
+            self._entries(value, indices, _escaped(path) + "[{}]", is_open=False)
         elif isinstance(value, tuple):
             self._waiting += [(each, path) for each in value[:_MAX_ENTRIES]]
         members = getattr(value, "__dict__", None)

@@ -1,4 +1,4 @@
-"""Replays a trainer's networks as CUDA graphs. It edits no module, and wraps every module's call."""
+"""Replays a trainer's networks as CUDA graphs. It edits no file, and wraps each module's call."""
 
 import functools
 from typing import Any
@@ -44,7 +44,8 @@ def _offering(stock: Any) -> Any:
     def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or nesting.level is Level.CLOSED:
             return stock(module, *args, **kwargs)
-        if not _may_be_network(type(module)):
+        kind: type = type(module)
+        if not _may_be_network(kind):
             return stock(module, *args, **kwargs)
         if not state.may_replay(module):
             return nesting.call(Level.CLOSED, eagerly, module, args, kwargs)

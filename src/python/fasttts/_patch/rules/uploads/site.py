@@ -38,7 +38,9 @@ class Uploads(Site):
             if device is not None and self._can_send(tensor, device):
                 move = "cuda" if method == "cuda" else "to"
                 return _sent(
-                    tensor, device, lambda x: getattr(x, move)(*target, **options, non_blocking=True)
+                    tensor,
+                    device,
+                    lambda x: getattr(x, move)(*target, **options, non_blocking=True),
                 )
         return getattr(tensor, method)(*target, **options)
 
