@@ -5,7 +5,7 @@ gpu_check() {
   local part results=${FASTTTS_RESULTS:-$root/build/gpu-results} failed skipped
   rehearsing=OFF
   if [[ ${1:-} == --emulate ]]; then rehearsing=ON && shift; fi
-  choose_parts "primitives kernels steps rules pytorch peers sanitizers" "$@"
+  choose_parts "primitives kernels steps graphs rules pytorch peers sanitizers" "$@"
   results=$(cd "$caller" && realpath -m -- "$results")
   configure_gpu
 
@@ -89,6 +89,12 @@ gpu_steps() {
   build_gpu _native
   step "whole steps" with_package "$package" bench/trainers/compare.py --device cuda --batch 16 \
     --data "$@"
+}
+
+gpu_graphs() {
+  build_gpu _native
+  step "stock, patched and graphed steps" with_package "$package" bench/trainers/graphs.py \
+    --float16 "$@"
 }
 
 gpu_rules() {

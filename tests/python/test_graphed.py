@@ -73,6 +73,46 @@ def test_autocast_sees_new_weights_on_each_replay(gpu):
         torch.optim.SGD(decoder.parameters(), 1e-2).step()
 
 
+def test_a_parameter_that_only_an_unused_output_reaches_gets_no_gradient(device):
+    decoder = example["Decoder"](16, 32, dropout=0).to(device)
+    decode = example["graphed"](decoder, tokens=[6], frames=[4])
+    inputs = batch(5, 3, device)
+    for used in (2, 2, 0, 0, 2):
+        found = []
+        for call in (decode, decoder):
+            decoder.zero_grad()
+            call(*inputs)[used].square().sum().backward()
+            found.append([parameter.grad for parameter in decoder.parameters()])
+        assert used == 0 or any(each is None for each in found[1])
+        torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_a_replay_takes_as_many_operators_for_many_parameters_as_for_one(gpu):
+    def operators(layers):
+        model = torch.nn.Sequential(*[torch.nn.Conv1d(2, 2, 1) for _ in range(layers)]).to(gpu)
+        decode = fasttts.GraphedDecoder(model, inputs=["BCF"], outputs=["BCF"], buckets={"F": [4]})
+        x = torch.ones(1, 2, 3, device=gpu)
+        return fasttts.diagnose(lambda: (model.zero_grad(), decode(x).sum().backward())).operators
+
+    assert operators(20) == operators(1)
+
+
+def test_a_replay_warns_of_a_failed_item(gpu):
+    offsets = torch.zeros(2, dtype=torch.int64, device=gpu)
+    decode = graphed_scale(gpu, lambda x: fasttts.slice_segments(x.expand(2, 1, -1), offsets, 2))
+    x = torch.ones(4, device=gpu)
+    decode(x)
+    offsets[1] = 3
+    with pytest.warns(RuntimeWarning, match="slice_segments returned zeros for item 1"):  # noqa: PT031
+        for _ in range(3):  # The host does not wait, so a later call gives the warning.
+            decode(x)
+            torch.cuda.synchronize()
+        offsets[1] = 0
+        for _ in range(2):
+            decode(x)
+            torch.cuda.synchronize()
+
+
 def test_a_call_is_differentiated_before_the_next(device):
     decode = example["graphed"](example["Decoder"](16, 32).to(device), tokens=[6], frames=[4])
     first, second = (decode(*batch(6, 4, device))[0] for _ in range(2))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fasttts._patch.graphs import axes
+from fasttts._patch.graphs import axes, mode
 from fasttts._patch.graphs.buckets import MAX_GRAPHS, Buckets
 from fasttts._patch.graphs.values import Values
 from graphed import Twins, loss_of, source, step
@@ -45,6 +45,8 @@ VALUES = {
     "nested": ("SETTINGS.inner['scale']", "SETTINGS.inner['scale'] = new", "inner['scale']", ""),
     "new key": ("SETTINGS.inner.get('more', 1)", "SETTINGS.inner['more'] = new", "['more']", ""),
     "new attribute": ("getattr(self, 'late', 1)", "model.late = new", "self.late", ""),
+    "computed key": ("SETTINGS.inner.get(f'k{1}', 1)", "SETTINGS.inner['k1'] = new", "['k1']", ""),
+    "computed name": ("getattr(self, 'sca%s' % x.dtype)", "model.scale = new", "self.scale", ""),
     "list": ("TABLE[-1]", "TABLE.append(new)", ".TABLE", "TABLE = [1]"),
     "helper": ("helper()", "SCALE = new", ".SCALE", "def helper(): return SCALE"),
     "closure": ("read()", "change(new)", "value in closure", CLOSURE),
@@ -116,6 +118,9 @@ OBSTACLES = {
     "h = h * OWN.random()": ".OWN, which changes",
     "self.scale += 0.1; h = h * self.scale": "it writes to self.scale, which changes",
     "self.kept = h": "it writes to self.kept, which changes",
+    "SETTINGS.inner[f'layer{1}'] = h.detach()": "inner['layer1'], which changes",
+    "h = h * SETTINGS.inner.setdefault(x.shape, torch.ones_like(h.detach()))": "",
+    "h = h * torch.randint(x.shape[2], (), device=h.device).ge(0)": "its random numbers change",
     "LOG.append(1)": ".LOG, which changes",
     "self.first.bias.data.mul_(0.9)": "it writes to a parameter",
     "lengths.clamp_(max=100)": "it writes to an input",
@@ -161,7 +166,65 @@ def test_an_input_that_is_written_to_through_data(forks, gpu):
 
     twins = Twins(forks, gpu, line="h = h * x")
     twins.train(SIZES[:5], use)
-    assert twins.place.reason == "an input or an output is written to before its backward pass"
+    assert (
+        twins.place.reason
+        == "an input, an output or a buffer is written to before its backward pass"
+    )
+
+
+def hooking(model, x, lengths):
+    result = model(x, lengths)
+    result["y"].register_hook(lambda gradient: -gradient)
+    loss_of(result).backward()
+
+
+def writing_to_a_buffer(model, x, lengths):
+    result = model(x, lengths)
+    model.shift += 0.1
+    loss_of(result).backward()
+
+
+def writing_to_an_output(model, x, lengths):
+    result = model(x, lengths)
+    result["more"][0].mul_(2)
+    loss_of(result).backward()
+
+
+@pytest.mark.parametrize(
+    ("use", "reason"),
+    [(hooking, "given a hook"), (writing_to_a_buffer, "is written to"), (writing_to_an_output, "")],
+)
+def test_what_a_trainer_does_between_the_two_passes(forks, gpu, use, reason):
+    init = "self.register_buffer('shift', torch.zeros(()))"
+    twins = Twins(forks, gpu, init=init, line="h = (h + self.shift).tanh() * mask")
+    twins.train(SIZES[:5], use)
+    assert reason in twins.place.reason
+    assert twins.place.calls == (0 if reason else 3)
+
+
+@pytest.mark.parametrize(
+    ("result", "sizes"),
+    [
+        ("h[:, :, :30]", (33, 35, 38, 34, 36, 37, 26, 27)),
+        ("h[:, :, ::16]", (147, 148, 149, 150, 151, 152, 135)),
+        ("h * (1 + x.shape[2] % 2)", (18, 20, 22, 24, 21, 23)),
+    ],
+)
+def test_what_shows_only_at_other_sizes_than_the_first(forks, gpu, result, sizes):
+    twins = Twins(forks, gpu, line=f"return {{'y': {result}, 'more': (h,)}}")
+    twins.train(sizes)
+    assert "change with padding" in twins.place.reason
+
+
+def test_padding_is_checked_again_from_time_to_time(forks, gpu, monkeypatch):
+    monkeypatch.setattr(mode, "_RECHECK", 2)
+    init = "self.register_buffer('ramp', torch.zeros(()))"
+    twins = Twins(forks, gpu, init=init, line="h = h - self.ramp * h.mean(2, keepdim=True)")
+    twins.train([17, 21, 17, 21])
+    for model in twins.both:
+        model.ramp += 1
+    twins.train([17, 21])
+    assert twins.place.calls == 2
 
 
 def test_the_parts_for_which_padding_is_harmless_are_replayed(forks, gpu):

@@ -17,6 +17,8 @@ from fasttts._graphs.capture import Capture
 from fasttts._patch.graphs import buckets, checked, network
 from graphed import Twins, batch, eagerly, loss_of, source, step
 from networks import GAN
+from tacotrons import TACOTRON2, WAVERNN
+from test_patch_decoder import outcome
 from test_patch_discriminators import Training
 from test_reducer import exit_codes
 
@@ -186,6 +188,16 @@ def test_freezing_a_layer_and_moving_a_weight(forks, gpu):
             change(model.first.weight)
         twins.train(SIZES)
         assert twins.place.calls > before
+
+
+def test_a_layer_that_the_call_does_not_use_may_be_stepped_before_its_backward_pass(forks, gpu):
+    twins = Twins(forks, gpu)
+    twins.train(SIZES[:4])
+    loss = loss_of(twins.graphed(*batch(20, gpu)))
+    with torch.no_grad():
+        twins.graphed.unused.weight.add_(1)
+    loss.backward()
+    assert twins.place.calls == 3
 
 
 def test_hooks_on_parameters_run_once_in_each_step(forks, gpu):
@@ -372,6 +384,23 @@ def test_a_network_on_another_gpu_and_on_another_stream(forks, gpu, other_gpu):
     with torch.cuda.stream(torch.cuda.Stream(other_gpu)):
         twins.train(SIZES[:2])
     assert (twins.place.calls, torch.cuda.current_device()) == (4, gpu.index)
+
+
+@pytest.mark.parametrize("text", [TACOTRON2, WAVERNN], ids=["tacotron2", "wavernn"])
+def test_a_tacotrons_loops_are_padded_and_masked(forks, gpu, monkeypatch, text):
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda x, *_, **__: x * 0.9)
+    monkeypatch.setattr(torch.Tensor, "bernoulli_", lambda x, p: x.fill_(p))
+    stock, fork = (each.Model(1).to(gpu) for each in forks.both(text, graphs=True))
+    fork.load_state_dict(stock.state_dict())
+    for tokens, frames in [(7, 2)] * 3 + [(6, 3), (7, 2), (5, 4), (8, 2), (3, 3)]:
+        lengths, mels = torch.tensor([tokens, 2]).to(gpu), torch.randn(2, 3, frames, device=gpu)
+        given = torch.randn(2, tokens, 8, device=gpu), mels, lengths
+        if text is WAVERNN:
+            given = torch.randint(9, (2, tokens)).to(gpu), mels
+        expected = eagerly(outcome, stock, given)
+        torch.testing.assert_close(outcome(fork, given), expected, rtol=1e-4, atol=1e-4)
+    (place,) = (each for each in forks.report.places if "loops" in each.effect)
+    assert (place.calls, place.own_calls) == (2, 0)
 
 
 def test_a_discriminator_still_skips_the_gradients_that_are_thrown_away(forks, gpu):

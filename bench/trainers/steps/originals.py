@@ -65,7 +65,8 @@ def glow_tts(job: Job) -> Step:
 
 
 def wavernn(job: Job) -> Step:
-    sizes = 256, 60, 128, 256, 80, 80, 128, 16, 512, 8, 4, 0.5, -3.4
+    banks, units = (2, 64) if job.narrow else (16, 512)
+    sizes = 256, 60, 128, 256, 80, 80, 128, banks, units, 8, 4, 0.5, -3.4
     model = load("models.tacotron").Tacotron(*sizes).to(job.device)
     model.r = 2
     optimizer = torch.optim.Adam(model.parameters(), RATE)
@@ -114,6 +115,8 @@ def hifigan(job: Job) -> Step:
         settings.upsample_initial_channel = 32
     generator = own.Generator(settings).to(job.device)
     discriminators = nn.ModuleList([own.MultiPeriodDiscriminator(), own.MultiScaleDiscriminator()])
+    for each in discriminators if job.narrow else ():
+        cut_down(each.discriminators)
     optimizers = [
         torch.optim.AdamW(m.to(job.device).parameters(), RATE) for m in (generator, discriminators)
     ]

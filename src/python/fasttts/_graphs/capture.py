@@ -18,7 +18,7 @@ from fasttts import _failures
 from fasttts._graphs import copies
 from fasttts._graphs.callee import Callee, Gradients, Pattern
 from fasttts._graphs.copies import Shape
-from fasttts._graphs.pool import Pool, borrowed
+from fasttts._graphs.pool import Pool, borrowed, uninitialized
 from fasttts._graphs.run import Run
 from fasttts._graphs.scope import Scope
 
@@ -53,7 +53,7 @@ class Capture:
 
         def forward() -> tuple[list[Tensor], Run]:
             with self._watch:
-                statics = [torch.empty_like(each, device=pool.device) for each in layouts]
+                statics = [uninitialized(each, pool.device) for each in layouts]
                 return statics, Run(callee, statics, scope)
 
         if other := pool.unfinished():
@@ -118,7 +118,7 @@ class Capture:
         def backward(pattern: Pattern) -> tuple[Gradients, Gradients]:
             with self._watch:
                 pairs = zip(run.outputs, pattern.given, strict=True)
-                upstream = [torch.empty_like(output) if flag else None for output, flag in pairs]
+                upstream = [uninitialized(x, x.device) if flag else None for x, flag in pairs]
                 return upstream, run.gradients(upstream, pattern.wanted, pattern != patterns[-1])
 
         for pattern in patterns:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
+import torch.utils.deterministic
 from torch import Tensor
 
 R = TypeVar("R")
@@ -32,24 +33,15 @@ class Pool:
         _pools.add(self)
 
     def record(self, work: Callable[[], R]) -> tuple[torch.cuda.CUDAGraph, R]:
+        graph = torch.cuda.CUDAGraph()
         try:
-            return self._record(work)
+            with _own_workspace(self.device), _capturing(graph, self._handle, self.device):
+                before = torch.cuda.memory_reserved()
+                result = work()
+                self.bytes += max(0, torch.cuda.memory_reserved() - before)
         except Exception:
             self._recover()
             raise
-
-    def _record(self, work: Callable[[], R]) -> tuple[torch.cuda.CUDAGraph, R]:
-        graph, stream = torch.cuda.CUDAGraph(), _stream_of(self.device)
-        with (
-            _without_collection(),
-            torch.cuda.device(self.device),
-            torch.cuda.stream(stream),
-            # Other threads, such as a loader's, may go on calling CUDA.
-            torch.cuda.graph(graph, self._handle, stream, "thread_local"),
-        ):
-            before = torch.cuda.memory_reserved()
-            result = work()
-            self.bytes += max(0, torch.cuda.memory_reserved() - before)
         self._first = self._first or graph
         return graph, result
 
@@ -59,7 +51,7 @@ class Pool:
             with contextlib.suppress(AttributeError, RuntimeError):
                 getattr(torch._C, name)(self.device.index, self._handle)
         with contextlib.suppress(RuntimeError):  # Only a whole capture resets the generator.
-            Pool(self.device)._record(lambda: torch.zeros(1, device=self.device))
+            _capture_and_destroy(self.device)
 
     def take(self, user: object | None) -> None:
         """Gives the pool to a call. The current stream waits for the one that used it last."""
@@ -102,7 +94,7 @@ def _stream_of(device: torch.device) -> torch.cuda.Stream:
 def rehearsing(device: torch.device) -> Iterator[None]:
     """Runs eager work on the stream that captures use, with nothing else running.
 
-    Libraries set themselves up for each stream, and their workspaces must not land in a pool.
+    Libraries set themselves up for each stream, and what they keep must not land in a pool.
     """
     torch.cuda.synchronize(device)
     try:
@@ -110,6 +102,50 @@ def rehearsing(device: torch.device) -> Iterator[None]:
             yield
     finally:
         torch.cuda.synchronize(device)
+
+
+@contextlib.contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, pool: Any, device: torch.device) -> Iterator[None]:
+    stream = _stream_of(device)
+    with (
+        _without_collection(),
+        torch.cuda.device(device),
+        torch.cuda.stream(stream),
+        # Other threads, such as a loader's, may go on calling CUDA.
+        torch.cuda.graph(graph, pool, stream, "thread_local"),
+    ):
+        yield
+
+
+def _capture_and_destroy(device: torch.device) -> None:
+    graph = torch.cuda.CUDAGraph()
+    with _capturing(graph, None, device):
+        torch.zeros(1, device=device)
+    graph.reset()
+
+
+@contextlib.contextmanager
+def _own_workspace(device: torch.device) -> Iterator[None]:
+    """From PyTorch 2.11, destroying any graph frees cuBLAS's workspace for the capture's stream.
+
+    So there each graph must have one in its own pool, and none is left for the next to share.
+    """
+    is_needed = torch.__version__ >= "2.11"
+    if is_needed:
+        _capture_and_destroy(device)
+    yield
+    if is_needed:
+        _capture_and_destroy(device)
+
+
+def uninitialized(layout: Tensor, device: torch.device) -> Tensor:
+    """With deterministic algorithms PyTorch fills a new tensor, and each replay would do so too."""
+    settings: Any = torch.utils.deterministic
+    fills, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
+    try:
+        return torch.empty_like(layout, device=device)
+    finally:
+        settings.fill_uninitialized_memory = fills
 
 
 @contextlib.contextmanager

@@ -41,7 +41,8 @@ class Call:
         self.capture, self.inputs, self.output_shapes = capture, inputs, output_shapes
         callee = self._callee = capture.callee
         self.tensors = [*inputs, *callee.parameters]
-        self._versions = versions_of(inputs), versions_of(callee.parameters)
+        self._used = list(itertools.compress(callee.parameters, capture.is_reached[len(inputs) :]))
+        self._versions = versions_of(inputs), versions_of(self._used)
         self._state = callee.state()
         self._skippable = [
             (group, decider)
@@ -51,7 +52,7 @@ class Call:
 
     def backward(self, upstream: Gradients) -> Gradients:
         capture, callee = self.capture, self._callee
-        if versions_of(callee.parameters) != self._versions[1]:
+        if versions_of(self._used) != self._versions[1]:
             raise callee.error("a parameter was changed between a call and its backward pass")
         wanted = list(capture.is_reached)
         if needs_plain_backward(*upstream):

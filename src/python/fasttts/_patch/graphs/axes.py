@@ -15,13 +15,12 @@ MAX_PERIOD = 4
 
 @dataclasses.dataclass(frozen=True)
 class Axes:
-    """The first axis of an input is the batch, and is never padded."""
-
     members: tuple[tuple[int, int, int, int], ...] = ()
     """For each axis that varies: its input, its place, its group and its multiple of the group."""
 
     @staticmethod
     def seen_in(history: Sequence[Shapes]) -> "Axes":
+        """The first axis of an input is taken for the batch, and is never padded."""
         places = [(i, axis) for i, shape in enumerate(history[0]) for axis in range(1, len(shape))]
         columns = {place: [shapes[place[0]][place[1]] for shapes in history] for place in places}
         groups: list[list[int]] = []
@@ -61,21 +60,25 @@ class Cut(NamedTuple):
     output: int
     axis: int
     group: int
-    scale: int
-    shift: int
-    period: int
-    offset: int
+    scale: int = 1
+    shift: int = 0
+    period: int = 1
+    offset: int = 0
 
     def size_for(self, sizes: Sizes) -> int:
         return self.scale * ((sizes[self.group] + self.shift) // self.period) + self.offset
 
 
 def probes_around(sizes: Sizes) -> list[Sizes]:
-    """Each group meets every remainder of `MAX_PERIOD`, and no two grow in proportion."""
-    return [
+    """Each group meets every remainder of `MAX_PERIOD`, and no two grow in proportion.
+
+    The last probe is far away, where an output with a longer period shows that it varies.
+    """
+    near = [
         tuple(size + step + MAX_PERIOD * group * step**2 for group, size in enumerate(sizes))
         for step in range(1, MAX_PERIOD)
     ]
+    return [*near, tuple(size + size // 2 + 17 for size in sizes)]
 
 
 def cuts_in(samples: Sequence[tuple[Sizes, Shapes]]) -> list[Cut] | None:

@@ -24,6 +24,8 @@ from fasttts._patch.graphs.watch import Watch
 _MAX_REPEATS = 8
 """Graphs are given up once this many backward passes, and a quarter of all, have run eagerly."""
 _USABLE_MEMORY = 0.9
+_IN_32_BITS, _IN_16_BITS = 1e-3, 2e-2
+"""The largest relative errors. cuDNN adds in no fixed order, so two runs differ."""
 
 
 class ObstacleError(RuntimeError):
@@ -60,10 +62,12 @@ class Checked(Callee):
         self._values, self._derived = values, derived
         self._flags = [(vars(each), each.training) for each in module.modules()]
         is_narrow = self.autocast[1] or any(x.itemsize == 2 for x in (*inputs, *self.parameters))
-        self._tolerance = 2e-2 if is_narrow else 1e-3
+        self._tolerance = _IN_16_BITS if is_narrow else _IN_32_BITS
         self.calls = self._repeats = 0
         self.obstacle: ObstacleError | None = None
         """What a backward pass has found, for the next call to act on."""
+        self.watched: object = None
+        """It keeps the tensors of the call that was watched, until their backward pass."""
 
     def error(self, complaint: str) -> Exception:
         return ObstacleError(complaint)
@@ -77,6 +81,7 @@ class Checked(Callee):
             undo.callback(self._derived.replace)
             self._require_constant("reads")
             found = nesting.call(Level.CLOSED, super().run, inputs, parameters)
+            self._values.accept_new_keys()
             self._require_constant("writes to")
             return found
 
@@ -117,8 +122,16 @@ class Checked(Callee):
     def first_backward(self, call: replay.Call, pattern: Pattern, upstream: Gradients) -> Gradients:
         """The trainer gets the eager gradients, so a fault here costs it nothing."""
         watch = Watch()
-        with self._rehearsing(), watch.with_waits():
+        expected = None
+        with (
+            contextlib.suppress(torch.cuda.OutOfMemoryError),
+            self._rehearsing(),
+            watch.with_waits(),
+        ):
             expected = call.eager_backward(pattern.wanted, upstream)
+        if expected is None:  # The graph's forward pass has been checked, and is all there is.
+            self.obstacle = ObstacleError("there was no memory to check a graph", is_fault=True)
+            return call.replay_backward(pattern, upstream)
         self._keep_for_this_stream(expected)
         if watch.obstacle:
             self.obstacle = ObstacleError(watch.obstacle)
@@ -131,7 +144,9 @@ class Checked(Callee):
             self.obstacle = ObstacleError.of(error)
             return expected
         if are_finite(expected):  # A step in float16 may overflow, and then shows nothing.
-            if (gap := error_between(found, expected, True)) <= self._tolerance:
+            # Autograd's thread times cuDNN's kernels anew, and may choose others, in TF32.
+            tolerance = _IN_16_BITS if torch.backends.cudnn.benchmark else self._tolerance
+            if (gap := error_between(found, expected, True)) <= tolerance:
                 call.capture.trusted.add(pattern)
             else:
                 self.obstacle = _difference("gradients", gap)

@@ -47,11 +47,7 @@ class _Absent:
         next(each for each in leaves if isinstance(each, cls))._refuse()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _none, ()
-
-
-def _none() -> None:
-    pass
+        return type(None), ()
 
 
 def names_in(module: nn.Module) -> set[str]:

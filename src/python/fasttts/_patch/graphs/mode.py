@@ -13,11 +13,16 @@ from fasttts._patch.graphs.axes import Axes, Cut, Shapes, Sizes
 from fasttts._patch.graphs.buckets import MAX_GRAPHS, Buckets
 from fasttts._patch.graphs.checked import Checked, NoMemoryError
 
+Padding = tuple[Axes, list[Cut]]
+
 _MAX_HISTORY = 64
 _RECENT, _USUAL = 8, 6
 """A network that cannot be padded is captured at a shape that so many of its last calls had."""
 _MAX_DOUBTS = 2
-"""Rounding can move an alignment by a frame, so one failed check of padding is not final."""
+"""Rounding can move an alignment by a frame, so it takes so many failed checks of padding in a row
+to give up, and twice as many once a check has passed."""
+_RECHECK = 1000
+"""Padding is checked again after so many calls, since a term may have been zero until then."""
 _NO_MEMORY = "its graphs would leave too little memory for an eager pass"
 
 
@@ -31,21 +36,23 @@ class Eager(NamedTuple):
 class Mode:
     """A kind of call is everything but the shapes: arguments, dtypes, autocast and flags."""
 
-    def __init__(self, callee: Checked, shapes: Shapes, known: Axes | None = None) -> None:
-        """With `known` axes, padding is known to be harmless."""
+    def __init__(self, callee: Checked, shapes: Shapes, known: Padding | None) -> None:
+        """If its padding is `known`, that is also known to be harmless."""
         self.callee, self._known = callee, known
         self.captures: dict[tuple[Shapes, Pool], Capture] = {}
         self._history, self._recent = [shapes], collections.deque([shapes], _RECENT)
         self._batches = {_batch_of(shapes)}
         self._harm = ""
-        self._use(known or Axes())
+        self._use(*known or (Axes(), None))
 
-    def _use(self, layout: Axes) -> None:
+    def _use(self, layout: Axes, cuts: list[Cut] | None = None) -> None:
         self._axes = layout
         self._fixed = _beyond_batch(layout.fixed_part(self._history[-1]))
         self._buckets: dict[Shapes, Buckets] = collections.defaultdict(Buckets)
-        self._cuts: list[Cut] | None = None
-        self._doubts = 0
+        self._cuts = cuts
+        self._doubts = self._unchecked = 0
+        self._checked: list[set[int]] = []
+        """For each group of axes, the sizes at which padding has passed its check."""
         self._too_large: set[Shapes] = set()
         self.captures.clear()
 
@@ -68,9 +75,13 @@ class Mode:
         if (bucket := buckets.choose(sizes, room)) is None:
             return Eager(f"its shape was beyond its {MAX_GRAPHS} graphs")
         padded = self._axes.resized(shapes, bucket)
-        is_new = bucket not in buckets.made and padded not in self._too_large
-        if is_new and sizes and (found := self._check_padding(inputs, bucket)):
-            return found
+        if padded in self._too_large:
+            return Eager(_NO_MEMORY)
+        needs_check = bucket not in buckets.made or not self._is_vouched_for(sizes)
+        needs_check = needs_check and bool(sizes) and not self._known
+        if needs_check and (harm := self._check_padding(inputs, sizes, bucket)):
+            return Eager(harm, tries_parts=bool(self._harm))
+        self._unchecked += 1
         chosen = self._capture(inputs, padded, sizes, pool, room)
         if not isinstance(chosen, Eager):
             buckets.made.add(bucket)
@@ -88,17 +99,28 @@ class Mode:
         if not fits:
             self._use(Axes.seen_in(self._history))
 
-    def _check_padding(self, inputs: Sequence[Tensor], bucket: Sizes) -> Eager | None:
+    def _is_vouched_for(self, sizes: Sizes) -> bool:
+        """Each size must be no less than one that was checked, and have the remainder of one."""
+        return self._unchecked < _RECHECK and all(
+            size >= min(known) and any((size - each) % axes.MAX_PERIOD == 0 for each in known)
+            for size, known in zip(sizes, self._checked, strict=False)
+        )
+
+    def _check_padding(self, inputs: Sequence[Tensor], sizes: Sizes, bucket: Sizes) -> str:
+        """Returns how padding did harm, or "" if it did none."""
         try:
             self._cuts = padding.check(self.callee, inputs, self._axes, bucket, self._cuts)
         except padding.HarmfulError as error:
             self._doubts += 1
-            if self._doubts == _MAX_DOUBTS:
+            if self._doubts == _MAX_DOUBTS * (2 if self._checked else 1):
                 self._harm = str(error)
                 self._use(Axes())
-            return Eager(str(error), tries_parts=bool(self._harm))
-        self._doubts = 0
-        return None
+            return str(error)
+        self._doubts = self._unchecked = 0
+        self._checked = self._checked or [set() for _ in sizes]
+        for size, known in zip(sizes, self._checked, strict=True):
+            known.add(size)
+        return ""
 
     def _capture(
         self, inputs: Sequence[Tensor], shapes: Shapes, sizes: Sizes, pool: Pool, room: int

@@ -17,8 +17,9 @@ from fasttts._patch.graphs import obstacles
 from fasttts._patch.graphs.buckets import MAX_GRAPHS
 from fasttts._patch.graphs.checked import Checked, ObstacleError
 from fasttts._patch.graphs.derived import Derived
-from fasttts._patch.graphs.mode import Eager, Mode
+from fasttts._patch.graphs.mode import Eager, Mode, Padding
 from fasttts._patch.graphs.nesting import Level, nesting
+from fasttts._patch.graphs.until_backward import UntilBackward
 from fasttts._patch.graphs.values import Change, Values
 from fasttts._patch.sites import Site
 
@@ -42,7 +43,12 @@ _is_training = operator.itemgetter("training")
 class Network:
     """It must not keep its module alive."""
 
-    def __init__(self, module: nn.Module, is_part: bool) -> None:
+    def __init__(
+        self, kind: type, is_part: bool, padding: Callable[[int, int], Padding] | None = None
+    ) -> None:
+        """The report names it by `kind`. If it is known how to pad it, `padding` says so, from the
+        numbers of its inputs and outputs."""
+        self._kind, self._padding = kind, padding
         self._is_part = self._has_run = is_part
         self._site: Site | None = None
         self._refusal: Eager | None = None
@@ -71,7 +77,7 @@ class Network:
                 return found
             eager = found
         if eager.reason:
-            self._site_for(module).decline(eager.reason)
+            self._reported().decline(eager.reason)
         level = Level.PART if eager.tries_parts else Level.CLOSED
         return nesting.call(level, function, module, args, kwargs)
 
@@ -130,13 +136,14 @@ class Network:
         result, watch, obstacle = obstacles.watched(
             module, lambda: function(module, *arguments), arguments
         )
+        values.accept_new_keys()
         if change := values.change():
             obstacle = obstacle or f"it writes to {change.path}, which changes"
         elif name := self._derived.read_by_trainer():
             obstacle = obstacle or f"it stores {name}, which the trainer reads"
         if obstacle:
             self._failed_watches += 1
-            self._site_for(module).decline(obstacle)
+            self._reported().decline(obstacle)
             if self._failed_watches == _MAX_WATCHES:
                 self._refuse(obstacle)
             elif change:
@@ -155,20 +162,22 @@ class Network:
 
             callee = Checked(module, run, inputs, values, self._derived)
             callee.written = list(watch.written.values())
-            obstacles.watch_until_backward(callee, inputs, flattened(result)[0])
-            self._modes.append((kind, Mode(callee, tuple(tuple(x.shape) for x in inputs))))
+            outputs = flattened(result)[0]
+            callee.watched = UntilBackward(callee, inputs, outputs, list(module.buffers()))
+            known = self._padding(len(inputs), len(outputs)) if self._padding else None
+            self._modes.append((kind, Mode(callee, tuple(tuple(x.shape) for x in inputs), known)))
         return result
 
     def _replay(self, module: nn.Module, mode: Mode, inputs: Sequence[Tensor]) -> Any:
         if mode.callee.obstacle:
-            return self._give_up(module, mode.callee.obstacle)
+            return self._give_up(mode.callee.obstacle)
         if (pool := self._free_pool(mode.callee.device)) is None:
             return Eager(f"{_MAX_POOLS} of its calls were waiting for their backward passes")
         graphs = sum([len(each.captures) for _, each in self._modes])
         try:
             chosen = mode.choose(inputs, pool, MAX_GRAPHS - graphs)
         except Exception as error:  # If the fault is the trainer's, the eager call will show it.
-            return self._give_up(module, ObstacleError.of(error))
+            return self._give_up(ObstacleError.of(error))
         if isinstance(chosen, Eager):
             return chosen
         if graphs == 0:
@@ -178,7 +187,9 @@ class Network:
         outputs = replay.replay(capture, inputs, output_shapes)
         self._derived.replace()
         mode.callee.calls += 1
-        site = self._site_for(module)
+        if mode.callee.calls > _MAX_POOLS:  # The watched call has had no backward pass by now.
+            mode.callee.watched = None
+        site = self._reported()
         site.count()
         site.place.check = "each graph agreed with an eager pass"
         return capture.structure.around(outputs)
@@ -192,10 +203,10 @@ class Network:
         self._pools.append(Pool(device))
         return self._pools[-1]
 
-    def _give_up(self, module: nn.Module, error: ObstacleError) -> Eager:
+    def _give_up(self, error: ObstacleError) -> Eager:
         refusal = self._refuse(error.reason, tries_parts=not error.is_fault)
         if error.is_fault:
-            name = self._site_for(module).place.name
+            name = self._reported().place.name
             warnings.warn(f"fasttts.patch runs {name} eagerly: {error.reason}", stacklevel=2)
         return refusal
 
@@ -204,10 +215,12 @@ class Network:
         self._refusal = Eager(reason, tries_parts)
         return self._refusal
 
-    def _site_for(self, module: nn.Module) -> Site:
+    def _reported(self) -> Site:
         if self._site is None:
-            self._site = Site("is replayed as CUDA graphs")
-            kind, code = type(module), getattr(module.forward, "__code__", None)
+            what = "has its loops" if self._padding else "is"
+            self._site = Site(f"{what} replayed as CUDA graphs")
+            kind = self._kind
+            code = getattr(getattr(kind, "forward", None), "__code__", None)
             file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
             name = f"{kind.__module__}.{kind.__qualname__}"
             self._site.place = report.Place(

@@ -7,15 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from fasttts import _failures
-from fasttts._graphs.copies import copies_of
-from fasttts._graphs.replay import versions_of
 from fasttts._graphs.run import Structure, flattened
 from fasttts._graphs.scope import Scope
 from fasttts._patch.check.isolation import RandomState
 from fasttts._patch.fusion.modules import is_ours
 from fasttts._patch.graphs import derived
-from fasttts._patch.graphs.agreement import error_between
-from fasttts._patch.graphs.checked import Checked, ObstacleError
 from fasttts._patch.graphs.nesting import Level, nesting
 from fasttts._patch.graphs.reach import HOOKS, PLAIN
 from fasttts._patch.graphs.watch import Watch, key_of
@@ -33,6 +29,8 @@ def in_modules(network: nn.Module) -> str:
             return f"{path} is compiled"
         if kind.endswith("DataParallel") or isinstance(module, torch.jit.ScriptModule):
             return f"{path} is a {kind}"
+        if isinstance(module, nn.RNNBase) and module.dropout and module.num_layers > 1:
+            return f"{path} has cuDNN's own dropout"
     return _among(list(network.parameters()), "has")
 
 
@@ -61,6 +59,7 @@ def watched(network: nn.Module, call: Callable[[], Any], arguments: Any) -> tupl
     """
     watch, scope, on_host = Watch(), Scope(is_real=True), RandomState(torch.device("cpu"))
     inputs, structure = flattened(arguments)
+    flags = [each.training for each in network.modules()]
     with scope.entered(), watch.with_waits():
         result = nesting.call(Level.CLOSED, call)
     for each in scope.statuses:
@@ -78,33 +77,6 @@ def watched(network: nn.Module, call: Callable[[], Any], arguments: Any) -> tupl
         obstacle = "it writes to an input"
     elif list(map(id, later[0])) != list(map(id, inputs)) or later[1] != structure:
         obstacle = "it changes a list or a dictionary that it is given"
+    elif flags != [each.training for each in network.modules()]:
+        obstacle = "it changes the training mode of its layers"
     return result, watch, obstacle
-
-
-def watch_until_backward(callee: Checked, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-    """A graph has its own copies of these tensors, and so would miss a write to them.
-
-    Tacotron 2 masks its postnet's input through `.data` before the backward pass, for example.
-    """
-    nodes = {each.grad_fn for each in outputs if each.grad_fn}
-    tensors = [each.detach() for each in (*inputs, *outputs)] if nodes else []
-    versions = versions_of(tensors), versions_of(callee.parameters)
-    copies, count = copies_of(tensors), len(inputs)
-
-    def compare(*_: object) -> None:
-        if not tensors:
-            return
-        now = versions_of(tensors)
-        # Autograd itself deals with an ordinary write to an output.
-        kept = [i for i, version in enumerate(versions[0]) if i < count or now[i] == version]
-        if versions_of(callee.parameters) != versions[1]:
-            callee.obstacle = ObstacleError("its parameters change before its backward pass")
-        elif now[:count] != versions[0][:count] or error_between(
-            [tensors[i] for i in kept], [copies[i] for i in kept], False
-        ):
-            reason = "an input or an output is written to before its backward pass"
-            callee.obstacle = ObstacleError(reason)
-        del tensors[:], copies[:]
-
-    for node in nodes:
-        node.register_prehook(compare)

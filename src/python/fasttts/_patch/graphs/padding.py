@@ -38,7 +38,7 @@ class _SameNoise(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._first: list[Tensor] = []
+        self._first: list[tuple[Tensor, list[Any]]] = []
         self._again: Any = None
 
     def rewind(self) -> None:
@@ -52,9 +52,13 @@ class _SameNoise(TorchDispatchMode):
         # A draw that takes the values of a tensor is left alone, since a copy would hide a change.
         inputs = args[name.endswith(("_like", "_")) :]
         is_noise = name.partition("_")[0] in _DRAWS and not any(map(torch.is_tensor, inputs))
+        bounds = [each for each in inputs if isinstance(each, int | float)]
         if is_noise and self._again is None:
-            self._first.append(result.clone())
-        elif is_noise and (first := next(self._again, None)) is not None:
+            self._first.append((result.clone(), bounds))
+        elif is_noise:
+            first, first_bounds = next(self._again, (None, None))
+            if first is None or bounds != first_bounds:
+                raise HarmfulError("its random numbers change with padding")
             copies.corner(result, first.shape).copy_(first)
         return result
 
@@ -128,9 +132,8 @@ def _compare(
         for x in plain.outputs
     ]
     expected = results(plain, upstream)
-    wider = tuple(
-        max(pair[0], pair[1] + _LEAST_PADDING) for pair in zip(bucket, sizes, strict=True)
-    )
+    pairs = zip(bucket, sizes, strict=True)
+    wider = tuple(end if end - size >= _LEAST_PADDING else end + 8 for end, size in pairs)
     padded = run_at(wider)
     samples = [(sizes, own_shapes), (wider, _shapes_of(padded.outputs))]
     if padded.structure != plain.structure or not _fit_within(own_shapes, samples[1][1]):

@@ -5,10 +5,12 @@ closures and containers. A name counts wherever it is found, so the result errs 
 """
 
 import dataclasses
+import enum
 import functools
 import inspect
 import operator
 import os
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -38,21 +40,30 @@ class Entry:
     path: str
 
 
+class Kind(enum.Enum):
+    NAMESPACE = enum.auto()
+    DICTIONARY = enum.auto()
+    """The network itself may add entries, as it would to a cache."""
+    FIXED = enum.auto()
+
+
 @dataclasses.dataclass
 class Container:
-    """Something that entries may be added to. If it `is_open`, unnamed ones do not matter."""
+    """Something that entries may be added to. In a namespace, unnamed ones do not matter."""
 
     holder: Any
     path: str
-    is_open: bool
+    kind: Kind
 
 
 class Reach:
     def __init__(self, module: nn.Module) -> None:
         self.names: set[Any] = set(_IMPLICIT)
+        self._prefixes: set[str] = set()
+        """These are the texts in code that calls `getattr`, which may go on to make a name."""
         count = -1
-        while count != len(self.names):
-            count = len(self.names)
+        while count != len(self.names) + len(self._prefixes):
+            count = len(self.names) + len(self._prefixes)
             self.entries: list[Entry] = []
             self.containers: list[Container] = []
             self._seen: set[int] = set()
@@ -77,7 +88,7 @@ class Reach:
             self._waiting += [(each, path) for each in (value.func, value.args, value.keywords)]
         elif value is os.environ:
             variables = vars(value)["_data"]
-            self._entries(variables, variables, "os.environ[{}]", is_open=False)
+            self._entries(variables, variables, "os.environ[{}]", Kind.FIXED)
         elif not isinstance(value, Tensor) and _package_of(type(value)) != "fasttts":
             self._object(value, path)
 
@@ -85,12 +96,13 @@ class Reach:
         members, left_out = vars(module), _INTERNAL | derived.names_in(module)
         path = _escaped(path)
         is_torchs = _package_of(type(module)) in ("torch", "fasttts")
+        self.names.update(name for name in members if name.startswith((*self._prefixes,)))
         names = (name for name in members if name in self.names or (is_torchs and name[0] != "_"))
         self._entries(members, [name for name in names if name not in left_out], path + ".{}")
         for table in TABLES:
-            self._entries(members[table], members[table], path + ".{}", is_open=False)
+            self._entries(members[table], members[table], path + ".{}", Kind.FIXED)
         for table in HOOKS:
-            self.containers.append(Container(members[table], f"the hooks of {path}", False))
+            self.containers.append(Container(members[table], f"the hooks of {path}", Kind.FIXED))
         self._waiting.append((type(module), ""))
 
     def _function(self, function: types.FunctionType) -> None:
@@ -99,6 +111,9 @@ class Reach:
             return
         names = set(_names_in(function.__code__))
         self.names |= names | ({"environ"} if "getenv" in names else set())
+        if "getattr" in names:
+            texts = (re.split("[%{]", x)[0] for x in function.__code__.co_consts if type(x) is str)
+            self._prefixes.update(filter(str.isidentifier, texts))
         prefix = f"{function.__module__}."
         self._entries(function.__globals__, names & function.__globals__.keys(), prefix + "{}")
         for name, cell in zip(
@@ -132,10 +147,10 @@ class Reach:
     def _object(self, value: Any, path: str) -> None:
         if isinstance(value, dict):
             keys = value if len(value) <= _MAX_ENTRIES else self.names & value.keys()
-            self._entries(value, keys, _escaped(path) + "[{!r}]")
+            self._entries(value, keys, _escaped(path) + "[{!r}]", Kind.DICTIONARY)
         elif isinstance(value, list):
             indices = range(min(len(value), _MAX_ENTRIES))
-            self._entries(value, indices, _escaped(path) + "[{}]", is_open=False)
+            self._entries(value, indices, _escaped(path) + "[{}]", Kind.FIXED)
         elif isinstance(value, tuple):
             self._waiting += [(each, path) for each in value[:_MAX_ENTRIES]]
         members = getattr(value, "__dict__", None)
@@ -147,8 +162,8 @@ class Reach:
                 self._attribute(value, name, f"{path}.{name}")
         self._waiting.append((type(value), ""))
 
-    def _entries(self, holder: Any, keys: Any, path: str, is_open: bool = True) -> None:
-        self.containers.append(Container(holder, path, is_open))
+    def _entries(self, holder: Any, keys: Any, path: str, kind: Kind = Kind.NAMESPACE) -> None:
+        self.containers.append(Container(holder, path, kind))
         for key in list(keys):
             self._add(Entry(operator.getitem, holder, key, holder[key], path.format(key)))
 
@@ -162,6 +177,8 @@ class Reach:
         self.entries.append(entry)
         if type(entry.value) not in PLAIN:
             self._waiting.append((entry.value, entry.path))
+        elif type(entry.value) is str and "getattr" in self.names:
+            self.names.add(entry.value)
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fasttts._patch.graphs.reach import PLAIN, Entry, Reach
+from fasttts._patch.graphs.reach import PLAIN, Entry, Kind, Reach
 from fasttts._plain import contents_of
 
 _MISSING = object()
@@ -34,7 +34,7 @@ class Values:
         self._items = [each for each in reach.entries if each.read is operator.getitem]
         self._others = [each for each in reach.entries if each.read is not operator.getitem]
         self._containers = list({id(each.holder): each for each in reach.containers}.values())
-        self._keys = [set(x.holder) & reach.names if x.is_open else None for x in self._containers]
+        self._keys = [set() if x.kind is Kind.FIXED else set(x.holder) for x in self._containers]
         self._remember()
         self._marks = [
             (mark, mark(), each.path) for each in reach.entries if (mark := _mark_of(each.value))
@@ -48,10 +48,13 @@ class Values:
         """The path of a value that gives another answer each time, if there is one."""
 
     def _remember(self) -> None:
-        self._holders = [each.holder for each in self._items], [each.key for each in self._items]
-        self._found = [each.value for each in self._items]
+        self._remember_items()
         self._sized = [each.holder for each in self._containers]
         self._sizes = list(map(len, self._sized))
+
+    def _remember_items(self) -> None:
+        self._holders = [each.holder for each in self._items], [each.key for each in self._items]
+        self._found = [each.value for each in self._items]
 
     def change(self) -> Change | None:
         """It runs before every replay, so the usual case takes no Python loop over the values."""
@@ -69,11 +72,26 @@ class Values:
             if len(each.holder) == size:
                 continue
             mark = functools.partial(len, each.holder)
-            if keys is None:
-                return Change(each.path.removesuffix(".{}").removesuffix("[{}]"), mark)
-            for key in (set(each.holder) & self._names) - keys:
+            new = set() if each.kind is Kind.FIXED else set(each.holder) - keys
+            for key in new & self._names if each.kind is Kind.NAMESPACE else new:
                 return Change(each.path.format(key), mark)
+            if each.kind is not Kind.NAMESPACE:
+                return Change(each.path.rpartition("{")[0][:-1] or each.path, mark)
         return None
+
+    def accept_new_keys(self) -> None:
+        """A run may have filled a cache. In a log, the next run will change those entries."""
+        for index, (each, keys) in enumerate(zip(self._containers, self._keys, strict=True)):
+            if each.kind is Kind.DICTIONARY and len(each.holder) > self._sizes[index]:
+                for key in set(each.holder) - keys:
+                    path, value = each.path.format(key), each.holder[key]
+                    self._items.append(
+                        entry := Entry(operator.getitem, each.holder, key, value, path)
+                    )
+                    self._entries.append(entry)
+                keys.update(each.holder)
+                self._sizes[index] = len(each.holder)
+        self._remember_items()
 
     def _change_within(self) -> Change | None:
         if list(map(Tensor.data_ptr, self._tensors)) != self._addresses:
@@ -94,7 +112,7 @@ class Values:
         try:
             yield
         finally:
-            for each, value in zip(self._entries, present, strict=True):
+            for each, value in zip(self._entries, present, strict=False):
                 _write(each, value)
 
 

@@ -60,6 +60,8 @@ class Watch(TorchDispatchMode):
             self._note("draws from a generator of its own")
         elif not devices and torch.Tag.nondeterministic_seeded in func.tags:
             self._note("draws random numbers on the host")
+        if func.overloadpacket is _aten.set_:  # cuDNN's recurrent layers view their weights so.
+            return
         for formal in func._schema.arguments:
             is_written = formal.alias_info is not None and formal.alias_info.is_write
             if is_written or formal.name in _UNDECLARED_WRITES:

@@ -52,7 +52,7 @@ def _offering(stock: Any) -> Any:
         if (found := networks.get(module)) is None:
             if next(module.parameters(), None) is None:
                 return stock(module, *args, **kwargs)
-            found = networks[module] = Network(module, nesting.level is Level.PART)
+            found = networks[module] = Network(kind, nesting.level is Level.PART)
         return found.call(eagerly, module, args, kwargs)
 
     return call

@@ -11,6 +11,7 @@ from torch.nn import functional
 from fasttts._attention.cells import Attention, parameters_of, unrolled
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Run
+from fasttts._patch.graphs import loops
 from fasttts._patch.rules.decoder.loop import Loop, uses_sigmoid
 from fasttts._patch.rules.tacotron.location import variable_like
 from fasttts._patch.rules.tacotron.tacotron2 import only_layer, require_full_mask
@@ -87,8 +88,9 @@ def _forward(decoder: Any, memory: Tensor, mels: Tensor, lengths: Tensor, *, sig
     weights = [*parameters_of(decoder.attention_rnn), *parameters_of(decoder.decoder_rnn)]
     weights += [only_layer(each).weight for each in parts]
 
-    states, attention_cells, hidden, cells, alignments = core(
-        inputs, memory, keys, lengths, *masks, *weights, sigmoid=sigmoid
+    given = inputs, memory, keys, lengths, *masks
+    states, attention_cells, hidden, cells, alignments = loops.run(
+        decoder, core, given, weights, sigmoid
     )
 
     last = {

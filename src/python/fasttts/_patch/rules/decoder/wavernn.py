@@ -12,6 +12,7 @@ from torch.nn import functional
 from fasttts._attention.cells import Attention, parameters_of, unrolled
 from fasttts._patch.check.isolation import Draw
 from fasttts._patch.check.runs import Arguments, Run, Unsupported
+from fasttts._patch.graphs import loops
 from fasttts._patch.rules.decoder.loop import Loop, uses_sigmoid
 
 _SYMBOLS = 37
@@ -111,7 +112,7 @@ def _forward(model: Any, text: Tensor, mels: Tensor, evaluates: Any, *, sigmoid:
     weights += layer.W.weight, layer.W.bias, layer.v.weight, layer.conv.weight
     weights += layer.L.weight, layer.L.bias, decoder.rnn_input.weight, decoder.rnn_input.bias
 
-    x, alignments = core(inputs, memory, keys, None, *masks, *weights, sigmoid=sigmoid)
+    x, alignments = loops.run(decoder, core, (inputs, memory, keys, None, *masks), weights, sigmoid)
 
     vars(layer).update(attention=alignments[-1].clone(), cumulative=alignments.sum(0))
     # The projection has rows for the largest r, and only those in use are computed.

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from fasttts._checks import REAL
+from fasttts._graphs.scope import current
 from fasttts._patch.compiling import is_compiling
 from fasttts._patch.rules.tacotron.wavernn import handover
 from fasttts._patch.sites import Site
@@ -82,4 +83,5 @@ class Remembered(Site):
 
     def _cannot_remember(self, tensor: Tensor) -> bool:
         is_traced = is_compiling() or needs_plain()
-        return is_traced or self.is_stopped or tensor.is_inference()
+        # A graph would freeze the value, so `patch(graphs=True)` must see the read.
+        return is_traced or bool(current.scope) or self.is_stopped or tensor.is_inference()
