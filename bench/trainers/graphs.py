@@ -85,7 +85,8 @@ def main() -> int:
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--float16", action="store_true", help="use autocast, if the trainer can")
     given = parser.parse_args()
-    sizes, failed = (2, 21, 40) if EMULATED else (given.batch, 257, 800), False
+    batch, tokens, frames = (2, 21, 40) if EMULATED else (given.batch, 257, 800)
+    device, failed = torch.device("cuda", 0), False
     for trainer in given.only:
         try:
             folder = catalog.folder_of(trainer)
@@ -94,7 +95,7 @@ def main() -> int:
             continue
         # These three steps have no mixed precision.
         is_mixed = given.float16 and trainer not in ("hifigan", "wavernn", "tacotron2")
-        job = steps.Job(folder, torch.device("cuda", 0), *sizes, EMULATED, is_mixed, varies=True)
+        job = steps.Job(folder, device, batch, tokens, frames, EMULATED, is_mixed, varies=True)
         job.batches = 3 if EMULATED else 10
         try:
             compare(trainer, job)

@@ -25,7 +25,10 @@ def use_sgd(rate: float, has_graphs: bool) -> None:
 
 
 def _sgd(rate: float, parameters: Any, *_: object, **__: object) -> torch.optim.Optimizer:
-    return torch.optim.SGD(parameters, rate, foreach=True)
+    """It keeps its rate, whatever the trainer's schedule says."""
+    made = torch.optim.SGD(parameters, rate, foreach=True)
+    made.register_step_pre_hook(lambda own, *_: own.param_groups[0].update(lr=rate))
+    return made
 
 
 def _uniform(*shape: Any, device: Any = None, dtype: Any = None) -> Tensor:

@@ -34,30 +34,46 @@ def of_speech(name, speech, device, feature):
     return [item[:, :frames] for item, frames in pairs]
 
 
+@pytest.fixture
+def clips(request, speech):
+    return speech[: request.param]
+
+
+# The emulator takes minutes for all the clips.
+on_speech = pytest.mark.parametrize(
+    ("device", "clips"),
+    [("cpu", 24), ("gpu", 2), pytest.param("gpu", 24, marks=pytest.mark.slow)],
+    indirect=True,
+)
+
+
+@on_speech
 @pytest.mark.parametrize("name", RECIPES)
-def test_mels_of_real_speech(device, speech, name):
+def test_mels_of_real_speech(device, clips, name):
     recipe = RECIPES[name]
-    found = of_speech(name, speech, device, "mel")
-    assert_as_close_as_float32_allows(found, recipe.mel, speech, recipe.nepers)
+    found = of_speech(name, clips, device, "mel")
+    assert_as_close_as_float32_allows(found, recipe.mel, clips, recipe.nepers)
 
 
+@on_speech
 @pytest.mark.parametrize("name", ["vits", "espnet_vits", "tacotron", "deep_vc"])
-def test_linear_spectrograms_of_real_speech(device, speech, name):
+def test_linear_spectrograms_of_real_speech(device, clips, name):
     recipe, is_compressed = RECIPES[name], name in ("tacotron", "deep_vc")
 
     def linear(clip):
         spectrum = recipe.spectrum(recipe.stft(clip))
         return recipe.compress(spectrum) if is_compressed else spectrum
 
-    found = of_speech(name, speech, device, "linear")
+    found = of_speech(name, clips, device, "linear")
     assert_as_close_as_float32_allows(
-        found, linear, speech, recipe.nepers if is_compressed else None
+        found, linear, clips, recipe.nepers if is_compressed else None
     )
 
 
-def test_mfccs_of_real_speech(device, speech):
+@on_speech
+def test_mfccs_of_real_speech(device, clips):
     librosa = pytest.importorskip("librosa")
-    for clip, found in zip(speech, of_speech("deep_vc", speech, device, "mfcc"), strict=True):
+    for clip, found in zip(clips, of_speech("deep_vc", clips, device, "mfcc"), strict=True):
         levels = recipes.within(recipes.db(RECIPES["deep_vc"].sums(clip.double())), 80)
         expected = torch.from_numpy(librosa.feature.mfcc(S=levels.numpy(), n_mfcc=40))
         torch.testing.assert_close(found.cpu().double(), expected, rtol=0, atol=2e-3 * 20 / 2.3026)

@@ -126,7 +126,8 @@ def test_a_patched_loader_keeps_its_workers(trainer):
     assert restarts == 0 or trainer in CHANGING_DATASETS, places
 
 
-@pytest.mark.parametrize("trainer", ["espnet", pytest.param("vits", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["espnet", "vits"])
 def test_a_patched_vits_trains_on_a_gpu_as_it_does_on_the_cpu(gpu, trainer):
     if catalog.speech() is None:
         pytest.skip("FASTTTS_TEST_DATA has no ljspeech")

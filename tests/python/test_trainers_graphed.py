@@ -30,7 +30,8 @@ EAGER = {
     "melotts": ("SynthesizerTrn", "it reads self.current_mas_noise_scale, which changes"),
 }
 STEPS = dict.fromkeys(("vits", "espnet", "wavernn"), 20)
-RATE = 1e-4
+RATE = 2e-5
+"""At 1e-4 the narrow VITS oscillates, and a change to its weights' last bits grows to 1e-4."""
 
 
 def varied_job(trainer, gpu, **options):

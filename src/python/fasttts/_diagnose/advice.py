@@ -82,7 +82,6 @@ def _of_operators(tally: Tally, steps: int) -> str:
         by_module[origin.module] += work.operators
     module, count = by_module.most_common(1)[0]
     return (
-        f"launching operators, {count / steps:.0f} of them in {module}. Replay them as a CUDA"
-        " graph: fasttts.GraphedDecoder does that for a module whose results padding does not"
-        " change."
+        f"launching operators, {count / steps:.0f} of them in {module}. Replay them as CUDA"
+        " graphs, with fasttts.patch(graphs=True)."
     )

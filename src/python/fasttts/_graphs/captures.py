@@ -11,7 +11,7 @@ from fasttts._graphs.callee import Callee
 from fasttts._graphs.capture import Capture
 from fasttts._graphs.pool import Pool, rehearsing
 from fasttts._graphs.run import Run
-from fasttts._graphs.scope import Scope
+from fasttts._graphs.scope import Scope, current
 from fasttts._plain import needs_gradient, needs_plain
 from fasttts._sync_debug import WARNING, reporting_waits
 
@@ -70,7 +70,7 @@ class Captures:
 
     def can_replay(self, inputs: Sequence[Tensor]) -> bool:
         tensors = [*inputs, *self.module.parameters()]
-        if not needs_gradient(*tensors) or needs_plain():
+        if not needs_gradient(*tensors) or needs_plain() or current.scope:
             return False
         return tensors[0].is_cuda and not torch.cuda.is_current_stream_capturing()
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fasttts._graphs.scope import current
 from fasttts._patch.check.isolation import checking
 from fasttts._patch.fusion.modules import has_global_hooks
 from fasttts._plain import needs_plain
@@ -43,7 +44,7 @@ def may_replay(module: nn.Module) -> bool:
         return False
     if not (torch.is_grad_enabled() or module.training) or hasattr(module, "_is_replica"):
         return False
-    if needs_plain() or has_global_hooks() or torch.is_anomaly_enabled():
+    if current.scope or needs_plain() or has_global_hooks() or torch.is_anomaly_enabled():
         return False
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return False
