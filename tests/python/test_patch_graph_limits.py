@@ -84,6 +84,16 @@ def test_a_change_to_anything_that_a_network_reads_is_noticed(forks, kind):
     assert path in values.change().path
 
 
+def test_a_logger_does_not_count_as_reading_the_clock(forks):
+    top = """
+        import logging
+        LOG = logging.Logger("trainer")
+        LOG.addHandler(logging.StreamHandler())
+        LOG.handlers[0].setFormatter(logging.Formatter("%(asctime)s"))
+    """
+    assert not Values(forks.stock(source("LOG.info('a step')", top=top)).Net()).never_constant
+
+
 @pytest.mark.parametrize("kind", ["attribute", "global", "host tensor"])
 def test_a_network_runs_eagerly_while_a_value_changes_and_is_replayed_once_it_settles(
     forks, gpu, kind

@@ -25,6 +25,8 @@ TABLES = "_parameters", "_buffers", "_modules"
 HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 _INTERNAL = frozenset(vars(nn.Module()))
 _IMPLICIT = frozenset({"forward", "backward", "__call__", "__getattr__", "__getitem__"})
+_CONSTANT_CLASSES = "torch", "fasttts", "builtins", "numpy", "logging"
+"""No member of a class from these packages changes a network's results from call to call."""
 _MAX_ENTRIES = 256
 """Of a larger dictionary only the named entries are followed, and of a list only the first."""
 
@@ -132,7 +134,7 @@ class Reach:
     def _class(self, kind: type) -> None:
         """A library's property may read a value that changes, as Lightning's `global_step` does."""
         for base in kind.__mro__:
-            if _package_of(base) in ("torch", "fasttts", "builtins", "numpy"):
+            if _package_of(base) in _CONSTANT_CLASSES:
                 continue
             for name in self.names & vars(base).keys():
                 member = vars(base)[name]
