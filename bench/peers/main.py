@@ -8,6 +8,7 @@ import torch
 
 import attention
 import block
+import calls
 import decoder
 import gradients
 import layers
@@ -23,6 +24,7 @@ AREAS = {
     "attention": attention.run,
     "decoder": decoder.run,
     "layers": layers.run,
+    "calls": calls.run,
     "loader": loader.run,
     "gradients": gradients.run,
 }

@@ -3,13 +3,12 @@
 import torch
 
 import fasttts
-from timing import Bench, Work, sized
+from timing import Bench, sized
 
 
 def run(bench: Bench) -> None:
     _search(bench, "32x1024x256", 1024, 256, ragged=False)
     _search(bench, "ragged 32x1001x257", 1001, 257, ragged=True)
-    _overhead(bench)
 
 
 def ragged_lengths(batch: int, most: int, device: torch.device, ragged: bool) -> torch.Tensor:
@@ -53,23 +52,3 @@ def _search(bench: Bench, shape: str, frames: int, tokens: int, *, ragged: bool)
         for name, work in works.items():
             peer = {"Super-MAS": lambda: super_mas.maximum_path(scratch, mask)}
             bench.compare(f"{name}, {shape}", work, peer, "10x" if name.startswith("align") else "")
-
-
-def _overhead(bench: Bench) -> None:
-    scores = torch.zeros(1, 6, 3, device=bench.device)
-    audio = torch.zeros(1, 256, device=bench.device)
-    frames, tokens = torch.tensor([[6], [3]], device=bench.device)
-    mel = fasttts.Mel.recipe("hifigan")
-    assert fasttts.align(scores, frames, tokens).durations.tolist() == [[1, 1, 4]]
-    peer = {"25 additions each": _repeat(2500, lambda: scores + scores)}
-    tiny_align = _repeat(100, lambda: fasttts.align(scores, frames, tokens))
-    bench.compare("100 tiny calls of align", tiny_align, peer, "1x")
-    bench.compare("100 tiny calls of Mel", _repeat(100, lambda: mel(audio)), peer, "1x")
-
-
-def _repeat(count: int, work: Work) -> Work:
-    def repeated() -> None:
-        for _ in range(count):
-            work()
-
-    return repeated

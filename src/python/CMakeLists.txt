@@ -3,7 +3,7 @@
 function(fasttts_add_python_module target package cuda_library)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   set(sources alignment attention durations gradients layers location mel_options module plan scores
-    spectrogram timing)
+    screening spectrogram tensor timing)
   if(FASTTTS_WITH_AUDIO)
     list(APPEND sources corpus loader)
   endif()
@@ -12,6 +12,9 @@ function(fasttts_add_python_module target package cuda_library)
 
   nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${sources} ${layer_sources})
   fasttts_set_options(${target})
+  # nanobind optimizes for size, but these files loop over all of a model's tensors.
+  set_source_files_properties(${here}/native/gradients.cpp ${here}/native/screening.cpp
+                              ${here}/native/tensor.cpp PROPERTIES COMPILE_OPTIONS -O2)
   target_include_directories(${target} PRIVATE ${here})
   target_link_libraries(${target} PRIVATE FastTTS::cpu
     $<TARGET_NAME_IF_EXISTS:FastTTS::audio> $<TARGET_NAME_IF_EXISTS:${cuda_library}>)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from fasttts import _examples, _native
-from fasttts._binding import call
+from fasttts._calling import call
 from fasttts._examples import example, variable
 from fasttts._operation import operation
 from fasttts._self_check import check_example

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import test_torch
-from fasttts import _binding, _failures
+from fasttts import _calling, _failures
 
 WRONG = "not equal|freed memory"
 LOADER_TEST = "test_a_gpu_is_fed_with_no_host_wait_even_during_a_capture"
@@ -18,12 +18,12 @@ LOADER_TEST = "test_a_gpu_is_fed_with_no_host_wait_even_during_a_capture"
 
 @pytest.fixture
 def plant(emulator, monkeypatch):
-    """Replaces members of `torch.cuda`, for the module that calls our kernels and no other."""
+    """Replaces members of `torch._C`, for the module that calls our kernels and no other."""
 
     def replace(**members):
-        cuda = types.SimpleNamespace(**vars(torch.cuda) | members)
-        faulty = types.SimpleNamespace(**vars(torch) | {"cuda": cuda})
-        monkeypatch.setattr(_binding, "torch", faulty)
+        compiled = types.SimpleNamespace(**vars(torch._C) | members)
+        faulty = types.SimpleNamespace(**vars(torch) | {"_C": compiled})
+        monkeypatch.setattr(_calling, "torch", faulty)
         # A misplaced kernel leaves its status unwritten, and that garbage would be reported later.
         monkeypatch.setattr(_failures, "report", lambda *_: None)
 
@@ -44,13 +44,13 @@ def drains(device):
 
 @pytest.mark.parametrize("name", ["align", "mel", "attention"])
 def test_passing_the_wrong_stream(plant, gpu, name):
-    plant(current_stream=torch.cuda.default_stream)
+    plant(_cuda_getCurrentRawStream=lambda gpu: torch.cuda.default_stream(gpu).cuda_stream)
     with pytest.raises((AssertionError, RuntimeError), match=WRONG):
         test_torch.test_a_side_stream_with_no_host_wait(gpu, name)
 
 
 def test_dropping_the_device_guard(plant, gpu, other_gpu):
-    plant(device=lambda _: torch.cuda.device(-1))
+    plant(_cuda_getDevice=lambda: other_gpu.index)
     with pytest.raises((AssertionError, RuntimeError), match=WRONG):
         test_torch.test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, "align")
 

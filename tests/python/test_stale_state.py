@@ -11,7 +11,7 @@ import torch
 from torch.nn.utils import prune
 
 import fasttts
-from fasttts import _binding
+from fasttts import _calling
 from fasttts.compat import tacotron2, wavernn
 
 
@@ -162,9 +162,9 @@ def test_the_plans_of_functions_are_bounded(device):
     for fmin in range(150):
         fasttts.compat.hifigan.mel_spectrogram(audio, 32, 2, 8000, 16, 32, fmin, None)
     gc.collect()
-    states = [each for each in gc.get_objects() if type(each) is _binding.State]
+    states = [each for each in gc.get_objects() if type(each) is _calling.State]
     assert len(states) < 130
-    assert len(_binding._retired) <= 1
+    assert len(_calling._retired) <= 1
 
 
 def test_a_plan_that_a_graph_uses_outlives_its_module(gpu):

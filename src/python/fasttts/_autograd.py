@@ -1,89 +1,16 @@
-"""Builds the `autograd.Function` for `operation`, whose docstring has the rules.
+"""Writes the `autograd.Function` for `operation`, whose docstring has the rules."""
 
-Names are turned into positions once, at import. A call then only indexes tuples that it finds in
-closures, which takes little time, and which Dynamo can trace in every version of PyTorch.
-"""
-
-import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fasttts._binding import parameters_of, returns_of
-from fasttts._lists import flattened, is_list, regrouped, spliced, unspliced
-from fasttts._plain import Function, gradients_by, needs_plain_backward
-
-_TENSOR_TYPES = Tensor, Tensor | None, list[Tensor], list[Tensor | None]
-_CONSTANT_TYPES = int, float, bool, str, torch.dtype, int | None, float | None
-_UPSTREAM = "gradient", "gradients"
-_RESERVED = *_UPSTREAM, "wanted"
-
-
-class Signature:
-    """The names of what a forward function takes and returns."""
-
-    def __init__(
-        self, forward: Function, outputs: Sequence[str], differentiable: Sequence[str]
-    ) -> None:
-        types = {name: kind for name, kind in parameters_of(forward).items() if name != "saves"}
-        self.forward, self.outputs, self.differentiable = forward, outputs, differentiable
-        self.arguments = list(types)
-        self.tensors = [name for name in types if types[name] in _TENSOR_TYPES]
-        self.results = [name.removeprefix("_") for name in outputs]
-
-        returns = returns_of(forward)
-        kinds = typing.get_args(returns) if typing.get_origin(returns) is tuple else (returns,)
-        named = {**types, **dict(zip(self.results, kinds, strict=False))}
-        self.lists = [name for name in named if is_list(named[name])]
-        self.list_places = tuple([self.place(name) for name in types if is_list(types[name])])
-        self.returns_list = is_list(returns)
-        hidden = [place for place, name in enumerate(outputs) if name[0] == "_"]
-        # For each visible output, whether it is a list. It is empty if none is.
-        layout = tuple([is_list(kind) for place, kind in enumerate(kinds) if place not in hidden])
-        self.layout = layout if any(layout) else ()
-        if sum(layout) > 1:
-            raise TypeError("an operation can return only one list")
-
-        for name in types.keys() - self.tensors:
-            if types[name] not in _CONSTANT_TYPES:  # A tensor inside it would get no gradient.
-                raise TypeError(f"an operation cannot take {name}: {types[name]}")
-        if others := set(differentiable) - set(self.tensors):
-            raise TypeError(f"{others} must be among an operation's tensor arguments")
-        if clashes := {*types, *self.results} & set(_RESERVED):
-            raise TypeError(f"{clashes} would have two meanings in a backward function")
-
-    def place(self, name: str) -> int:
-        """The position of an argument."""
-        return self.arguments.index(name)
-
-    def with_saves(self, saves: bool) -> Function:
-        """The forward function, with `saves` filled in if it takes that."""
-        forward, names = self.forward, list(parameters_of(self.forward))
-        if "saves" not in names:
-            return forward
-        place = names.index("saves")
-        return lambda *arguments: forward(*arguments[:place], saves, *arguments[place:])
-
-    def visible(self) -> Function:
-        """A function that drops those of the results which are for the backward pass alone."""
-        hidden = tuple([place for place, name in enumerate(self.outputs) if name[0] == "_"][::-1])
-
-        def visible(results: Sequence[Tensor]) -> Any:
-            kept = list(results)
-            for place in hidden:
-                kept.pop(place)
-            return kept[0] if len(kept) == 1 else tuple(kept)
-
-        return visible
-
-    def without_gradient(self) -> Function:
-        """The function that runs when no gradient is needed."""
-        forward, visible = self.with_saves(False), self.visible()
-        if list(self.outputs) == self.results:
-            return forward
-        return lambda *arguments: visible(forward(*arguments))
+from fasttts._binding import parameters_of
+from fasttts._generated import defined, listed
+from fasttts._lists import flattened, regrouped, spliced
+from fasttts._plain import Function, gradients_by
+from fasttts._signature import RESERVED, Signature
 
 
 def autograd_function(
@@ -92,105 +19,127 @@ def autograd_function(
     backward: Function,
     plain_backward: Function | None,
     keeps_saved: bool,
-) -> type[torch.autograd.Function]:
-    kernel_takes = list(parameters_of(backward))
+) -> Any:
     if plain_backward is None:
         formula = _derivative(signature, plain)
         formula_takes = ["gradients", "wanted", *signature.arguments]
     else:
         formula, formula_takes = plain_backward, list(parameters_of(plain_backward))
-    taken = dict.fromkeys(kernel_takes + formula_takes)
-
-    # The forward pass finds what it saves in `(*arguments, *results)`.
-    sources = {name: place for place, name in enumerate(signature.arguments + signature.results)}
-    tensors = [name for name in taken if name in signature.tensors + signature.results]
-    constants = [name for name in taken if name in sources and name not in tensors]
-    traits = [(n, t) for n in signature.tensors for t in ("shape", "dtype") if f"{n}_{t}" in taken]
-    tensor_places = tuple([sources[name] for name in tensors])
-    constant_places = tuple([sources[name] for name in constants])
-    trait_places = tuple([(signature.place(name), trait) for name, trait in traits])
-    saved_lists = tuple([index for index, name in enumerate(tensors) if name in signature.lists])
-    lists, layout, returns_list = signature.list_places, signature.layout, signature.returns_list
-
-    # The backward pass lines up what its two functions may take, in this order.
-    upstream = [f"grad_{name}" for name in signature.outputs if name[0] != "_"]
-    known = [*tensors, *constants, *[f"{n}_{t}" for n, t in traits], *_RESERVED, *upstream]
-    if unknown := taken.keys() - known:
-        raise TypeError(f"a backward function takes {unknown}, which the operation does not have")
-    kernel_places = tuple([known.index(name) for name in kernel_takes])
-    formula_places = tuple([known.index(name) for name in formula_takes])
-    gradient_places = tuple([signature.place(name) for name in signature.differentiable])
-
-    kernel, visible = signature.with_saves(True), signature.visible()
-    count, names_outputs = len(signature.arguments), bool(signature.outputs)
-    # Autograd spends a launch on zeros for each output that has no gradient, even for a status.
-    kinds = {n: kind for n, kind in parameters_of(backward).items() if n in (*_UPSTREAM, *upstream)}
-    takes_none = bool(kinds) and set(kinds.values()) <= {Tensor | None, list[Tensor | None]}
-    needs_no_zeros = takes_none or (list(kinds) == ["gradient"] and not layout)
-
-    def forward_pass(ctx: Any, *arguments: Any) -> Any:
-        if lists:  # The last argument has their lengths.
-            ctx.lengths = arguments[-1]
-            arguments = tuple(regrouped(arguments[:-1], lists, arguments[-1]))
-        values, results = arguments, kernel(*arguments)
-        if names_outputs:
-            results = (results,) if returns_list or isinstance(results, Tensor) else results
-            values, results = (*arguments, *results), visible(results)
-        saved = [values[place] for place in tensor_places]
-        if saved_lists:
-            saved, ctx.saved_lengths = flattened(saved, saved_lists)
-        ctx.save_for_backward(*saved)
-        constants = [values[place] for place in constant_places]
-        for place, trait in trait_places:
-            constants.append(_trait_of(values[place], trait))
-        ctx.constants = tuple(constants)
-        if needs_no_zeros and not torch.compiler.is_compiling():
-            ctx.set_materialize_grads(False)
-        return spliced(results) if layout else results
-
-    def backward_pass(ctx: Any, *given: Tensor | None) -> Any:
-        needed = ctx.needs_input_grad
-        if keeps_saved and not torch.compiler.is_compiling():
-            saved = ctx.kept = getattr(ctx, "kept", None) or ctx.saved_tensors
-        else:
-            saved = ctx.saved_tensors
-        if given[0] is None and all(each is None for each in given):
-            return (None,) * len(needed)
-        gradients = unspliced(given, layout) if layout else given
-        grad_arguments: list[Any] = [None] * count
-        if saved_lists:
-            saved = regrouped(saved, saved_lists, ctx.saved_lengths)
-        if lists:
-            needed = regrouped(needed[:-1], lists, ctx.lengths)
-            for place in lists:
-                grad_arguments[place] = [None] * len(needed[place])
-                needed[place] = any(needed[place])
-        wanted = [needed[place] for place in gradient_places]
-        values = (*saved, *ctx.constants, gradients[0], gradients, wanted, *gradients)
-        if needs_plain_backward(*given):
-            found = formula(*[values[place] for place in formula_places])
-        else:
-            found = backward(*[values[place] for place in kernel_places])
-        for index, place in enumerate(gradient_places):
-            if wanted[index]:
-                grad_arguments[place] = found if len(wanted) == 1 else found[index]
-        return (*flattened(grad_arguments, lists)[0], None) if lists else tuple(grad_arguments)
+    passes = _Passes(signature, parameters_of(backward), formula_takes)
+    source = *passes.forward(), *passes.backward(keeps_saved)
+    given = {"_forward": signature.forward, "_backward": backward, "_formula": formula}
+    forward_pass, backward_pass = defined(signature.title, ["forward", "backward"], source, **given)
 
     # Profiles and autograd's errors show this name.
-    title = signature.forward.__name__.removesuffix(".default").title().replace("_", "")
     methods = {"forward": staticmethod(forward_pass), "backward": staticmethod(backward_pass)}
-    return type(title, (torch.autograd.Function,), methods)
+    function: Any = type(signature.title, (torch.autograd.Function,), methods)
+    # The method that this replaces only chooses between `backward` and `vjp`.
+    function._backward_cls.apply = backward_pass
+    return function
 
 
-def _trait_of(value: Any, trait: str) -> Any:
-    if isinstance(value, list):
-        return [_trait_of(each, trait) for each in value]
-    return None if value is None else getattr(value, trait)
+class _Passes:
+    """The source of the two passes. The forward one saves what either backward function takes."""
+
+    def __init__(
+        self, signature: Signature, kernel_takes: dict[str, Any], formula_takes: list[str]
+    ) -> None:
+        self._signature, self._takes = signature, (list(kernel_takes), formula_takes)
+        taken = dict.fromkeys([*kernel_takes, *formula_takes])
+        self._saved = [name for name in taken if name in signature.tensors + signature.results]
+        self._constants = {n: n for n in taken if n in signature.arguments and n not in self._saved}
+        for name in signature.tensors:
+            for trait in ("shape", "dtype"):
+                if f"{name}_{trait}" in taken:
+                    self._constants[f"{name}_{trait}"] = signature.trait_of(name, trait)
+
+        upstream = ["gradient", "gradients", *[f"grad_{name}" for name in signature.visible]]
+        if unknown := taken.keys() - {*self._saved, *self._constants, *upstream, *RESERVED}:
+            complaint = "which the operation does not have"
+            raise TypeError(f"a backward function takes {unknown}, {complaint}")
+        # Autograd spends a launch on zeros for each output that has no gradient, even for a status.
+        kinds = {name: kind for name, kind in kernel_takes.items() if name in upstream}
+        takes_none = bool(kinds) and set(kinds.values()) <= {Tensor | None, list[Tensor | None]}
+        takes_first = list(kinds) == ["gradient"] and not signature.returns_lists
+        self._needs_zeros = not (takes_none or takes_first)
+
+    def forward(self) -> Iterator[str]:
+        own = self._signature
+        if own.list_arguments:
+            yield f"def forward(ctx, {listed(own.other_arguments)} _lengths, *_flat):"
+            yield f"    {listed(own.list_arguments)} = split(_flat, _lengths)"
+            yield "    ctx.lengths = _lengths"
+        else:
+            yield f"def forward(ctx, {listed(own.arguments)}):"
+        if self._constants:
+            yield f"    ctx.constants = {listed(self._constants.values())}"
+        yield f"    {own.returned(own.results)} = {own.call(saves=True)}"
+        tensors, lists = own.without_and_with_lists(self._saved)
+        yield f"    ctx.save_for_backward({own.spread(tensors + lists)})"
+        if lists:
+            yield f"    ctx.saved_lengths = {listed(f'len({name})' for name in lists)}"
+        if not self._needs_zeros:
+            yield "    if not is_dynamo_compiling():"
+            yield "        ctx.set_materialize_grads(False)"
+        yield f"    return {(own.spread if own.returns_lists else own.returned)(own.visible)}"
+
+    def backward(self, keeps_saved: bool) -> Iterator[str]:
+        own = self._signature
+        yield "def backward(ctx, *_given):"
+        yield "    _needed = ctx.needs_input_grad"
+        yield f"    _saved = {'kept(ctx)' if keeps_saved else 'ctx.saved_tensors'}"
+        yield "    if _given[0] is None and all(each is None for each in _given):"
+        yield "        return (None,) * len(_needed)"
+        tensors, lists = own.without_and_with_lists(self._saved)
+        if lists:
+            yield f"    {listed([*tensors, '*_saved'])} = _saved"
+            yield f"    {listed(lists)} = split(_saved, ctx.saved_lengths)"
+        else:
+            yield f"    ({listed(tensors)}) = _saved"
+        if self._constants:
+            yield f"    {listed(self._constants)} = ctx.constants"
+        yield from self._upstream()
+
+        wants = {name: f"_needed[{place}]" for place, name in enumerate(own.other_arguments)}
+        if own.list_arguments:
+            yield f"    _of_lists = split(_needed[{len(wants) + 1}:], ctx.lengths)"
+            wants |= {name: f"any(_of_lists[{i}])" for i, name in enumerate(own.list_arguments)}
+        yield f"    wanted = [{listed(wants[name] for name in own.differentiable)}]"
+        yield "    if needs_plain_backward(*_given):"
+        yield f"        _found = _formula({listed(self._takes[1])})"
+        yield "    else:"
+        yield f"        _found = _backward({listed(self._takes[0])})"
+        found = [self._gradient_of(name, "None") for name in own.other_arguments]
+        if own.list_arguments:
+            found.append("None")  # For the lengths
+        for index, name in enumerate(own.list_arguments):
+            found.append("*" + self._gradient_of(name, f"[None] * ctx.lengths[{index}]"))
+        yield f"    return {listed(found)}"
+
+    def _upstream(self) -> Iterator[str]:
+        own = self._signature
+        if own.returns_lists:
+            yield f"    {own.spread(own.visible, 'grad_')} = _given"
+            yield f"    gradients = {listed(f'grad_{name}' for name in own.visible)}"
+        else:
+            yield "    gradients = _given"
+            for index, name in enumerate(own.visible):
+                if f"grad_{name}" in self._takes[0] + self._takes[1]:
+                    yield f"    grad_{name} = _given[{index}]"
+        yield "    gradient = gradients[0]"
+
+    def _gradient_of(self, name: str, nothing: str) -> str:
+        names = self._signature.differentiable
+        if name not in names:
+            return nothing
+        found = f"_found[{names.index(name)}]" if len(names) > 1 else "_found"
+        return f"({found} if wanted[{names.index(name)}] else {nothing})"
 
 
 def _derivative(signature: Signature, plain: Function) -> Function:
-    places = [signature.place(name) for name in signature.differentiable]
-    warns, lists = signature.arguments[-1] == "warns_as", signature.list_places
+    places = [signature.arguments.index(name) for name in signature.differentiable]
+    lists = [signature.arguments.index(name) for name in signature.list_arguments]
+    warns = signature.arguments[-1] == "warns_as"
 
     def plain_backward(gradients: Sequence[Tensor | None], wanted: list[bool], *saved: Any) -> Any:
         needed: list[Any] = [

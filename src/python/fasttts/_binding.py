@@ -1,17 +1,17 @@
-"""Joins native functions to PyTorch: as operators, on the tensors' device and current stream."""
+"""Makes PyTorch's operators from native functions, and allocates their outputs."""
 
 import functools
 import inspect
 import typing
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+from torch.compiler import is_dynamo_compiling
 
 from fasttts import _failures
+from fasttts._calling import call, is_ordinary
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,7 +20,6 @@ Launch = Callable[..., object]
 """Either `call`, or while shapes are being traced, a function that does nothing."""
 
 _library = torch.library.Library("fasttts", "DEF")
-_CPU = torch.device("cpu")
 
 
 class Cost(NamedTuple):
@@ -46,6 +45,9 @@ def operator(
     The body allocates its outputs and passes them to `launch`, so it is also its own fake
     implementation. Where it returns None in a tuple, the operator returns an empty tensor.
 
+    The result is a function that calls the operator, or for an ordinary call the body itself, since
+    the dispatcher takes longer to convert the arguments than a small kernel takes to launch.
+
     If the last parameter is `warns_as`, the last output is a status, and unless `warns_as` is empty
     the failed items are reported under that name. The operator does this itself, since
     `torch.compile` would drop a separate report as dead code.
@@ -60,22 +62,30 @@ def operator(
     def register(body: Any) -> Any:
         parameters = dict(list(parameters_of(body).items())[1:])
         returns = inspect.signature(body).return_annotation
-        if Tensor | None in typing.get_args(returns):
-            body = functools.partial(_with_empty_for_none, body)
         warns = list(parameters)[-1] == "warns_as"
         kernel = functools.partial(_with_report, body) if warns else functools.partial(body, call)
+        fake = functools.partial(body, _skip)
+        if Tensor | None in typing.get_args(returns):
+            kernel, fake = (functools.partial(_with_empty_for_none, f) for f in (kernel, fake))
 
         # An output's layout may follow an input's, so Inductor must keep the order of its strides.
         tags = (torch.Tag.needs_fixed_stride_order,)
         schema = _schema(parameters, returns, mutates)
         torch.library.define(qualified, schema, lib=_library, tags=tags)
         torch.library.impl(qualified, ("cpu", "cuda"), kernel, lib=_library)
-        torch.library.register_fake(qualified, lambda *a: body(_skip, *a), lib=_library)
+        torch.library.register_fake(qualified, lambda *a: fake(*a), lib=_library)
         places = [list(parameters).index(each) for each in parameters_of(cost)]
         costs[qualified] = functools.partial(_cost_of, cost, places, warns)
         overload = getattr(torch.ops.fasttts, name).default
-        _parameters[overload], _returns[overload] = parameters, returns
-        return overload
+
+        def run(*arguments: Any) -> Any:
+            if is_dynamo_compiling() or not is_ordinary(*arguments):
+                return overload(*arguments)
+            return _with_report(body, *arguments) if warns else body(call, *arguments)
+
+        run.__name__ = name
+        _parameters[run], _returns[run] = parameters, returns
+        return run
 
     return register
 
@@ -128,8 +138,8 @@ def _schema(parameters: dict[str, Any], returns: Any, mutates: Collection[str]) 
     return f"({', '.join(inputs)}) -> ({', '.join(outputs)})"
 
 
-def _with_empty_for_none(body: Any, launch: Launch, first: Any, *rest: Any) -> Any:
-    outputs = body(launch, first, *rest)
+def _with_empty_for_none(kernel: Any, first: Any, *rest: Any) -> Any:
+    outputs = kernel(first, *rest)
     like = first if isinstance(first, Tensor) else first[0]
     return tuple([like.new_empty(0) if output is None else output for output in outputs])
 
@@ -149,76 +159,19 @@ def _cost_of(
     return Cost(launches + bool(warns and arguments[-1]), flops)
 
 
-class State:
-    """An argument that stands for a native object, which is made on first use on each device.
-
-    The objects are freed with it, except that one which a captured graph uses is never freed.
-    """
-
-    def __init__(self, user: str, make: Callable[..., object], *arguments: object) -> None:
-        self._user, self._make, self._arguments = user, make, arguments
-        self._made: dict[torch.device, object] = {}
-
-    def on(self, device: torch.device) -> object:
-        made = self._made.get(device)
-        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-            if made is None:
-                complaint = "call it once on this GPU before a capture"
-                raise RuntimeError(f"fasttts.{self._user}: {complaint}")
-            _in_graphs[id(made)] = made
-        if made is None:
-            if device.type == "cuda":
-                _retired.clear()
-            made = self._made.setdefault(device, call(self._make, device, *self._arguments))
-            if device.type == "cuda":
-                weakref.finalize(self, _retired.append, made)
-        return made
-
-
-_in_graphs: dict[int, object] = {}
-_retired: list[object] = []
-"""These native objects are no longer used. Freeing GPU memory waits, and spoils a capture, so
-they are kept until the next object is made, which waits anyway."""
-
-
-def call(function: Callable[..., object], device: torch.device, *arguments: object) -> Any:
-    """Calls a native function, lending it the tensors among `arguments` and any workspace.
-
-    torch's allocator owns the workspace, so its reuse is ordered on the stream and a CUDA graph
-    keeps it.
-    """
-
-    def allocate(size: int) -> object:
-        return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
-
-    if device == _CPU or device.type == "cpu":  # The first test is quicker, but misses "cpu:0".
-        return function((-1, torch.get_num_threads(), allocate), *_lend(arguments, device))
-    with torch.cuda.device(device):
-        context = device.index, torch.cuda.current_stream().cuda_stream, allocate
-        return function(context, *_lend(arguments, device))
-
-
 def _skip(*_: object) -> None:
     pass
 
 
-def _lend(arguments: Sequence[object], device: torch.device) -> list[object]:
-    lent: list[object] = []
-    for argument in arguments:
-        if argument is None:  # This is far quicker than asking whether it is a tensor.
-            pass
-        elif type(argument) is tuple or type(argument) is list:
-            argument = _lend(argument, device)
-        elif type(argument) is State:
-            argument = argument.on(device)
-        elif isinstance(argument, Tensor):
-            argument = to_dlpack(argument.detach() if argument.requires_grad else argument)
-        lent.append(argument)
-    return lent
-
-
 def empty_status(like: Tensor) -> Tensor:
     return like.new_empty(like.shape[0], dtype=torch.int32)
+
+
+def empty_contiguous(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """It has the shape of `like`, and by default its dtype."""
+    if like.is_contiguous() and (dtype is None or dtype is like.dtype):
+        return torch.empty_like(like)  # This takes half the time of any other way.
+    return like.new_empty(*like.shape, dtype=dtype)
 
 
 def empty_along(
@@ -240,16 +193,17 @@ def empty_gradients(wanted: Sequence[bool], *inputs: Tensor | list[Tensor] | Non
     """A tuple with a tensor like each input whose gradient is wanted, and None for the others. A
     list has a list, which is empty if it is not wanted."""
     found: list[Any] = []
-    for each, needed in zip(inputs, wanted, strict=True):
+    for index, each in enumerate(inputs):
         if isinstance(each, list):
-            found.append([torch.empty_like(tensor) for tensor in each] if needed else [])
+            found.append([torch.empty_like(tensor) for tensor in each] if wanted[index] else [])
         else:
-            found.append(torch.empty_like(each) if needed and each is not None else None)
+            found.append(torch.empty_like(each) if wanted[index] and each is not None else None)
     return tuple(found)
 
 
-def distinct(*arguments: Any) -> tuple[Any, ...]:
-    """Gives each tensor a view of its own, since Dynamo refuses a `Function` given one twice."""
-    if not torch.compiler.is_compiling():
-        return arguments
-    return tuple([each.view_as(each) if isinstance(each, Tensor) else each for each in arguments])
+def promoted(first: Tensor, second: Tensor | None) -> torch.dtype:
+    """The dtype of their sum."""
+    dtype = first.dtype
+    if second is None or second.dtype is dtype:
+        return dtype
+    return torch.promote_types(dtype, second.dtype)

@@ -31,15 +31,15 @@ between the kernel and the formula. `example`, in _examples.py, enters the publi
 self-check, the table-driven tests and the benchmarks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 
-from fasttts._autograd import Signature, autograd_function
-from fasttts._binding import distinct
-from fasttts._lists import flattened, unspliced
-from fasttts._plain import Function, needs_plain, without_autocast
+from fasttts._autograd import autograd_function
+from fasttts._generated import defined, listed
+from fasttts._plain import Function, without_autocast
+from fasttts._signature import Signature
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -92,38 +92,51 @@ def operation(
 
     def declare(forward: Function) -> Any:
         signature = Signature(forward, outputs, differentiable)
-        lists, layout = signature.list_places, signature.layout
-        places = {name: signature.place(name) for name in signature.tensors}
-        checked = tuple([(p, p in lists, name in differentiable) for name, p in places.items()])
-        kernel = signature.without_gradient()
-        function: Any = backward and autograd_function(
+        function = backward and autograd_function(
             signature, formula, backward, plain_backward, keeps_saved
         )
-
-        def run(*arguments: Any) -> Any:
-            if needs_plain():
-                return formula(*arguments)
-            is_grad_enabled, needs_gradient = torch.is_grad_enabled(), False
-            for place, is_list, has_kernel_gradient in checked:
-                for tensor in arguments[place] if is_list else (arguments[place],):
-                    if tensor is None:
-                        continue
-                    if tensor.dtype is torch.float64:
-                        return formula(*arguments)
-                    if is_grad_enabled and tensor.requires_grad:
-                        if not has_kernel_gradient:
-                            return formula(*arguments)
-                        needs_gradient = True
-            if not needs_gradient:
-                return kernel(*arguments)
-            if lists:
-                flat, lengths = flattened(arguments, lists)
-                arguments = (*flat, lengths)
-            results = function.apply(*distinct(*arguments))
-            if not layout:
-                return results
-            return list(results) if len(layout) == 1 else unspliced(results, layout)
-
-        return run
+        return defined(
+            signature.title,
+            ["run"],
+            _run_source(signature),
+            _formula=formula,
+            _forward=forward,
+            _function=function,
+            # `Function.apply` adds nothing to this for an ordinary call, and takes longer.
+            _apply=function and super(torch.autograd.Function, function).apply,
+        )[0]
 
     return declare
+
+
+def _run_source(signature: Signature) -> Iterator[str]:
+    arguments, tensors = listed(signature.arguments), signature.tensors
+    learned = [name for name in tensors if name in signature.differentiable]
+    fixed = [name for name in tensors if name not in learned]
+    is_wide = signature.any_of(tensors, "dtype is torch.float64")
+    yield f"def run({arguments}):"
+    yield "    _is_usual = ("
+    yield "        not is_dynamo_compiling()"
+    yield "        and forward_ad._current_level < 0"
+    yield f"        and is_ordinary({listed(tensors)})"
+    yield "    )"
+    yield f"    if (not _is_usual and needs_plain()) or {is_wide}:"
+    yield f"        return _formula({arguments})"
+    yield "    if torch.is_grad_enabled():"
+    yield f"        if {signature.any_of(fixed, 'requires_grad')}:"
+    yield f"            return _formula({arguments})"
+    yield f"        if {signature.any_of(learned, 'requires_grad')}:"
+    yield f"            _flat = {signature.flat_arguments()}"
+    yield "            _found = _apply(*_flat) if _is_usual else _function.apply(*distinct(_flat))"
+    if signature.returns_lists:
+        yield f"            {signature.spread(signature.visible)} = _found"
+        for name in signature.returns_lists:  # Under Dynamo a starred name is not a true list.
+            yield f"            {name} = list({name})"
+        yield f"            return {signature.returned(signature.visible)}"
+    else:
+        yield "            return _found"
+    if signature.visible == signature.results:
+        yield f"    return {signature.call(saves=False)}"
+    else:
+        yield f"    {signature.returned(signature.results)} = {signature.call(saves=False)}"
+        yield f"    return {signature.returned(signature.visible)}"

@@ -18,6 +18,7 @@ from torch.autograd import forward_ad
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _failures
+from fasttts._calling import is_ordinary
 from fasttts._status import Status
 
 Function = Callable[..., Any]
@@ -77,10 +78,12 @@ def needs_plain_backward(*gradients: Tensor | None) -> bool:
     only case in which gradients are enabled during one."""
     if torch.compiler.is_compiling():
         return False
-    if torch.is_grad_enabled() or needs_plain():
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
         return True
+    if is_ordinary(*gradients):
+        return False
     is_batched = torch._C._functorch.is_legacy_batchedtensor  # For `is_grads_batched=True`
-    return any(gradient is not None and is_batched(gradient) for gradient in gradients)
+    return needs_plain() or any(each is not None and is_batched(each) for each in gradients)
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:

@@ -1,10 +1,8 @@
-// Converts the arguments of a call from Python. The first is a context that says where to run, and
-// tensors arrive as DLPack capsules. The package has checked its users' arguments, so these checks
-// only guard memory.
+// Converts the arguments of a call from Python. The first is a context that says where to run. The
+// package has checked its users' arguments, so these checks only guard memory.
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 
@@ -14,27 +12,9 @@
 #include <tuple>
 #include <variant>
 
+#include "native/tensor.hpp"
+
 namespace fasttts::python {
-
-namespace nb = nanobind;
-
-/// The type has no constraints, so nanobind never converts an argument into a temporary copy.
-using Tensor = nb::ndarray<>;
-using OptionalTensor = std::optional<Tensor>;
-
-/// A tensor or None, by reference. Copying a `Tensor` would be unsafe without the GIL.
-class TensorRef {
- public:
-  TensorRef(const Tensor& tensor) : tensor_(&tensor) {}
-  TensorRef(const OptionalTensor& tensor) : tensor_(tensor ? &*tensor : nullptr) {}
-
-  explicit operator bool() const { return tensor_ != nullptr; }
-  const Tensor& operator*() const { return *tensor_; }
-  const Tensor* operator->() const { return tensor_; }
-
- private:
-  const Tensor* tensor_;
-};
 
 /// The first two members are a GPU's index and its stream, or -1 and the number of CPU threads. The
 /// third is a function that allocates a tensor of a given number of bytes on that device.
@@ -94,6 +74,9 @@ View<T, Rank, SpaceOf<Where>> view(const Call<Where>& call, const char* name,
   const detail::Check check("python");
   check_device(call, name, tensor);
   check.that(tensor.dtype() == dtype_of<T>(), name, " has the wrong dtype");
+  if constexpr (Rank == 1) {  // A scalar is a vector of one element.
+    if (tensor.ndim() == 0) return {static_cast<T*>(tensor.data()), {1}};
+  }
   check.that(tensor.ndim() == Rank, name, " has ", tensor.ndim(), " axes, but must have ", Rank);
   Shape<Rank> shape{};
   Shape<Rank> strides{};
@@ -194,7 +177,9 @@ void bind_location(nb::module_& module);
 void bind_mel_options(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_scores(nb::module_& module);
+void bind_screening(nb::module_& module);
 void bind_spectrogram(nb::module_& module);
+void bind_tensor(nb::module_& module);
 void bind_timing(nb::module_& module);
 
 }  // namespace fasttts::python

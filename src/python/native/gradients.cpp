@@ -4,6 +4,7 @@
 #include <fasttts/gradients/clip.hpp>
 #include <fasttts/gradients/detail/rescale.hpp>
 #include <fasttts/gradients/detail/schedule.hpp>
+#include <utility>
 
 #include "native/call.hpp"
 
@@ -35,6 +36,27 @@ RealOutput<1, SpaceOf<Where>> flat(const Call<Where>& call, const Tensor& tensor
                                                {static_cast<std::int64_t>(tensor.size())});
   });
   return any;
+}
+
+/// Returns the `grad` of each parameter that has one. A parameter that is listed twice counts once.
+nb::list gradients_of(const nb::list& parameters) {
+  // This table of addresses is open, and at most half full. A `std::unordered_set` would allocate
+  // for each entry, which takes longer than all the rest of `grad_norm`.
+  std::size_t slots = 1;
+  while (slots < 2 * parameters.size()) slots *= 2;
+  std::vector<const PyObject*> seen(slots);
+  const nb::object name = nb::steal(PyUnicode_InternFromString("grad"));
+  nb::list gradients;
+  for (const nb::handle parameter : parameters) {
+    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;  // For Fibonacci hashing
+    const std::uint64_t hash = reinterpret_cast<std::uintptr_t>(parameter.ptr()) * golden_ratio;
+    std::size_t slot = (hash >> 32) & (slots - 1);
+    while (seen[slot] != nullptr && seen[slot] != parameter.ptr()) slot = (slot + 1) & (slots - 1);
+    if (std::exchange(seen[slot], parameter.ptr()) != nullptr) continue;
+    const nb::object gradient = nb::getattr(parameter, name);
+    if (!gradient.is_none()) gradients.append(gradient);
+  }
+  return gradients;
 }
 
 void clip(const Context& context, const std::vector<Tensor>& tensors,
@@ -81,6 +103,7 @@ void bind_gradients(nb::module_& module) {
       .def("mark_ready", &BucketSchedule::mark_ready);
   module.attr("tensors_per_launch") = detail::tensors_per_launch;
   module.def("clip_gradients", clip);
+  module.def("gradients_of", gradients_of);
   module.def("rescale", rescale);
 }
 

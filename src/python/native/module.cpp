@@ -51,7 +51,9 @@ NB_MODULE(_native, module) {
   bind_mel_options(module);
   bind_plan(module);
   bind_scores(module);
+  bind_screening(module);
   bind_spectrogram(module);
+  bind_tensor(module);
   bind_timing(module);
   module.attr("has_audio") = false;
 #ifdef FASTTTS_HAS_AUDIO

@@ -59,7 +59,8 @@ def forward_sum_loss(
     else:
         # A recording keeps the operator, since the plain loop would fix the number of frames.
         with_gradient = needs_gradient(scores) or is_recording()
-        loss, _, status = _forward_sum(*arguments, with_gradient, warns_as)
+        differentiable = torch.ops.fasttts.forward_sum.default  # Its derivative is registered.
+        loss, _, status = differentiable(*arguments, with_gradient, warns_as)
     return (loss, status) if return_status else loss
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 from fasttts import _native
 from fasttts._alignment import plain
 from fasttts._alignment.search import Alignment, empty_alignment, example_scores
-from fasttts._binding import Cost, Launch, State, empty_status, operator
+from fasttts._binding import Cost, Launch, empty_status, operator
+from fasttts._calling import State
 from fasttts._checks import REAL, Check
 from fasttts._examples import example, variable
 from fasttts._failures import optional_status

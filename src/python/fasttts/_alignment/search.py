@@ -8,7 +8,7 @@ from torch import Tensor
 from fasttts import _native
 from fasttts._alignment import plain
 from fasttts._binding import Launch, empty_status, operator
-from fasttts._checks import REAL, Check
+from fasttts._checks import LENGTHS, REAL, Check, FixedCheck
 from fasttts._examples import example, ragged
 from fasttts._operation import operation
 
@@ -22,6 +22,9 @@ class Alignment(NamedTuple):
     """[B,F]: the token of each frame; -1 on padding."""
     status: Tensor
     """[B]: a `Status`; 0 is success."""
+
+
+_check = FixedCheck("align", scores=("BFT", REAL), frame_lengths=LENGTHS, token_lengths=LENGTHS)
 
 
 def align(
@@ -46,11 +49,8 @@ def align(
 
     An item that cannot be aligned gets a non-zero status, zero durations and token -1 throughout.
     """
-    check = Check("align")
-    check.tensor("scores", scores, "BFT", REAL)
-    check.lengths("frame_lengths", frame_lengths)
-    check.lengths("token_lengths", token_lengths)
-    check.choice("ties", ties, ("stay", "move"))
+    _check.tensors(scores, frame_lengths, token_lengths)
+    _check.choice("ties", ties, ("stay", "move"))
     return Alignment(*search(scores, frame_lengths, token_lengths, ties == "move"))
 
 

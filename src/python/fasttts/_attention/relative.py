@@ -6,11 +6,22 @@ from torch import Tensor
 from fasttts import _native
 from fasttts._attention import plain
 from fasttts._binding import Cost, Launch, empty_gradients, empty_status, operator
-from fasttts._checks import REAL, Check
+from fasttts._checks import LENGTHS, REAL, FixedCheck
 from fasttts._examples import example, ragged, variable
 from fasttts._failures import optional_status
 from fasttts._operation import operation
 from fasttts._plain import is_recording, needs_plain
+
+_check_heads, _check_channels = (
+    FixedCheck(
+        "relative_attention",
+        **dict.fromkeys("qkv", (axes, REAL)),
+        lengths=LENGTHS,
+        rel_keys=("KWd?", REAL),
+        rel_values=("VWd?", REAL),
+    )
+    for axes in ("BHTd", "BCT")
+)
 
 
 @optional_status
@@ -54,17 +65,14 @@ def relative_attention(
         heads: If given, `q`, `k`, `v` and the output are the trainers' [B,heads * d,T].
         return_status: Whether to return a pair, with `status` [B] second.
     """
-    check = Check("relative_attention")
-    for name, tensor in (("q", q), ("k", k), ("v", v)):
-        check.tensor(name, tensor, "BHTd" if heads is None else "BCT", REAL)
+    check = _check_heads if heads is None else _check_channels
+    rel_keys, rel_values = _with_heads(rel_keys), _with_heads(rel_values)
+    check.tensors(q, k, v, lengths, rel_keys, rel_values)
     if heads is not None:
         check.count("heads", heads)
         if heads == 0 or not (is_recording() or q.shape[1] % heads == 0):
             raise check.error(f"heads is {heads}, but must divide the {q.shape[1]} channels")
         q, k, v = (split_heads(tensor, heads) for tensor in (q, k, v))
-    check.lengths("lengths", lengths)
-    rel_keys = _table(check, "rel_keys", rel_keys, "K")
-    rel_values = _table(check, "rel_values", rel_values, "V")
     if not isinstance(dropout, (int, float)):
         raise check.error(f"dropout is {type(dropout).__name__}, not a number", TypeError)
     if band_limit is not None:
@@ -93,13 +101,8 @@ def join_heads(tensor: Tensor) -> Tensor:
     return tensor.transpose(2, 3).flatten(1, 2)
 
 
-def _table(check: Check, name: str, table: Tensor | None, heads_axis: str) -> Tensor | None:
-    if table is None:
-        return None
-    if isinstance(table, Tensor) and table.dim() == 2:
-        table = table[None]
-    check.tensor(name, table, heads_axis + "Wd", REAL)
-    return table
+def _with_heads(table: Tensor | None) -> Tensor | None:
+    return table[None] if isinstance(table, Tensor) and table.ndim == 2 else table
 
 
 def _needs_packing(tensors: list[Tensor], *tables: Tensor | None) -> bool:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from fasttts import _native
-from fasttts._binding import call
+from fasttts._calling import call
 from fasttts._checks import Check
 from fasttts._data.arguments import integer, integers, rank_and_world_size, real, require_audio
 from fasttts._data.corpus import Clip, OnError, native_clips, text_of, warn_of
@@ -236,7 +235,7 @@ class Loader:
                 shapes |= {"tokens": [clips, tokens], "token_lengths": [clips]}
             for name, shape in shapes.items():
                 tensors[name] = torch.empty(shape, dtype=torch.int64, device=self._device)
-            return [to_dlpack(tensor) for tensor in tensors.values()]
+            return list(tensors.values())
 
         found = call(_native.next_batch, self._device, self._loader, allocate)
         if found is None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import call
+from fasttts._calling import call
 
 
 class Buckets:

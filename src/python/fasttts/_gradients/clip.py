@@ -1,13 +1,16 @@
 """The norm of all gradients, and clipping, with no read by the host."""
 
+import contextlib
 import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
+from fasttts._calling import call, is_ordinary
 from fasttts._checks import REAL, Check
 from fasttts._plain import needs_gradient, needs_plain, widened
 
@@ -58,6 +61,8 @@ def with_gradients(parameters: Parameters) -> tuple[list[Tensor], list[Tensor]]:
     A parameter that is listed twice must not be clipped twice, by two threads at once.
     """
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    if not is_dynamo_compiling():
+        return listed, _native.gradients_of(listed)
     unique = {id(parameter): parameter for parameter in listed}.values()
     return listed, [gradient for parameter in unique if (gradient := parameter.grad) is not None]
 
@@ -82,6 +87,22 @@ def clip(
     if not gradients:
         return torch.zeros((), dtype=torch.float32, device=listed[0].device)
 
+    if loss_scale is not None:
+        check.tensor("loss_scale", loss_scale, "", (torch.float32,))
+        loss_scale = loss_scale[None]
+    arguments = gradients, loss_scale, max_norm, max_value
+    # Asking each gradient whether it is ordinary would double the time. The kernel refuses one that
+    # it cannot read before it writes to any, and a lazy negation changes neither norm nor clipping.
+    is_unwatched = not is_dynamo_compiling() and is_ordinary(loss_scale)
+    if is_unwatched and {*map(type, gradients)} == {Tensor}:
+        with contextlib.suppress(TypeError, ValueError):
+            return _clip(call, *arguments)[0]
+    _check_gradients(check, gradients)
+    with torch.no_grad():
+        return _clip_operator(*arguments)[0]
+
+
+def _check_gradients(check: Check, gradients: list[Tensor]) -> None:
     device = gradients[0].device
     for gradient in gradients:
         if gradient.dtype not in REAL or gradient.is_sparse:
@@ -91,12 +112,6 @@ def clip(
             )
         if gradient.device != device:
             raise check.error(f"gradients are on both {device} and {gradient.device}")
-    if loss_scale is not None:
-        check.tensor("loss_scale", loss_scale, "", (torch.float32,))
-        loss_scale = loss_scale[None]
-    with torch.no_grad():
-        norm = _clip(gradients, loss_scale, max_norm, max_value)
-    return norm[0]
 
 
 def _cost(
@@ -110,7 +125,6 @@ def _cost(
     return Cost(1 + passes * math.ceil(count / _native.tensors_per_launch))
 
 
-@operator("clip_gradients", _cost, mutates=("gradients",))
 def _clip(
     launch: Launch,
     gradients: list[Tensor],
@@ -120,5 +134,8 @@ def _clip(
 ) -> Tensor:
     norm = gradients[0].new_empty(1, dtype=torch.float32)
     options = loss_scale, max_norm, max_value
-    launch(_native.clip_gradients, norm.device, tuple(gradients), *options, norm)
+    launch(_native.clip_gradients, norm.device, gradients, *options, norm)
     return norm
+
+
+_clip_operator = operator("clip_gradients", _cost, mutates=("gradients",))(_clip)

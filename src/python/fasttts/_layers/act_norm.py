@@ -5,13 +5,15 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, variable
 from fasttts._layers import flow
 from fasttts._layers.flow import Gradients, Step
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened
+
+_check = FixedCheck("act_norm", x="BCT", log_scale="C", bias="C", mask=MASK)
 
 
 def act_norm(
@@ -28,11 +30,8 @@ def act_norm(
         mask: [B,1,T], real or boolean. It also multiplies each frame's term of the log-determinant.
         inverse: Whether to apply the inverse. The log-determinant is then the inverse's.
     """
-    check = Check("act_norm")
-    check.tensor("x", x, "BCT", ANY_REAL)
-    check.tensor("log_scale", log_scale, "C", ANY_REAL)
-    check.tensor("bias", bias, "C", ANY_REAL)
-    return _act_norm(x, log_scale, bias, checked_mask(check, mask, x), inverse)
+    _check.tensors(x, log_scale, bias, mask)
+    return _act_norm(x, log_scale, bias, real_mask(mask, x), inverse)
 
 
 def _plain(x: Tensor, log_scale: Tensor, bias: Tensor, mask: Tensor | None, inverse: bool) -> Step:

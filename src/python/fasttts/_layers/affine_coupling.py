@@ -5,12 +5,14 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import Check
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, variable
 from fasttts._layers import flow
 from fasttts._layers.flow import Gradients, Step
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
+
+_check = FixedCheck("affine_coupling", x="BCT", parameters="BPT", unchanged="BCT?", mask=MASK)
 
 
 def affine_coupling(
@@ -37,11 +39,11 @@ def affine_coupling(
         inverse: Whether to apply the inverse. The log-determinant is then the inverse's.
         flip: Whether to reverse the order of the result's channels.
     """
-    check = Check("affine_coupling")
     if mean_only and sigmoid_scale:
-        raise check.error("sigmoid_scale needs a scale, but mean_only is set")
-    flow.check_coupling(check, x, "parameters", parameters, 1 if mean_only else 2, unchanged)
-    mask = checked_mask(check, mask, x)
+        raise _check.error("sigmoid_scale needs a scale, but mean_only is set")
+    _check.tensors(x, parameters, unchanged, mask)
+    flow.check_coupling(_check, x, "parameters", parameters, 1 if mean_only else 2, unchanged)
+    mask = real_mask(mask, x)
     return _coupling(x, parameters, mask, unchanged, mean_only, sigmoid_scale, inverse, flip)
 
 

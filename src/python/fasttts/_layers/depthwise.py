@@ -6,12 +6,14 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.nn import functional
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import Cost, Launch, empty_contiguous, operator
+from fasttts._checks import ANY_REAL, FixedCheck
 from fasttts._examples import example, ragged, variable
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
+
+_check = FixedCheck("depthwise_conv1d", x="BCT", weight="CiK", bias="C?", mask=MASK)
 
 
 def depthwise_conv1d(
@@ -36,20 +38,16 @@ def depthwise_conv1d(
         dilation: `(K - 1) * dilation` is at most 4,096.
         dtype: That of the result. By default it is that of `x`, with or without autocast.
     """
-    check = Check("depthwise_conv1d")
-    check.tensor("x", x, "BCT", ANY_REAL)
-    check.tensor("weight", weight, "CiK", ANY_REAL)
-    if bias is not None:
-        check.tensor("bias", bias, "C", ANY_REAL)
-    mask = checked_mask(check, mask, x)
-    check.count("dilation", dilation)
-    check.choice("dtype", dtype, (None, *ANY_REAL))
+    _check.tensors(x, weight, bias, mask)
+    mask = real_mask(mask, x)
+    _check.count("dilation", dilation)
+    _check.choice("dtype", dtype, (None, *ANY_REAL))
     if dilation == 0:
-        raise check.error("dilation is 0, but must be positive")
+        raise _check.error("dilation is 0, but must be positive")
     # A trace's sizes are tensors, and reading one draws a warning.
     if not is_tracing() and (weight.shape[1] != 1 or weight.shape[2] % 2 == 0):
         complaint = "but must be [C, 1, K] with an odd K"
-        raise check.error(f"weight has shape {list(weight.shape)}, {complaint}")
+        raise _check.error(f"weight has shape {list(weight.shape)}, {complaint}")
     if dtype is torch.float64:
         x = x.double()
     return _convolve(x, weight, bias, mask, dilation, dtype or x.dtype)
@@ -84,7 +82,7 @@ def _backward(
     wanted: list[bool],
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     found = (
-        x.new_empty(x.shape) if wanted[0] else None,
+        empty_contiguous(x) if wanted[0] else None,
         torch.empty_like(weight) if wanted[1] else None,
         x.new_empty(x.shape[1], dtype=bias_dtype) if wanted[2] else None,
     )
@@ -103,7 +101,7 @@ def _convolve(
     dilation: int,
     dtype: torch.dtype,
 ) -> Tensor:
-    out = x.new_empty(x.shape, dtype=dtype)
+    out = empty_contiguous(x, dtype)
     launch(_native.depthwise_conv1d, x.device, x, weight, bias, mask, dilation, out)
     return out
 

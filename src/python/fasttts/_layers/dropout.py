@@ -6,11 +6,11 @@ from torch.nn import functional
 
 from fasttts import _native
 from fasttts._binding import Launch, operator
-from fasttts._checks import Check
+from fasttts._checks import ValueCheck
 from fasttts._plain import needs_plain
 
 
-def seed_for(check: Check, like: Tensor, **rates: float) -> Tensor | None:
+def seed_for(check: ValueCheck, like: Tensor, **rates: float) -> Tensor | None:
     """Checks the rates, and draws a seed if a kernel may need one.
 
     It is drawn on the device, so that it changes between replays of a captured graph.

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
-from fasttts._binding import empty_along
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import empty_along, promoted
+from fasttts._checks import ValueCheck
 from fasttts._examples import ragged
 from fasttts._layers.mask import masked
 from fasttts._plain import widened, within
@@ -15,13 +15,11 @@ Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
 
 
 def check_coupling(
-    check: Check, x: Tensor, name: str, parameters: Tensor, each: int, unchanged: Tensor | None
+    check: ValueCheck, x: Tensor, name: str, parameters: Tensor, each: int, unchanged: Tensor | None
 ) -> None:
     """`parameters` must have `each` channels for each channel of `x`."""
-    check.tensor("x", x, "BCT", ANY_REAL)
-    check.tensor(name, parameters, "BPT", ANY_REAL)
-    if unchanged is not None:
-        check.tensor("unchanged", unchanged, "BCT", (x.dtype,))
+    if unchanged is not None and unchanged.dtype != x.dtype:
+        raise check.error(f"unchanged is {unchanged.dtype}, but must be {x.dtype}", TypeError)
     # A trace's sizes are tensors, and reading one draws a warning.
     if not is_tracing() and parameters.shape[1] != each * x.shape[1]:
         complaint = f"but must have {each} for each of the {x.shape[1]} of x"
@@ -30,7 +28,7 @@ def check_coupling(
 
 def empty_step(x: Tensor, parameters: Tensor, unchanged: Tensor | None = None) -> Step:
     batch, channels, length = x.shape
-    dtype = torch.promote_types(x.dtype, parameters.dtype)
+    dtype = promoted(x, parameters)
     y = empty_along(x, length, channels if unchanged is None else 2 * channels, dtype)
     return y, x.new_empty(batch, dtype=torch.float32)
 

@@ -8,9 +8,9 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import Check
+from fasttts._checks import ValueCheck
 from fasttts._examples import example, variable
-from fasttts._layers.lists import checked_list, copies, dense, dense_like
+from fasttts._layers.lists import check_lists, copies, dense, dense_like
 from fasttts._operation import operation
 from fasttts._plain import widened
 
@@ -28,7 +28,7 @@ def feature_matching_loss(
         generated: Their maps for generated audio. Each has the shape of its partner.
         weight: VITS and HiFi-GAN use 2.
     """
-    check = Check("feature_matching_loss")
+    check = ValueCheck("feature_matching_loss")
     real, generated = _checked_pairs(check, real, generated)
     if not isinstance(weight, (int, float)):
         raise check.error(f"weight is {type(weight).__name__}, not a number", TypeError)
@@ -50,7 +50,7 @@ def discriminator_loss(
     `((1 - real) ** 2).mean()` and `(generated ** 2).mean()`. The loss is the sum of them all. The
     three results are float32, and each has a gradient.
     """
-    real, generated = _checked_pairs(Check("discriminator_loss"), real, generated)
+    real, generated = _checked_pairs(ValueCheck("discriminator_loss"), real, generated)
     loss, terms = least_squares(real + generated, len(real))
     return loss, terms[: len(real)], terms[len(real) :]
 
@@ -61,25 +61,22 @@ def generator_loss(generated: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     The list has the scores of N discriminators, of any shapes. The terms are [N], and are
     `((1 - generated) ** 2).mean()`. The loss is their sum. Both are float32, and have a gradient.
     """
-    generated = _checked_first(Check("generator_loss"), "generated", generated)
-    return least_squares(generated, len(generated))
-
-
-def _checked_first(check: Check, name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    checked = checked_list(check, name, tensors)
-    if not checked:
-        raise check.error(f"{name} is empty")
-    return checked
+    check = ValueCheck("generator_loss")
+    check_lists(check, generated=generated)
+    if not generated:
+        raise check.error("generated is empty")
+    return least_squares(list(generated), len(generated))
 
 
 def _checked_pairs(
-    check: Check, real: Sequence[Tensor], generated: Sequence[Tensor]
+    check: ValueCheck, real: Sequence[Tensor], generated: Sequence[Tensor]
 ) -> tuple[list[Tensor], list[Tensor]]:
-    real = _checked_first(check, "real", real)
-    generated = checked_list(check, "generated", generated, real[0])
+    check_lists(check, real=real, generated=generated)
+    if not real:
+        raise check.error("real is empty")
     if len(generated) != len(real):
         raise check.error(f"generated has {len(generated)} tensors, but real has {len(real)}")
-    return real, generated
+    return list(real), list(generated)
 
 
 def _cost(firsts: list[Tensor], seconds: Sequence[Tensor] = (), is_backward: bool = False) -> Cost:
@@ -103,7 +100,7 @@ def _matching_backward(
     generated = dense(generated)
     real = dense_like(real, generated)
     grad_real, grad_generated = empty_gradients(wanted, real, generated)
-    arguments = real, generated, weight, gradient[None], grad_real, grad_generated
+    arguments = real, generated, weight, gradient, grad_real, grad_generated
     launch(_native.feature_matching_loss_backward, gradient.device, *arguments)
     return grad_real, grad_generated
 
@@ -113,7 +110,7 @@ def _matching_backward(
 def _matching(launch: Launch, real: list[Tensor], generated: list[Tensor], weight: float) -> Tensor:
     generated = dense(generated)
     real, loss = dense_like(real, generated), real[0].new_empty((), dtype=torch.float32)
-    launch(_native.feature_matching_loss, loss.device, real, generated, weight, loss[None])
+    launch(_native.feature_matching_loss, loss.device, real, generated, weight, loss)
     return loss
 
 
@@ -133,7 +130,7 @@ def _least_squares_backward(
 ) -> list[Tensor]:
     scores = dense(scores)
     found = [torch.empty_like(each) for each in scores]
-    upstream = None if grad_loss is None else grad_loss[None], grad_terms
+    upstream = grad_loss, grad_terms
     launch(_native.least_squares_loss_backward, found[0].device, scores, ones, *upstream, found)
     return found
 
@@ -150,7 +147,7 @@ def least_squares(launch: Launch, scores: list[Tensor], ones: int) -> tuple[Tens
     """The first `ones` of the scores have a target of 1, and the others of 0."""
     loss = scores[0].new_empty((), dtype=torch.float32)
     terms = loss.new_empty(len(scores))
-    launch(_native.least_squares_loss, loss.device, dense(scores), ones, loss[None], terms)
+    launch(_native.least_squares_loss, loss.device, dense(scores), ones, loss, terms)
     return loss, terms
 
 

@@ -5,13 +5,15 @@ from torch import Tensor
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, empty_along, empty_gradients, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import Cost, Launch, empty_along, empty_gradients, operator, promoted
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, ragged, variable
 from fasttts._layers.dropout import dropped, seed_for
-from fasttts._layers.mask import checked_mask
+from fasttts._layers.mask import MASK, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
+
+_check = FixedCheck("wavenet_gate", x="BCT", conditioning="bCt?", mask=MASK)
 
 
 def wavenet_gate(
@@ -36,26 +38,18 @@ def wavenet_gate(
             not training. What is dropped follows `torch.manual_seed`.
         input_dropout: The same for `x`, before `conditioning` is added, as in Glow-TTS.
     """
-    check = Check("wavenet_gate")
-    check.tensor("x", x, "BCT", ANY_REAL)
-    if conditioning is not None:
-        check.tensor("conditioning", conditioning, "bCt", ANY_REAL)
-    mask = checked_mask(check, mask, x)
+    _check.tensors(x, conditioning, mask)
     if not is_tracing():  # A trace's sizes are tensors, and reading one draws a warning.
         batch, channels, length = x.shape
         if channels % 2 != 0:
-            raise check.error(f"x has {channels} channels, but must have an even number")
+            raise _check.error(f"x has {channels} channels, but must have an even number")
         items, _, frames = (1, 1, 1) if conditioning is None else conditioning.shape
         if not ((frames == 1 and items == 1) or (items == batch and frames in (1, length))):
             complaint = "but must be [B, 2C, T], [B, 2C, 1] or [1, 2C, 1], and x is"
             shapes = [items, channels, frames], list(x.shape)
-            raise check.error(f"conditioning has shape {shapes[0]}, {complaint} {shapes[1]}")
-    seed = seed_for(check, x, dropout=dropout, input_dropout=input_dropout)
-    return _gate(x, conditioning, mask, seed, float(dropout), float(input_dropout))
-
-
-def _dtype(x: Tensor, conditioning: Tensor | None) -> torch.dtype:
-    return x.dtype if conditioning is None else torch.promote_types(x.dtype, conditioning.dtype)
+            raise _check.error(f"conditioning has shape {shapes[0]}, {complaint} {shapes[1]}")
+    seed = seed_for(_check, x, dropout=dropout, input_dropout=input_dropout)
+    return _gate(x, conditioning, real_mask(mask, x), seed, float(dropout), float(input_dropout))
 
 
 def _plain(
@@ -75,7 +69,7 @@ def _plain(
     total = total if conditioning is None else total + conditioning
     a, b = (total if mask is None else total.masked_fill(mask == 0, 0)).chunk(2, 1)
     gated = dropped(a.tanh() * b.sigmoid(), dropout, seed)
-    return (gated if mask is None else gated * mask).to(_dtype(x, conditioning))
+    return (gated if mask is None else gated * mask).to(promoted(x, conditioning))
 
 
 def _backward_cost(x: Tensor, conditioning: Tensor | None, wanted: list[bool]) -> Cost:
@@ -114,7 +108,7 @@ def _gate(
     input_dropout: float,
 ) -> Tensor:
     _, channels, length = x.shape
-    out = empty_along(x, length, channels // 2, _dtype(x, conditioning))
+    out = empty_along(x, length, channels // 2, promoted(x, conditioning))
     launch(_native.wavenet_gate, x.device, x, conditioning, mask, seed, dropout, input_dropout, out)
     return out
 

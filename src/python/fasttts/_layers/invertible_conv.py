@@ -7,16 +7,18 @@ from torch.nn import functional
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, variable
 from fasttts._layers import flow
 from fasttts._layers.flow import Step
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened
 
 _MAX_GROUP: int = _native.max_invertible_conv_group
 _Gradients = tuple[Tensor | None, Tensor | None]
+
+_check = FixedCheck("invertible_conv", x="BCT", weight="NN", mask=MASK)
 
 
 def invertible_conv(x: Tensor, weight: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -31,15 +33,13 @@ def invertible_conv(x: Tensor, weight: Tensor, mask: Tensor | None = None) -> tu
         weight: [N,N]. N is 2, 4, 6 or 8, and divides C.
         mask: [B,1,T], real or boolean. It also multiplies each frame's term of the log-determinant.
     """
-    check = Check("invertible_conv")
-    check.tensor("x", x, "BCT", ANY_REAL)
-    check.tensor("weight", weight, "NN", ANY_REAL)
+    _check.tensors(x, weight, mask)
     if not is_tracing():  # A trace's sizes are tensors, and reading one draws a warning.
         order, channels = weight.shape[0], x.shape[1]
         if not 2 <= order <= _MAX_GROUP or order % 2 != 0 or channels % order != 0:
             limits = f"even, from 2 to {_MAX_GROUP}, and divide the {channels} channels of x"
-            raise check.error(f"weight has N = {order}, which must be {limits}")
-    return _invertible_conv(x, weight, checked_mask(check, mask, x))
+            raise _check.error(f"weight has N = {order}, which must be {limits}")
+    return _invertible_conv(x, weight, real_mask(mask, x))
 
 
 def _plain(x: Tensor, weight: Tensor, mask: Tensor | None) -> Step:

@@ -5,13 +5,15 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_along, empty_gradients, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, ragged, variable
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
 
 _Gradients = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None]
+
+_check = FixedCheck("kl_loss", z_p="BCT", logs_q="BCT", m_p="BCT", logs_p="BCT", mask=MASK)
 
 
 def kl_loss(
@@ -31,10 +33,8 @@ def kl_loss(
         mask: [B,1,T], real or boolean. Where it is zero, even NaN adds nothing and has a gradient
             of zero. None means that every frame counts.
     """
-    check = Check("kl_loss")
-    for name, tensor in (("z_p", z_p), ("logs_q", logs_q), ("m_p", m_p), ("logs_p", logs_p)):
-        check.tensor(name, tensor, "BCT", ANY_REAL)
-    return _kl(z_p, logs_q, m_p, logs_p, checked_mask(check, mask, z_p))
+    _check.tensors(z_p, logs_q, m_p, logs_p, mask)
+    return _kl(z_p, logs_q, m_p, logs_p, real_mask(mask, z_p))
 
 
 def _term(z_p: Tensor, logs_q: Tensor, m_p: Tensor, logs_p: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ def _backward(
     grad_z_p, _, grad_m_p, grad_logs_p = empty_gradients(wanted, z_p, None, m_p, logs_p)
     grad_logs_q = empty_along(z_p, z_p.shape[2], dtype=logs_q_dtype) if wanted[1] else None
     found = grad_z_p, grad_logs_q, grad_m_p, grad_logs_p
-    arguments = z_p, m_p, logs_p, mask, frames, gradient[None]
+    arguments = z_p, m_p, logs_p, mask, frames, gradient
     launch(_native.kl_loss_backward, z_p.device, *arguments, *found)
     return found
 
@@ -102,7 +102,7 @@ def _kl(
     launch: Launch, z_p: Tensor, logs_q: Tensor, m_p: Tensor, logs_p: Tensor, mask: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     loss, frames = z_p.new_empty((), dtype=torch.float32), z_p.new_empty(1, dtype=torch.float32)
-    launch(_native.kl_loss, z_p.device, z_p, logs_q, m_p, logs_p, mask, loss[None], frames)
+    launch(_native.kl_loss, z_p.device, z_p, logs_q, m_p, logs_p, mask, loss, frames)
     return loss, frames
 
 

@@ -1,23 +1,34 @@
 """LayerNorm over the channels of [B,C,T], with what surrounds it in VITS and Glow-TTS."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import Cost, Launch, empty_contiguous, operator, promoted
+from fasttts._checks import ANY_REAL, FixedCheck
 from fasttts._examples import example, ragged, variable
 from fasttts._layers.dropout import dropped, seed_for
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import gradients_by, widened, within, without_autocast
 
 _ACTIVATIONS = None, "relu", "gelu"  # In the order of the C++ enum
 _Optional = Tensor | None
 _Gradients = tuple[_Optional, _Optional, _Optional, _Optional, _Optional, _Optional]
+
+_check = FixedCheck(
+    "channel_layer_norm",
+    x="BCT",
+    weight="C?",
+    bias="C?",
+    input_bias="C?",
+    residual="BCT?",
+    skip="BCT?",
+    mask=MASK,
+)
 
 
 def channel_layer_norm(
@@ -62,28 +73,21 @@ def channel_layer_norm(
         dtype: That of the result. By default it is that of `x + residual + skip`, with or without
             autocast.
     """
-    check = Check("channel_layer_norm")
-    check.tensor("x", x, "BCT", ANY_REAL)
-    for name, tensor in (("weight", weight), ("bias", bias), ("input_bias", input_bias)):
-        if tensor is not None:
-            check.tensor(name, tensor, "C", ANY_REAL)
-    promoted = x.dtype
-    for name, tensor in (("residual", residual), ("skip", skip)):
-        if tensor is not None:
-            check.tensor(name, tensor, "BCT", ANY_REAL)
-            promoted = torch.promote_types(promoted, tensor.dtype)
-    mask = checked_mask(check, mask, x)
-    check.choice("activation", activation, _ACTIVATIONS)
-    check.choice("dtype", dtype, (None, *ANY_REAL))
+    _check.tensors(x, weight, bias, input_bias, residual, skip, mask)
+    mask = real_mask(mask, x)
+    _check.choice("activation", activation, _ACTIVATIONS)
+    _check.choice("dtype", dtype, (None, *ANY_REAL))
     if not 0 < eps <= 1:
-        raise check.error(f"eps is {eps}, but must be above 0 and at most 1")
+        raise _check.error(f"eps is {eps}, but must be above 0 and at most 1")
     if input_relu and residual is not None:
-        raise check.error("input_relu cannot be combined with a residual")
-    seed = seed_for(check, x, dropout=dropout, input_dropout=input_dropout)
+        raise _check.error("input_relu cannot be combined with a residual")
+    seed = seed_for(_check, x, dropout=dropout, input_dropout=input_dropout)
     if dtype is torch.float64:
         x = x.double()
+    elif dtype is None:
+        dtype = torch.promote_types(promoted(x, residual), promoted(x, skip))
     before = float(eps), bool(input_relu), float(input_dropout)
-    after = _ACTIVATIONS.index(activation), float(dropout), dtype or promoted
+    after = _ACTIVATIONS.index(activation), float(dropout), dtype
     return _normalize(x, input_bias, residual, weight, bias, skip, mask, seed, *before, *after)
 
 
@@ -160,16 +164,15 @@ def _backward_kernel(
     skip_dtype: torch.dtype | None,
     wanted: list[bool],
 ) -> _Gradients:
-    def empty(index: int, like: Tensor | None) -> Tensor | None:
-        return like.new_empty(like.shape) if like is not None and wanted[index] else None
-
-    grad_skip = x.new_empty(x.shape, dtype=skip_dtype) if wanted[5] else None
-    before = empty(0, x), empty(1, input_bias), empty(2, residual)
-    found = *before, empty(3, weight), empty(4, bias), grad_skip
+    found: Any = [
+        empty_contiguous(like) if like is not None and wanted[index] else None
+        for index, like in enumerate((x, input_bias, residual, weight, bias))
+    ]
+    found.append(empty_contiguous(x, skip_dtype) if wanted[5] else None)
     tensors = x, input_bias, residual, weight, bias, None, mask
     options = seed, eps, input_relu, input_dropout, activation, dropout
     launch(_native.channel_layer_norm_backward, x.device, tensors, *options, gradient, found)
-    return found
+    return tuple(found)
 
 
 def _backward(
@@ -222,7 +225,7 @@ def _normalize(
     dropout: float,
     dtype: torch.dtype,
 ) -> Tensor:
-    out = x.new_empty(x.shape, dtype=dtype)
+    out = empty_contiguous(x, dtype)
     tensors = x, input_bias, residual, weight, bias, skip, mask
     options = seed, eps, input_relu, input_dropout, activation, dropout
     launch(_native.channel_layer_norm, x.device, tensors, *options, out)

@@ -1,21 +1,24 @@
 """What follows a convolution in a vocoder or a discriminator: bias, residual and leaky ReLU."""
 
 import math
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import Cost, Launch, empty_contiguous, operator, promoted
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, ragged, variable
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
 
 _Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
+
+_check = FixedCheck("bias_leaky_relu", x="BCT", bias="C?", residual="BCT?", mask=MASK)
+_check_images = FixedCheck("bias_leaky_relu", x="BCHW", bias="C?", residual="BCHW?")
 
 
 @overload
@@ -61,20 +64,17 @@ def bias_leaky_relu(
         slope: From 0, which is ReLU, to 1. With 1 the result is the sum, and is not kept.
         return_sum: Whether to return `(activation, sum)`, as a residual block needs.
     """
-    check = Check("bias_leaky_relu")
-    axes = "BCHW" if isinstance(x, Tensor) and x.dim() == 4 else "BCT"
-    check.tensor("x", x, axes, ANY_REAL)
-    if bias is not None:
-        check.tensor("bias", bias, "C", ANY_REAL)
-    if residual is not None:
-        check.tensor("residual", residual, axes, ANY_REAL)
-    if mask is not None and axes != "BCT":
-        raise check.error("x has four axes, but with a mask it must be [B, C, T]")
-    mask = checked_mask(check, mask, x)
+    if isinstance(x, Tensor) and x.ndim == 4:
+        _check_images.tensors(x, bias, residual)
+        if mask is not None:
+            raise _check.error("x has four axes, but with a mask it must be [B, C, T]")
+    else:
+        _check.tensors(x, bias, residual, mask)
+        mask = real_mask(mask, x)
     if not isinstance(slope, (int, float)):
-        raise check.error(f"slope is {type(slope).__name__}, not a number", TypeError)
+        raise _check.error(f"slope is {type(slope).__name__}, not a number", TypeError)
     if not 0 <= slope <= 1:
-        raise check.error(f"slope is {slope}, but must be from 0 to 1")
+        raise _check.error(f"slope is {slope}, but must be from 0 to 1")
     if return_sum:
         return _both(x, bias, residual, mask, float(slope))
     if slope == 1:
@@ -82,16 +82,12 @@ def bias_leaky_relu(
     return _activation(x, bias, residual, mask, float(slope))
 
 
-def _dtype(x: Tensor, residual: Tensor | None) -> torch.dtype:
-    return x.dtype if residual is None else torch.promote_types(x.dtype, residual.dtype)
-
-
 def _plain_activation(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, mask: Tensor | None, slope: float
 ) -> Tensor:
     total = widened(x) if bias is None else widened(x) + bias.view(-1, *[1] * (x.dim() - 2))
     total = total if residual is None else total + residual
-    return masked(functional.leaky_relu(total, slope), mask).to(_dtype(x, residual))
+    return masked(functional.leaky_relu(total, slope), mask).to(promoted(x, residual))
 
 
 def _plain_sum(
@@ -121,17 +117,17 @@ def _plain_backward(
     return _plain_sum_backward(sum(terms[1:], terms[0]), mask)
 
 
-def _mergeable(x: Tensor | None) -> Tensor | None:
+def _mergeable(x: Any) -> Any:
     """The kernels view H and W as one axis, which both memory formats allow."""
-    if x is None or x.dim() == 3 or 1 in x.shape[2:] or x.stride(2) == x.shape[3] * x.stride(3):
+    if x is None or 1 in x.shape[2:] or x.stride(2) == x.shape[3] * x.stride(3):
         return x
     return x.contiguous()
 
 
 def _empty_like(x: Tensor, dtype: torch.dtype) -> Tensor:
+    if x.is_contiguous() or x.stride(1) != 1:
+        return empty_contiguous(x, dtype)
     shape, channels = x.shape, x.shape[1]
-    if x.stride(1) != 1 or x.is_contiguous():
-        return x.new_empty(shape, dtype=dtype)
     inner = (channels,) if x.dim() == 3 else (shape[3] * channels, channels)
     return x.new_empty_strided(shape, (shape[2] * inner[0], 1, *inner), dtype=dtype)
 
@@ -143,7 +139,7 @@ def _backward_cost(gradient: Tensor, bias_dtype: torch.dtype | None) -> Cost:
 
 
 @operator("bias_leaky_relu_backward", _backward_cost)
-def _backward_kernel(
+def backward_kernel(
     launch: Launch,
     gradient: Tensor,
     activation: Tensor | None,
@@ -157,9 +153,10 @@ def _backward_kernel(
     like = gradient if activation is None else activation
     grad_x = _empty_like(like, like.dtype) if wants_x else None
     grad_bias = None if bias_dtype is None else like.new_empty(like.shape[1], dtype=bias_dtype)
-    given = (None, None, gradient) if activation is None else (activation, gradient, grad_sum)
-    inputs = *[_mergeable(each) for each in given], mask, slope
-    launch(_native.bias_leaky_relu_backward, like.device, *inputs, grad_x, grad_bias)
+    given = [None, None, gradient] if activation is None else [activation, gradient, grad_sum]
+    if like.ndim == 4:
+        given = [_mergeable(each) for each in given]
+    launch(_native.bias_leaky_relu_backward, like.device, *given, mask, slope, grad_x, grad_bias)
     return grad_x, grad_bias
 
 
@@ -171,7 +168,7 @@ def _sum_backward(
     if not (wants_x or wanted[1]):
         return gradient, None, gradient
     bias_dtype = bias_dtype if wanted[1] else None
-    grad_x, grad_bias = _backward_kernel(gradient, None, None, mask, 1.0, wants_x, bias_dtype)
+    grad_x, grad_bias = backward_kernel(gradient, None, None, mask, 1.0, wants_x, bias_dtype)
     grad_x = grad_x if wants_x else gradient
     return grad_x, grad_bias, grad_x
 
@@ -189,12 +186,12 @@ def _backward(
         assert grad_sum is not None
         return _sum_backward(grad_sum, mask, bias_dtype, wanted)
     wants = wanted[0] or wanted[2], bias_dtype if wanted[1] else None
-    grad_x, grad_bias = _backward_kernel(gradient, activation, grad_sum, mask, slope, *wants)
+    grad_x, grad_bias = backward_kernel(gradient, activation, grad_sum, mask, slope, *wants)
     return grad_x, grad_bias, grad_x
 
 
 @operator("bias_leaky_relu")
-def _kernel(
+def kernel(
     launch: Launch,
     x: Tensor,
     bias: Tensor | None,
@@ -203,10 +200,12 @@ def _kernel(
     slope: float,
     with_sum: bool,
 ) -> list[Tensor]:
-    outputs = [_empty_like(x, _dtype(x, residual)) for _ in range(1 + with_sum)]
-    inputs = _mergeable(x), bias, _mergeable(residual), mask, slope
-    launch(_native.bias_leaky_relu, x.device, *inputs, outputs[0], outputs[1] if with_sum else None)
-    return outputs
+    activation = _empty_like(x, promoted(x, residual))
+    total = torch.empty_like(activation) if with_sum else None
+    if x.ndim == 4:
+        x, residual = _mergeable(x), _mergeable(residual)
+    launch(_native.bias_leaky_relu, x.device, x, bias, residual, mask, slope, activation, total)
+    return [activation] if total is None else [activation, total]
 
 
 _INPUTS = "x", "bias", "residual"
@@ -214,7 +213,7 @@ _INPUTS = "x", "bias", "residual"
 
 @operation(_plain_sum, _sum_backward, differentiable=_INPUTS, plain_backward=_plain_sum_backward)
 def _sum(x: Tensor, bias: Tensor | None, residual: Tensor | None, mask: Tensor | None) -> Tensor:
-    return _kernel(x, bias, residual, mask, 1.0, False)[0]
+    return kernel(x, bias, residual, mask, 1.0, False)[0]
 
 
 @operation(
@@ -227,7 +226,7 @@ def _sum(x: Tensor, bias: Tensor | None, residual: Tensor | None, mask: Tensor |
 def _activation(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, mask: Tensor | None, slope: float
 ) -> Tensor:
-    return _kernel(x, bias, residual, mask, slope, False)[0]
+    return kernel(x, bias, residual, mask, slope, False)[0]
 
 
 @operation(
@@ -240,7 +239,7 @@ def _activation(
 def _both(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, mask: Tensor | None, slope: float
 ) -> tuple[Tensor, Tensor]:
-    activation, total = _kernel(x, bias, residual, mask, slope, True)
+    activation, total = kernel(x, bias, residual, mask, slope, True)
     return activation, total
 
 

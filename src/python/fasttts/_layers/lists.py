@@ -5,45 +5,42 @@ with its second axis last. Any other tensor is copied first.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from fasttts._checks import ANY_REAL, Check
-
-
-def checked_list(
-    check: Check, name: str, tensors: Sequence[Tensor], like: Tensor | None = None
-) -> list[Tensor]:
-    """Checks that they are real, and all on the device of `like` or of the first."""
-    check_is_list(check, name, tensors)
-    device = None if like is None else like.device
-    for index, tensor in enumerate(tensors):
-        device = checked_device(check, name, index, tensor, device)
-    return list(tensors)
+from fasttts import _native
+from fasttts._checks import ANY_REAL, ValueCheck
 
 
-def check_is_list(check: Check, name: str, tensors: object) -> None:
-    """A tensor must not pass for the list of its rows."""
-    if not isinstance(tensors, (list, tuple)):
-        raise check.error(f"{name} is {type(tensors).__name__}, not a list", TypeError)
+def check_lists(check: ValueCheck, optional: str = "", **lists: Sequence[Tensor | None]) -> None:
+    """Checks that they hold real tensors, all on one device. The `optional` one may hold None."""
+    every: list[Tensor | None] = []
+    for name, tensors in lists.items():
+        if not isinstance(tensors, (list, tuple)):  # A tensor must not pass for its rows.
+            raise check.error(f"{name} is {type(tensors).__name__}, not a list", TypeError)
+        every += [each for each in tensors if each is not None] if name == optional else tensors
+    if is_dynamo_compiling() or not _native.are_real_on_one_device(every):
+        for name, tensors in lists.items():
+            for index, tensor in enumerate(tensors):
+                if tensor is not None or name != optional:
+                    _check_tensor(check, f"{name}[{index}]", tensor, every[0])
 
 
-def checked_device(
-    check: Check, name: str, index: int, tensor: Tensor, device: torch.device | None
-) -> torch.device:
-    """Checks one tensor of a list, more quickly than `Check.tensor`, and returns its device."""
+def _check_tensor(check: ValueCheck, name: str, tensor: object, first: Any) -> None:
     if not isinstance(tensor, Tensor):
-        raise check.error(f"{name}[{index}] is {type(tensor).__name__}, not a tensor", TypeError)
+        raise check.error(f"{name} is {type(tensor).__name__}, not a tensor", TypeError)
     if tensor.dtype not in ANY_REAL or tensor.layout is not torch.strided:
         found = f"{tensor.dtype} and {tensor.layout}"
-        raise check.error(f"{name}[{index}] is {found}, but must be real and dense", TypeError)
-    own = tensor.device
-    if device is None and not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
-        raise check.error(f"{name}[{index}] is on {own}, but must be on the CPU or CUDA")
-    if device is not None and own != device:
-        raise check.error(f"{name}[{index}] is on {own}, but the first tensor is on {device}")
-    return own
+        raise check.error(f"{name} is {found}, but must be real and dense", TypeError)
+    if tensor.device != first.device:
+        raise check.error(
+            f"{name} is on {tensor.device}, but the first tensor is on {first.device}"
+        )
+    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
+        raise check.error(f"{name} is on {tensor.device}, but must be on the CPU or CUDA")
 
 
 def _is_channels_last(tensor: Tensor) -> bool:
@@ -62,7 +59,7 @@ def _has_order_of(tensor: Tensor, like: Tensor) -> bool:
 
 
 def dense(tensors: list[Tensor]) -> list[Tensor]:
-    return [each if _is_dense(each) else each.contiguous() for each in tensors]
+    return [x if x.is_contiguous() or _is_channels_last(x) else x.contiguous() for x in tensors]
 
 
 def dense_like(tensors: list[Tensor], likes: list[Tensor]) -> list[Tensor]:

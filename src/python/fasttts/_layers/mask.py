@@ -2,22 +2,15 @@
 
 import torch
 from torch import Tensor
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 
-from fasttts._checks import ANY_REAL, Check
+from fasttts._checks import ANY_REAL
 
-_DTYPES = (*ANY_REAL, torch.bool)
+MASK = "B1T?", (*ANY_REAL, torch.bool)
 
 
-def checked_mask(check: Check, mask: Tensor | None, like: Tensor) -> Tensor | None:
-    """Checks it against the axes B and T. A boolean mask is given the dtype of `like`."""
-    if mask is None:
-        return None
-    check.tensor("mask", mask, "B1T", _DTYPES)
-    # A trace's sizes are tensors, and reading one draws a warning.
-    if not is_tracing() and mask.shape[1] != 1:
-        raise check.error(f"mask has shape {list(mask.shape)}, but must be [B, 1, T]")
-    return mask if mask.is_floating_point() else mask.to(like.dtype)
+def real_mask(mask: Tensor | None, like: Tensor) -> Tensor | None:
+    """A boolean mask is given the dtype of `like`."""
+    return mask.to(like.dtype) if mask is not None and mask.dtype is torch.bool else mask
 
 
 def masked(x: Tensor, mask: Tensor | None) -> Tensor:

@@ -7,14 +7,16 @@ from torch import Tensor
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, empty_along, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._binding import Cost, Launch, empty_along, operator, promoted
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, ragged, variable
-from fasttts._layers.mask import checked_mask, masked
+from fasttts._layers.mask import MASK, masked, real_mask
 from fasttts._operation import operation
 from fasttts._plain import widened, within
 
 _Gradients = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None]
+
+_check = FixedCheck("wavenet_residual", update="BCT", x="BRT?", skip="BST?", bias="C?", mask=MASK)
 
 
 @overload
@@ -56,28 +58,19 @@ def wavenet_residual(
         mask: [B,1,T], real or boolean. Where it is zero, the result that it multiplies is zero
             even if the inputs hold NaN. None means that nothing is masked.
     """
-    check = Check("wavenet_residual")
-    check.tensor("update", update, "BCT", ANY_REAL)
-    for name, tensor, axes in (("x", x, "BRT"), ("skip", skip, "BST"), ("bias", bias, "C")):
-        if tensor is not None:
-            check.tensor(name, tensor, axes, ANY_REAL)
-    mask = checked_mask(check, mask, update)
+    _check.tensors(update, x, skip, bias, mask)
     if not is_tracing():  # A trace's sizes are tensors, and reading one draws a warning.
         channels, taken = update.shape[1], 0 if x is None else x.shape[1]
         if x is not None and taken == 0:
-            raise check.error("x has no channels: pass None in the last layer")
+            raise _check.error("x has no channels: pass None in the last layer")
         if channels <= taken:
             complaint = f"but must have more than the {taken} of x"
-            raise check.error(f"update has {channels} channels, {complaint}")
+            raise _check.error(f"update has {channels} channels, {complaint}")
         if skip is not None and skip.shape[1] != channels - taken:
             complaint = f"but update has {channels - taken} for it"
-            raise check.error(f"skip has {skip.shape[1]} channels, {complaint}")
-    paths = _residual(update, x, skip, bias, mask)
+            raise _check.error(f"skip has {skip.shape[1]} channels, {complaint}")
+    paths = _residual(update, x, skip, bias, real_mask(mask, update))
     return paths[0] if x is None else (paths[0], paths[1])
-
-
-def _dtype(update: Tensor, path: Tensor | None) -> torch.dtype:
-    return update.dtype if path is None else torch.promote_types(update.dtype, path.dtype)
 
 
 def _plain(
@@ -87,9 +80,12 @@ def _plain(
     s = total if x is None else total[:, x.shape[1] :]
     new_skip = s.clone() if skip is None else skip + s
     if x is None:
-        return [masked(new_skip, mask).to(_dtype(update, skip))]
+        return [masked(new_skip, mask).to(promoted(update, skip))]
     new_x = masked(x + total[:, : x.shape[1]], mask)
-    return [new_x.to(_dtype(update, x)), new_skip.to(_dtype(update, x if skip is None else skip))]
+    return [
+        new_x.to(promoted(update, x)),
+        new_skip.to(promoted(update, x if skip is None else skip)),
+    ]
 
 
 def _plain_backward(gradient: list[Tensor], mask: Tensor | None) -> _Gradients:
@@ -169,9 +165,11 @@ def _residual(
     _, channels, length = update.shape
     paths = []
     if x is not None:
-        paths.append(empty_along(update, length, x.shape[1], _dtype(update, x)))
+        paths.append(empty_along(update, length, x.shape[1], promoted(update, x)))
         channels = channels - x.shape[1]
-    paths.append(empty_along(update, length, channels, _dtype(update, x if skip is None else skip)))
+    paths.append(
+        empty_along(update, length, channels, promoted(update, x if skip is None else skip))
+    )
     launch(_native.wavenet_residual, update.device, update, x, skip, bias, mask, paths)
     return paths
 

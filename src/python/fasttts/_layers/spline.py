@@ -7,14 +7,16 @@ from torch import Tensor
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import Check
+from fasttts._checks import FixedCheck
 from fasttts._examples import example, variable
 from fasttts._layers.flow import Gradients, Step, check_coupling, empty_step, example_mask
-from fasttts._layers.mask import checked_mask
+from fasttts._layers.mask import MASK, real_mask
 from fasttts._layers.spline_formula import as_trainers_do, plain
 from fasttts._operation import operation
 
 _MAX_BINS: int = _native.max_spline_bins
+
+_check = FixedCheck("rational_quadratic_spline", x="BCT", logits="BPT", unchanged="BCT?", mask=MASK)
 
 
 def rational_quadratic_spline(
@@ -51,24 +53,24 @@ def rational_quadratic_spline(
         inverse: Whether to apply the inverse. The log-determinant is then the inverse's.
         flip: Whether to reverse the order of the result's channels.
     """
-    check = Check("rational_quadratic_spline")
-    check.count("bins", bins)
+    _check.count("bins", bins)
     if not 1 <= bins <= _MAX_BINS:
-        raise check.error(f"bins is {bins}, but must be from 1 to {_MAX_BINS}")
+        raise _check.error(f"bins is {bins}, but must be from 1 to {_MAX_BINS}")
     if not 0 < bound < math.inf:
-        raise check.error(f"bound is {bound}, but must be positive and finite")
+        raise _check.error(f"bound is {bound}, but must be positive and finite")
     if not -math.inf < scale < math.inf:
-        raise check.error(f"scale is {scale}, but must be finite")
+        raise _check.error(f"scale is {scale}, but must be finite")
     for name, least, most in (
         ("min_width", min_width, 1 / bins),
         ("min_height", min_height, 1 / bins),
         ("min_slope", min_slope, 1),
     ):
         if not 0 <= least <= most:
-            raise check.error(f"{name} is {least}, but must be from 0 to {most}")
-    check_coupling(check, x, "logits", logits, 3 * bins - 1, unchanged)
+            raise _check.error(f"{name} is {least}, but must be from 0 to {most}")
+    _check.tensors(x, logits, unchanged, mask)
+    check_coupling(_check, x, "logits", logits, 3 * bins - 1, unchanged)
     options = bins, bound, scale, min_width, min_height, min_slope, inverse, flip
-    return _spline(x, logits, checked_mask(check, mask, x), unchanged, *options)
+    return _spline(x, logits, real_mask(mask, x), unchanged, *options)
 
 
 @operator("rational_quadratic_spline_backward")

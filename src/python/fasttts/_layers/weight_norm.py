@@ -1,5 +1,6 @@
 """Weight norm and the cast to 16 bits, for all of a network's tensors at once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,16 +10,9 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import ANY_REAL, Check
+from fasttts._checks import ANY_REAL, ValueCheck
 from fasttts._examples import example, variable
-from fasttts._layers.lists import (
-    check_is_list,
-    checked_device,
-    checked_list,
-    copies,
-    dense,
-    dense_like,
-)
+from fasttts._layers.lists import check_lists, copies, dense, dense_like
 from fasttts._operation import operation
 from fasttts._plain import widened
 
@@ -38,9 +32,8 @@ def weight_norm(
         g: For each `v` of shape [C,...], a tensor of shape [C] or [C,1,...], or None.
         dtype: That of the results. By default each has the dtype of its `v`.
     """
-    check = Check("weight_norm")
-    v = checked_list(check, "v", v)
-    check_is_list(check, "g", g)
+    check = ValueCheck("weight_norm")
+    check_lists(check, v=v, g=g, optional="g")
     if len(g) != len(v):
         raise check.error(f"g has {len(g)} entries, but v has {len(v)}")
     if dtype is not None and dtype not in ANY_REAL:
@@ -52,7 +45,6 @@ def weight_norm(
     for index, (direction, gain) in enumerate(zip(v, g, strict=True)):
         result_dtype, learns = direction.dtype if dtype is None else dtype, direction.requires_grad
         if gain is not None:
-            checked_device(check, "g", index, gain, direction.device)
             if checks_shapes:
                 _check_shapes(check, index, direction.shape, gain)
             learns = learns or gain.requires_grad
@@ -69,11 +61,11 @@ def weight_norm(
     return weights
 
 
-def _check_shapes(check: Check, index: int, shape: torch.Size, g: Tensor) -> None:
-    if len(shape) < 2 or any(extent == 0 for extent in shape[1:]):
+def _check_shapes(check: ValueCheck, index: int, shape: torch.Size, g: Tensor) -> None:
+    if len(shape) < 2 or math.prod(shape[1:]) == 0:
         complaint = "but needs elements on at least two axes to have a g"
         raise check.error(f"v[{index}] has shape {list(shape)}, {complaint}")
-    if g.dim() == 0 or g.shape[0] != shape[0] or g.numel() != shape[0]:
+    if g.ndim == 0 or not g.size(0) == g.numel() == shape[0]:
         complaint = f"but must have one element for each of the {shape[0]} rows of v[{index}]"
         raise check.error(f"g[{index}] has shape {list(g.shape)}, {complaint}")
 
@@ -120,6 +112,8 @@ def _backward(
 
 
 def _placed(tensors: list[Tensor], places: list[int], length: int) -> list[Tensor | None]:
+    if len(tensors) == length:
+        return list(tensors)
     placed: list[Tensor | None] = [None] * length
     for index, tensor in enumerate(tensors):
         placed[places[index]] = tensor

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, State, call, operator
+from fasttts._binding import Cost, Launch, operator
+from fasttts._calling import State, call
 from fasttts._operation import operation
 from fasttts._spectrogram import plain
 from fasttts._spectrogram.plans import Plan, plan, plan_with

@@ -10,7 +10,8 @@ from torch.jit import is_scripting  # type: ignore[attr-defined]
 from torch.nn import functional
 
 from fasttts import _native
-from fasttts._binding import Cost, Launch, call, operator
+from fasttts._binding import Cost, Launch, operator
+from fasttts._calling import call
 from fasttts._plain import (
     checked_lengths,
     constant_when_compiled,

@@ -15,7 +15,7 @@ from typing import Any
 from torch import Tensor
 
 from fasttts import _native
-from fasttts._binding import State
+from fasttts._calling import State
 from fasttts._plain import constant_when_compiled, contents_of
 from fasttts._spectrogram import options
 

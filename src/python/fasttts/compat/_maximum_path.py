@@ -5,7 +5,8 @@ from torch import Tensor
 
 from fasttts import _failures, _native
 from fasttts._alignment.search import search as align
-from fasttts._binding import Cost, Launch, call, operator
+from fasttts._binding import Cost, Launch, operator
+from fasttts._calling import call
 from fasttts._checks import ANY_REAL, REAL, Check
 
 

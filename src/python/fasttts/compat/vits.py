@@ -28,7 +28,7 @@ def clip_grad_value_(
     limit = None if clip_value is None else float(clip_value)
     if not gradients:
         return torch.zeros((), device=listed[0].device if listed else None)
-    if norm_type == 2 and not any(gradient.dtype == torch.float64 for gradient in gradients):
+    if norm_type == 2 and torch.float64 not in {gradient.dtype for gradient in gradients}:
         return clip("compat.vits.clip_grad_value_", listed, gradients, max_value=limit)
     with torch.no_grad():
         norm = plain_norm(gradients, float(norm_type))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_activate = torch.ops.fasttts.bias_leaky_relu.default
-_activate_backward = torch.ops.fasttts.bias_leaky_relu_backward.default
+from fasttts._layers.leaky_relu import backward_kernel as activate_backward
+from fasttts._layers.leaky_relu import kernel as activate
 
 
 class Layer(NamedTuple):
@@ -60,12 +60,12 @@ class Chain:
         found = [batch.to(weights[0].dtype)]
         for layer, weight, bias in zip(self.layers[:-1], weights, biases, strict=False):
             y = layer.convolve(found[-1], weight)
-            found += _activate(y, bias, None, None, layer.slope, False)
+            found += activate(y, bias, None, None, layer.slope, False)
         return [*found, self.layers[-1].convolve(found[-1], weights[-1])]
 
     def results(self, tensors: Sequence[Any], found: list[Tensor]) -> list[list[Tensor]]:
         """For each input, its feature maps and then its scores."""
-        (scores,) = _activate(found[-1], tensors[-1], None, None, 1.0, False)
+        (scores,) = activate(found[-1], tensors[-1], None, None, 1.0, False)
         size = len(tensors[0])
         halves = (slice(start, start + size) for start in range(0, self.inputs * size, size))
         # The trainer may write to scores. With `data`, each half has a version of its own.
@@ -82,7 +82,8 @@ class Chain:
         results: list[Tensor | None] = [None] * len(needed)
         if not active:
             return results
-        rows, gradient = slice(active[0] * size, (active[-1] + 1) * size), None
+        rows = slice(active[0] * size, (active[-1] + 1) * size)
+        gradient: Any = None
         for at, layer in reversed(list(enumerate(self.layers))):
             gradient = _added(gradient, [given[index][at] for index in active])
             if gradient is None:
@@ -90,7 +91,7 @@ class Chain:
             activation = found[at + 1][rows] if at + 1 < count else None
             if activation is not None or wants_biases[at]:
                 wants = activation is not None, biases[at].dtype if wants_biases[at] else None
-                inner, of_bias = _activate_backward(
+                inner, of_bias = activate_backward(
                     gradient, activation, None, None, layer.slope, *wants
                 )
                 gradient = gradient if activation is None else inner
