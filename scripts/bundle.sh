@@ -20,16 +20,17 @@ install_python_tools() {
 pack_libraries() {
   local header library soname
   mkdir -p "$1"/{include,lib}
-  for header in benchmark CLI doctest eigen3 hwy nlohmann sndfile.h sndfile.hh soxr.h stb; do
+  for header in benchmark CLI doctest eigen3 hwy nlohmann sndfile.h sndfile.hh soxr.h stb \
+    zconf.h zlib.h; do
     cp -rL "/usr/include/$header" "$1/include"
   done
-  # Of Boost, only what the ring, the text decoders and the emulator include.
+  # Of Boost, only what the ring, the readers and the emulator include.
   printf '#include <%s>\n' fasttts/data/ring.hpp boost/core/demangle.hpp \
     boost/context/{fiber,protected_fixedsize_stack}.hpp boost/locale/encoding_utf.hpp \
-    boost/endian/arithmetic.hpp |
+    boost/endian/{arithmetic,conversion}.hpp boost/crc.hpp |
     g++ -M -Iinclude -x c++ - | grep -o 'boost/[^ ]*' | sort -u |
     (cd /usr/include && xargs cp -r --parents -t "$1/include" boost/config boost/predef)
-  for library in benchmark boost_context hwy sndfile soxr stb; do
+  for library in benchmark boost_context hwy sndfile soxr stb z; do
     library=$(g++ -print-file-name="lib$library.so")
     # Under its soname, with all that it loads but the C and C++ runtimes.
     soname=$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')

@@ -1,7 +1,7 @@
 # Installing and building, for ./run.
 
 demo_packages=(g++ cmake ninja-build libhwy-dev libsndfile1-dev libsoxr-dev libeigen3-dev
-  libcli11-dev nlohmann-json3-dev libstb-dev libboost-dev)
+  libcli11-dev nlohmann-json3-dev libstb-dev libboost-dev zlib1g-dev)
 test_packages=("${demo_packages[@]}" doctest-dev libboost-context-dev libbenchmark-dev
   libgloo-dev iproute2)
 
@@ -139,6 +139,19 @@ build_dev() {
 # With a build's emulated/ in place of its python/, PyTorch also has two emulated GPUs.
 with_package() {
   PYTHONPATH=$root/build/$1${PYTHONPATH:+:$PYTHONPATH} "$python" "${@:2}"
+}
+
+# with_tensorflow <python arguments...> runs the dev build in a Python with TensorFlow and no torch.
+with_tensorflow() {
+  local environment=$root/build/tensorflow
+  if [[ ! -e $environment/installed ]]; then
+    say "Installing TensorFlow and librosa in build/tensorflow"
+    "$python" -m venv "$environment"
+    "$environment/bin/python" -m pip install -q --disable-pip-version-check --no-compile \
+      tensorflow-cpu librosa pyyaml
+    touch "$environment/installed"
+  fi
+  python=$environment/bin/python with_package dev/python "$@"
 }
 
 no_emulator="PyTorch on the emulator needs a CPU build of PyTorch 2.10 or later. Install micromamba \

@@ -17,7 +17,7 @@ quick_tests() {
 # full_tests [part...]
 full_tests() {
   local part
-  choose_parts "cpp python versions asan tsan architectures cuda12" "$@"
+  choose_parts "cpp python versions tensorflow asan tsan architectures cuda12" "$@"
   for part in "${parts[@]}"; do step "$part" "test_${part%%=*}"; done
   finish
 }
@@ -63,6 +63,11 @@ test_versions() {
       --ignore tests/python/test_install.py --ignore tests/python/test_trainers.py \
       --ignore tests/python/test_piper.py
   done
+}
+
+test_tensorflow() {
+  build_dev
+  with_tensorflow bench/tensorflow/feeding.py --check
 }
 
 test_asan() {

@@ -46,7 +46,7 @@ if(FASTTTS_WITH_GLOO)
   set_target_properties(fasttts_gloo PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
 
-set(audio_needs boost_locale json lockfree sndfile soxr)
+set(audio_needs boost_locale json lockfree sndfile soxr zlib)
 if(FASTTTS_EXAMPLES OR FASTTTS_TESTS)
   fasttts_require(${audio_needs})
 endif()
@@ -65,14 +65,24 @@ fasttts_add_component(audio
   data/catalog.cpp
   data/collator.cpp
   data/column_formats.cpp
-  data/coqui.cpp
+  data/columns.cpp
+  data/continuity.cpp
   data/corpus.cpp
   data/feeder.cpp
+  data/fields.cpp
+  data/folder.cpp
+  data/guess.cpp
+  data/header_formats.cpp
+  data/json_formats.cpp
   data/kaldi.cpp
+  data/keyed_formats.cpp
   data/list_file.cpp
-  data/nemo.cpp
   data/paths.cpp
+  data/progress.cpp
+  data/signatures.cpp
+  data/speakers.cpp
   data/text_file.cpp
+  data/trim.cpp
   data/truncation.cpp)
 list(TRANSFORM audio_needs PREPEND fasttts_dep::)
 target_link_libraries(fasttts_audio PRIVATE ${audio_needs} Threads::Threads)

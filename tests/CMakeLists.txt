@@ -69,9 +69,10 @@ fasttts_add_test(cpu.fork test_cpu --test-suite=fork LABELS fork)
 fasttts_add_test(cpu.slow test_cpu --test-suite=slow LABELS slow)
 
 fasttts_add_program(test_data
-  SOURCES data/audio_test.cpp data/corpus_test.cpp data/plan_test.cpp data/ring_test.cpp
+  SOURCES data/audio_test.cpp data/corpus_test.cpp data/formats_test.cpp data/plan_test.cpp
+          data/ring_test.cpp data/streams_test.cpp
   LINK FastTTS::audio test_support Threads::Threads
-  NEEDS doctest lockfree sndfile)
+  NEEDS doctest lockfree sndfile zlib)
 fasttts_add_test(feeding test_data --test-suite-exclude=data LABELS cpu)
 fasttts_add_test(feeding.data test_data --test-suite=data LABELS data)
 

@@ -80,6 +80,8 @@ int main(int argc, char** argv) try {
   app.add_option("--batch-seconds", arguments.batch_seconds, "The most audio in a rank's batch");
   app.add_option("--ranks", ranks, "How many to start on this machine")->check(CLI::Range(1, 256));
   app.add_flag("--cpu", cpu, "Use the CPU even if there is a GPU");
+  app.add_flag("--next-epoch", arguments.next_epoch,
+               "If the checkpoint's epoch had other batches, leave out the rest of it");
   app.add_flag("--trace", arguments.trace, "Write trace-RANK.json, for Perfetto");
   CLI11_PARSE(app, argc, argv);
 

@@ -21,6 +21,7 @@ struct Arguments {
   double batch_seconds = 60;
   Settings settings{};
   bool trace = false;
+  bool next_epoch = false;
 };
 
 /// A character's sound is its symbol. Those beyond ASCII share the symbols by their remainders.
@@ -47,7 +48,7 @@ class Run {
     report_skipped(report_);
     if (const auto checkpoint = load(path(), 3 * Trainer<Where>::parameter_count)) {
       trainer_.restore(checkpoint->state);
-      loader_.restore(checkpoint->loader);
+      resume(checkpoint->loader);
       taken_ = checkpoint->steps;
       report_.line("Resuming " + path().string() + " after step " + std::to_string(taken_));
     }
@@ -101,6 +102,20 @@ class Run {
     if (std::all_of(tokens.begin(), tokens.end(), [](const auto& ids) { return ids.empty(); }))
       throw std::runtime_error("no clip in the corpus has a text");
     return {where_, clips, options, std::move(tokens)};
+  }
+
+  void resume(const fasttts::LoaderState& state) {
+    try {
+      loader_.restore(state);
+    } catch (const fasttts::Error&) {
+      if (!arguments_.next_epoch) {
+        throw std::runtime_error(path().string() +
+                                 " is from within an epoch, and the corpus, --batch-seconds or the "
+                                 "number of ranks has changed. Go back to those, or add "
+                                 "--next-epoch to leave out the rest of that epoch");
+      }
+      loader_.restore({state.seed, state.epoch + 1});
+    }
   }
 
   /// A trace is worth the waits that make a GPU's laps true.

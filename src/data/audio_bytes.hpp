@@ -19,6 +19,10 @@ struct AudioBytes {
   sf_count_t last_read_offset = 0;  ///< Where the latest `read` began
   int error = 0;                    ///< The errno of a `read` that failed
 
+  /// `read` gives a huge number in place of this little-endian field of the header.
+  sf_count_t mended_offset = 0;
+  sf_count_t mended_size = 0;
+
   AudioBytes() = default;
   AudioBytes(const AudioBytes&) = delete;
   AudioBytes& operator=(const AudioBytes&) = delete;
@@ -37,6 +41,9 @@ struct AudioBytes {
       done += got;
       position += got;
     }
+    for (sf_count_t at = std::max(mended_offset, last_read_offset);
+         at < std::min(mended_offset + mended_size, position); ++at)
+      static_cast<char*>(to)[at - last_read_offset] = at == mended_offset + 7 ? '\x3f' : '\xff';
     return done;
   }
 

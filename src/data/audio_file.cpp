@@ -11,7 +11,9 @@
 #include <system_error>
 #include <utility>
 
+#include "data/signatures.hpp"
 #include "data/truncation.hpp"
+#include "fasttts/data/detail/progress.hpp"
 
 namespace fasttts::detail {
 namespace {
@@ -25,6 +27,7 @@ std::string describe_errno(int error) { return std::generic_category().message(e
 
 AudioFile::AudioFile(const AudioSource& source) : path_(source.path) {
   open_bytes();
+  mend_size_of_zero(bytes_);
   const SF_INFO header = open_decoder();
   info_ = {header.samplerate, header.channels, header.frames};
   const int encoding = header.format & SF_FORMAT_SUBMASK;
@@ -36,16 +39,26 @@ AudioFile::AudioFile(const AudioSource& source) : path_(source.path) {
            " to ", max_sample_rate);
   }
   if (is_truncated(decoder_.get(), header, bytes_)) refuse("is shorter than its header says");
-  if ((header.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG) check_last_ogg_page();
-  if (header.frames == SF_COUNT_MAX)
-    refuse("does not state its length: it is cut short, or was written to a pipe");
+  const int container = header.format & SF_FORMAT_TYPEMASK;
+  if (container == SF_FORMAT_OGG) {
+    check_last_ogg_page();
+    continuity_.emplace(bytes_, Continuity::Kind::ogg);
+  }
+  if (container == SF_FORMAT_FLAC && header.frames == SF_COUNT_MAX)
+    info_.samples = count_by_decoding(false);
+  if (info_.samples == SF_COUNT_MAX) refuse("does not state its length, and so is cut short");
   // No audio compresses better than silence in FLAC, which has under 5,000 samples in a byte.
-  if (header.frames / 8192 > bytes_.size)
-    refuse("claims ", header.frames, " samples in ", bytes_.size, " bytes");
-  if (static_cast<double>(header.frames) > max_seconds * info_.sample_rate)
+  if (info_.samples / 8192 > bytes_.size)
+    refuse("claims ", info_.samples, " samples in ", bytes_.size, " bytes");
+  if (static_cast<double>(info_.samples) > max_seconds * info_.sample_rate)
     refuse("is over 24 hours long");
-  if ((header.format & SF_FORMAT_TYPEMASK) == mpeg_format && !states_mp3_length())
-    info_.samples = count_by_decoding();
+  if (container == mpeg_format) {
+    const bool is_counted = !states_mp3_length();
+    if (is_counted) info_.samples = count_by_decoding(true);
+    // A whole file whose samples were counted is all that is left of it, and has no times to keep.
+    if (!is_counted || source.offset > 0 || source.duration)
+      continuity_.emplace(bytes_, Continuity::Kind::mp3);
+  }
   if (info_.samples <= 0) refuse("has no samples");
   choose_part(source);
 }
@@ -92,11 +105,14 @@ SF_INFO AudioFile::open_decoder() {
     const int now = sf_error(nullptr);
     if (now != SF_ERR_NO_ERROR && std::exchange(cause, now) == now) break;
   }
+  if (const Signature* found = signature_of(path_); found != nullptr && !found->is_decoded)
+    refuse(advice_to_convert(*found, path_));
   refuse("cannot be decoded: ",
          bytes_.error != 0 ? describe_errno(bytes_.error) : sf_error_number(cause));
 }
 
-/// Ogg states its length only in its last page, so a truncated file looks like a shorter one.
+/// Ogg states its length only in its last page, so a truncated file looks like a shorter one. Some
+/// programs never flag the end of a stream, so a cut is known only if it splits a page or a packet.
 void AudioFile::check_last_ogg_page() const {
   constexpr std::size_t header_bytes = 27;
   const std::string tail = bytes_.at(std::max<sf_count_t>(0, bytes_.size - (1 << 16)), 1 << 16);
@@ -109,8 +125,9 @@ void AudioFile::check_last_ogg_page() const {
   std::size_t end = page + header_bytes + segments;
   for (std::size_t i = 0; i < segments; ++i) end += byte(page + header_bytes + i);
   const bool ends_stream = (byte(page + 5) & 4) != 0;
-  if (end > tail.size() || !ends_stream)
-    refuse("is cut short: its last page does not end the stream");
+  const bool ends_packet = segments == 0 || byte(page + header_bytes + segments - 1) < 255;
+  if (end > tail.size() || !(ends_stream || (ends_packet && end == tail.size())))
+    refuse("is cut short: its last page is not whole");
   if (tail.compare(page + 14, 4, bytes_.at(14, 4)) != 0)
     refuse("has several streams, and only the first could be read");
 }
@@ -118,25 +135,27 @@ void AudioFile::check_last_ogg_page() const {
 /// Whether an MP3 file has a Xing or Info header. Without one, libsndfile only estimates the
 /// length.
 bool AudioFile::states_mp3_length() const {
-  const std::string tag = bytes_.at(0, 10);
-  sf_count_t start = 0;
-  if (tag.size() == 10 && tag.compare(0, 3, "ID3") == 0) {
-    for (int i = 6; i < 10; ++i) start = start << 7 | (tag[i] & 0x7f);
-  }
-  const std::string frame = bytes_.at(start, 64);
+  const std::string frame = bytes_.at(id3_size(bytes_, 0), 64);
   return frame.find("Xing") != std::string::npos || frame.find("Info") != std::string::npos;
 }
 
-std::int64_t AudioFile::count_by_decoding() {
+std::int64_t AudioFile::count_by_decoding(bool is_mp3) {
   std::vector<float> block(std::size_t{4096} * info_.channels);
   std::int64_t total = 0;
-  while (const sf_count_t count = sf_readf_float(decoder_.get(), block.data(), 4096))
+  while (const sf_count_t count = sf_readf_float(decoder_.get(), block.data(), 4096)) {
     total += count;
-  // libsndfile stops at its estimate, which at a variable bit rate may be far too early.
-  const std::string next = bytes_.at(bytes_.position, 2);
-  if (bytes_.size - bytes_.position > bytes_.size / 200 && next.size() == 2 && next[0] == '\xff' &&
-      (next[1] & 0xe0) == 0xe0)
+    ProgressWatcher::report({"samples", total, 0});
+    if (!is_mp3) check_decoder();
+  }
+  if (!is_mp3) check_decoder();
+  // libsndfile stops at some damage, and at its estimate, which at a variable bit rate may be far
+  // too early.
+  const sf_count_t rest =
+      is_mp3 ? Continuity(bytes_, Continuity::Kind::mp3).resume_from(bytes_.position) : bytes_.size;
+  if (bytes_.size - rest > bytes_.size / 200) {
+    if (rest > bytes_.position) refuse("is damaged at byte ", bytes_.position);
     refuse("has a variable bit rate and no header for its length, so it cannot be read whole");
+  }
   decoder_.reset();
   open_decoder();
   return total;
@@ -161,12 +180,25 @@ void AudioFile::seek(std::int64_t sample) {
   const std::int64_t wanted = first_ + sample;
   const std::int64_t start = wanted - (is_lossless_ ? 0 : 1 << 18);
   if (start > position_) {
-    if (sf_seek(decoder_.get(), start, SEEK_SET) != start)
-      refuse("is damaged or cut short: cannot reach sample ", start);
-    position_ = start;
+    if (sf_seek(decoder_.get(), start, SEEK_SET) == start) {
+      position_ = start;
+      if (continuity_) continuity_->note_seek();
+    } else {  // Some codecs cannot seek. If the cause is damage, decoding will meet it.
+      decoder_.reset();
+      open_decoder();
+      position_ = 0;
+    }
   }
   for (std::array<float, 4096> unused; position_ < wanted;)
     read(unused.data(), std::min<std::int64_t>(unused.size(), wanted - position_));
+}
+
+void AudioFile::check_decoder() {
+  if (bytes_.error != 0) refuse("cannot be read: ", describe_errno(bytes_.error));
+  if (sf_error(decoder_.get()) != SF_ERR_NO_ERROR)
+    refuse("is damaged: ", sf_strerror(decoder_.get()));
+  if (const auto offset = continuity_ ? continuity_->find_damage() : std::nullopt)
+    refuse("is damaged at byte ", *offset);
 }
 
 void AudioFile::read(float* to, std::int64_t count) {
@@ -175,10 +207,10 @@ void AudioFile::read(float* to, std::int64_t count) {
   const sf_count_t got =
       sf_readf_float(decoder_.get(), channels > 1 ? interleaved_.data() : to, count);
   position_ += got;
-  if (bytes_.error != 0) refuse("cannot be read: ", describe_errno(bytes_.error));
-  if (got < count) refuse("is shorter than its header says: it ends at sample ", position_);
-  if (sf_error(decoder_.get()) != SF_ERR_NO_ERROR)
-    refuse("is damaged: ", sf_strerror(decoder_.get()));
+  ProgressWatcher::report({"samples", position_, first_ + info_.samples});
+  if (got < count && bytes_.error == 0)
+    refuse("is shorter than its header says: it ends at sample ", position_);
+  check_decoder();
 
   for (std::int64_t i = 0; channels > 1 && i < count; ++i) {
     const float* frame = &interleaved_[i * channels];

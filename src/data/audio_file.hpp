@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/audio_bytes.hpp"
+#include "data/continuity.hpp"
 #include "fasttts/core/detail/error.hpp"
 #include "fasttts/data/audio.hpp"
 
@@ -56,7 +57,8 @@ class AudioFile {
   SF_INFO open_decoder();
   void check_last_ogg_page() const;
   bool states_mp3_length() const;
-  std::int64_t count_by_decoding();
+  std::int64_t count_by_decoding(bool is_mp3);
+  void check_decoder();
   void choose_part(const AudioSource& source);
 
   std::string path_;
@@ -67,6 +69,7 @@ class AudioFile {
   std::int64_t position_ = 0;
   bool is_lossless_ = false;
   bool has_integers_ = false;
+  std::optional<Continuity> continuity_;
   std::vector<float> interleaved_;
 };
 

@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cmath>
 #include <future>
-#include <map>
-#include <set>
 #include <sstream>
+#include <unordered_set>
 
 #include "data/audio_file.hpp"
-#include "data/formats.hpp"
+#include "data/speakers.hpp"
+#include "fasttts/data/detail/progress.hpp"
 
 namespace fasttts::detail {
 namespace {
@@ -41,6 +41,9 @@ const LoaderOptions& checked(const LoaderOptions& options, std::size_t clips, st
   check.range("cache_bytes", options.cache_bytes, 0, INT64_MAX);
   check.that(tokens == clips || (tokens == 0 && options.batch_tokens == 0), "there are ", clips,
              " clips, but tokens for ", tokens);
+  check.that(options.weights.empty() || options.weights.size() == clips, "there are ", clips,
+             " clips, but weights for ", options.weights.size());
+  if (options.trim) trim_silence({}, *options.trim);
   [[maybe_unused]] const BatchPlan empty_plan({}, {}, budgets_of(options));
   return options;
 }
@@ -52,30 +55,8 @@ std::vector<AudioSource> sources_of(const std::vector<Clip>& clips) {
   return sources;
 }
 
-/// It fills in `names` if they are needed and were not given.
-std::vector<std::int64_t> speaker_ids_of(const std::vector<Clip>& clips,
-                                         std::vector<std::string>& names) {
-  std::set<std::string> present;
-  for (const Clip& clip : clips) present.insert(clip.speaker);
-  const auto is_id = [](const std::string& name) { return is_number(name) && name.size() <= 18; };
-  const bool are_numbers =
-      names.empty() && std::any_of(present.begin(), present.end(), is_id) &&
-      std::all_of(present.begin(), present.end(),
-                  [&](const std::string& name) { return name.empty() || is_id(name); });
-  if (names.empty() && !are_numbers) names.assign(present.begin(), present.end());
-
-  std::map<std::string, std::int64_t> ids;
-  for (const std::string& name : names)
-    check.that(ids.emplace(name, ids.size()).second, "speakers has \"", name, "\" twice");
-  for (const std::string& name : present) {
-    if (are_numbers) ids[name] = name.empty() ? -1 : std::stoll(name);
-    check.that(ids.count(name) > 0, "speakers lacks \"", name, "\", whom the corpus has");
-  }
-  std::vector<std::int64_t> all(clips.size());
-  std::transform(clips.begin(), clips.end(), all.begin(),
-                 [&](const Clip& clip) { return ids[clip.speaker]; });
-  return all;
-}
+/// The headers' threads throw this to stop, when the caller's thread has been interrupted.
+struct Abandoned : std::exception {};
 
 }  // namespace
 
@@ -84,20 +65,36 @@ Catalog::Catalog(const std::vector<Clip>& clips, const LoaderOptions& given,
     : options(checked(given, clips.size(), ids.size())),
       sources(sources_of(clips)),
       tokens(std::move(ids)),
-      speaker_ids(speaker_ids_of(clips, options.speakers)),
+      trimmed(options.trim ? clips.size() : 0),
       samples(clips.size()),
-      plan(planned()) {}
+      plan(planned(clips)) {}
+
+void Catalog::measure(std::size_t clip) {
+  const AudioSource& source = sources[clip];
+  if (options.trim) {
+    const std::vector<float> all = read_audio(source, {options.sample_rate, options.peak});
+    const auto size = static_cast<std::int64_t>(all.size());
+    const auto [first, end] = trim_silence({all.data(), {size}}, *options.trim);
+    trimmed[clip] = {first, size};
+    samples[clip] = end - first;
+  } else {
+    samples[clip] = audio_info(source).samples_at(options.sample_rate);
+  }
+  if (samples[clip] == 0) fail<AudioError>("Loader", source.path, " is too short for one sample");
+}
 
 /// Clips are claimed in order, so the first bad one is found even if the threads stop early.
-void Catalog::read_headers() {
+void Catalog::measure_all() {
   std::atomic<std::size_t> claimed{0};
+  std::atomic<bool> is_abandoned{false};
   const auto work = [&] {
+    const ProgressWatcher watcher([&](const Progress& /*within_a_clip*/) {
+      if (is_abandoned) throw Abandoned();
+    });
     std::vector<LeftOut> bad;
     for (std::size_t clip = claimed++; clip < sources.size(); clip = claimed++) {
       try {
-        const AudioFile file(sources[clip]);
-        samples[clip] = file.info().samples_at(options.sample_rate);
-        if (samples[clip] == 0) file.refuse("is too short for one sample");
+        measure(clip);
       } catch (const AudioError& error) {
         bad.push_back({static_cast<std::int64_t>(clip), error.reason()});
         if (options.on_error == OnError::stop) claimed = sources.size();
@@ -105,10 +102,20 @@ void Catalog::read_headers() {
     }
     return bad;
   };
+  const auto total = static_cast<std::int64_t>(sources.size());
   std::vector<std::future<std::vector<LeftOut>>> shares(options.threads);
-  for (auto& share : shares) share = std::async(std::launch::async, work);
-  for (auto& share : shares) {
-    for (LeftOut& bad : share.get()) skipped.push_back(std::move(bad));
+  try {
+    for (auto& share : shares) share = std::async(std::launch::async, work);
+    for (auto& share : shares) {
+      while (share.wait_for(ProgressWatcher::interval) != std::future_status::ready)
+        ProgressWatcher::report(
+            {"clips", std::min(static_cast<std::int64_t>(claimed), total), total});
+      for (LeftOut& bad : share.get()) skipped.push_back(std::move(bad));
+    }
+  } catch (...) {
+    claimed = sources.size();
+    is_abandoned = true;
+    throw;
   }
   std::sort(skipped.begin(), skipped.end(),
             [](const LeftOut& a, const LeftOut& b) { return a.clip < b.clip; });
@@ -134,8 +141,9 @@ void Catalog::exclude(const PlanOptions& budgets) {
   }
 }
 
-BatchPlan Catalog::planned() {
-  read_headers();
+BatchPlan Catalog::planned(const std::vector<Clip>& clips) {
+  measure_all();
+  speaker_ids = speaker_ids_of(clips, samples, options.speakers);
   exclude(budgets_of(options));
   std::vector<std::int64_t> lengths(samples.size());
   std::vector<std::int64_t> counts(samples.size());
@@ -143,11 +151,42 @@ BatchPlan Catalog::planned() {
     lengths[clip] = length_of(static_cast<std::int64_t>(clip));
     counts[clip] = tokens_of(static_cast<std::int64_t>(clip));
   }
-  BatchPlan made(lengths, counts, budgets_of(options));
+  BatchPlan made(lengths, counts, budgets_of(options), weights_of(clips, samples, options));
   const std::vector<LeftOut>& causes = excluded.empty() ? skipped : excluded;
   check.that(made.steps() > 0, "no clip is usable",
-             causes.empty() ? "" : ". For one, " + causes[0].reason);
+             causes.empty() ? (clips.empty() ? "" : ", since every weight is 0")
+                            : ". For one, " + causes[0].reason);
   return made;
+}
+
+std::int64_t Catalog::fingerprint() const {
+  // The plan sees only the lengths after cropping. If those all differ, they identify the clips.
+  std::unordered_set<std::int64_t> lengths;
+  const auto is_identified = [&](std::int64_t size) {
+    return size == 0 || lengths.insert(size).second;
+  };
+  if (options.crop_samples == 0 && std::all_of(samples.begin(), samples.end(), is_identified))
+    return plan.fingerprint();
+
+  // The folder that the clips share is left out, so that a corpus can be moved.
+  std::string_view shared = sources[0].path;
+  for (const AudioSource& source : sources) {
+    const auto end =
+        std::mismatch(shared.begin(), shared.end(), source.path.begin(), source.path.end());
+    shared = shared.substr(0, end.first - shared.begin());
+  }
+  auto hash = static_cast<std::uint64_t>(plan.fingerprint());
+  const auto add = [&](std::uint64_t value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 32;
+  };
+  for (std::size_t clip = 0; clip < sources.size(); ++clip) {
+    if (samples[clip] == 0) continue;
+    for (const unsigned char byte : sources[clip].path.substr(shared.rfind('/') + 1)) add(byte);
+    add(std::llround(sources[clip].offset * 1e3));
+    add(samples[clip]);
+  }
+  return static_cast<std::int64_t>(hash >> 1);
 }
 
 }  // namespace fasttts::detail

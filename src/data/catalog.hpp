@@ -6,18 +6,31 @@
 namespace fasttts::detail {
 
 struct Catalog {
+  struct Trimmed {
+    std::int64_t first;  ///< The first sample that is kept
+    std::int64_t whole;  ///< The samples before trimming
+  };
+
   LoaderOptions options;
   std::vector<AudioSource> sources;
   std::vector<std::vector<std::int64_t>> tokens;
   std::vector<std::int64_t> speaker_ids;
   std::vector<LeftOut> skipped;
   std::vector<LeftOut> excluded;
-  std::vector<std::int64_t> samples;  ///< Of each whole clip. 0 if it is left out.
+  std::vector<Trimmed> trimmed;       ///< It is empty if clips are not trimmed.
+  std::vector<std::int64_t> samples;  ///< Of each clip, after trimming. 0 if it is left out.
   BatchPlan plan;
 
   /// Checks the options, reads the headers and makes the plan.
   Catalog(const std::vector<Clip>& clips, const LoaderOptions& given,
           std::vector<std::vector<std::int64_t>> ids);
+
+  /// A hash of the plan, and of each clip's name and length. Stored loader states hold it.
+  std::int64_t fingerprint() const;
+
+  Trimmed trimming_of(std::int64_t clip) const {
+    return trimmed.empty() ? Trimmed{0, samples[clip]} : trimmed[clip];
+  }
 
   /// How many of a clip's samples a batch holds, after cropping.
   std::int64_t length_of(std::int64_t clip) const {
@@ -28,9 +41,10 @@ struct Catalog {
   }
 
  private:
-  void read_headers();
+  void measure(std::size_t clip);
+  void measure_all();
   void exclude(const PlanOptions& budgets);
-  BatchPlan planned();
+  BatchPlan planned(const std::vector<Clip>& clips);
 };
 
 }  // namespace fasttts::detail

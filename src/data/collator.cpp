@@ -48,7 +48,8 @@ void Collator::decode(std::int64_t clip, float* to) const {
   const std::int64_t samples = catalog_.samples[clip];
   const auto read = [&](std::int64_t first, std::int64_t count, float* into) {
     const AudioOptions options{catalog_.options.sample_rate, catalog_.options.peak};
-    if (read_audio(source, options, first, {into, {count}}) != samples)
+    const Catalog::Trimmed trimming = catalog_.trimming_of(clip);
+    if (read_audio(source, options, trimming.first + first, {into, {count}}) != trimming.whole)
       fail<AudioError>("read_audio", source.path,
                        " has changed its length since the loader was made");
   };
@@ -131,7 +132,7 @@ void Collator::finish(Delivery& delivery) const {
     const std::int64_t length = delivery.lengths.emplace_back(catalog_.length_of(clip));
     std::fill_n(row_of(layout.shape, row) + length, layout.shape.samples - length, 0.0F);
     column(SlotLayout::lengths)[row] = length;
-    column(SlotLayout::offsets)[row] = offset_of(clip);
+    column(SlotLayout::offsets)[row] = catalog_.trimming_of(clip).first + offset_of(clip);
     column(SlotLayout::speaker_ids)[row] = catalog_.speaker_ids[clip];
     column(SlotLayout::token_lengths)[row] = catalog_.tokens_of(clip);
     if (!catalog_.tokens.empty())

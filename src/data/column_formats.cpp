@@ -1,98 +1,157 @@
-// Lists with a clip on each line and no header. Quotes are ordinary text.
-#include <map>
-#include <set>
-
-#include "data/formats.hpp"
+// Lists with a clip on each line, whose columns are known by their places.
+#include "data/columns.hpp"
 
 namespace fasttts::detail {
 namespace {
 
-using Row = std::vector<std::string_view>;
+constexpr std::size_t none = SIZE_MAX;
 
-/// Up to 1,000 rows, evenly spaced through the list.
-std::vector<Row> sample_of(const ListFile& list) {
-  std::vector<Row> rows;
-  for (std::size_t i = 0; i < list.lines().size(); i += list.lines().size() / 1000 + 1) {
-    if (Row row = columns_of(list.lines()[i].text); !row.empty()) rows.push_back(std::move(row));
-  }
-  return rows;
-}
+/// One way in which a format lays out its rows.
+struct Layout {
+  std::string_view format;
+  std::size_t width;
+  const char* form;
+  std::size_t text;
+  std::size_t speaker = none;
+  std::size_t language = none;
+  bool ends_with_token_ids = false;
 
-/// The most common number of columns. In a tie, the number that occurs first wins.
-std::size_t width_of(const std::vector<Row>& rows) {
-  std::map<std::size_t, int> counts;
-  for (const Row& row : rows) ++counts[row.size()];
-  std::size_t usual = 0;
-  for (const Row& row : rows) usual = counts[row.size()] > counts[usual] ? row.size() : usual;
-  return usual;
-}
-
-/// The kind of values in one column, judged from the rows that have three columns.
-struct Column {
-  bool is_numbers = true;
-  bool is_labels = false;  ///< The values are numbers, or a few values repeat.
-  bool is_sentences = false;
-
-  Column(const std::vector<Row>& rows, int index) {
-    std::size_t count = 0;
-    std::set<std::string_view> values;
-    std::set<std::string_view> spaced;
-    for (const Row& row : rows) {
-      if (row.size() != 3) continue;
-      ++count;
-      values.insert(row[index]);
-      is_numbers = is_numbers && is_number(row[index]);
-      if (row[index].find(' ') != std::string_view::npos) spaced.insert(row[index]);
-    }
-    is_labels = is_numbers || 2 * values.size() <= count;
-    is_sentences = 2 * spaced.size() > count;
+  Places places() const {
+    Places found{};
+    found(Field::path) = 0;
+    found(Field::text) = text;
+    if (speaker != none) found(Field::speaker) = speaker;
+    if (language != none) found(Field::language) = language;
+    return found;
   }
 };
 
-bool finds_audio(const ListFile& list, const Row& row, const char* format,
-                 const std::string& root) {
-  Clips clips{clip_of(row[0])};
-  resolve_paths(clips, format, list.path(), root);
-  std::error_code ignored;
-  return std::filesystem::exists(clips[0].audio.path, ignored);
+constexpr Layout layouts[] = {
+    {"ljspeech", 2, "id|text", 1},
+    {"ljspeech", 3, "id|raw|normalized", 2},
+    {"vits", 2, "path|text", 1},
+    {"vits", 3, "path|speaker|text", 2, 1},
+    {"styletts2", 2, "path|text", 1},
+    {"styletts2", 3, "path|text|speaker", 1, 2},
+    {"piper", 2, "file|text", 1},
+    {"piper", 3, "file|text|phoneme ids", 1, none, none, true},
+    {"piper", 3, "file|speaker|text", 2, 1},
+    {"piper", 4, "file|speaker|text|phoneme ids", 2, 1, none, true},
+    {"gpt_sovits", 4, "path|speaker|language|text", 3, 1, 2},
+    {"gpt_sovits", 7, "path|speaker|language|text|phones|tones|word2ph", 3, 1, 2},
+    {"kss", 6, "path|script|expanded|decomposed|duration|translation", 2},
+    {"kss", 5, "path|script|expanded|decomposed|duration", 2}};
+
+const Layout* layout_of(std::string_view format, std::size_t width, bool ends_with_token_ids) {
+  for (const Layout& layout : layouts) {
+    if (layout.format == format && layout.width == width &&
+        (ends_with_token_ids || !layout.ends_with_token_ids))
+      return &layout;
+  }
+  return nullptr;
 }
 
-[[noreturn]] void fail_as_ambiguous(const ListFile& list, const char* formats) {
-  fail("read_corpus", list.path().string(), " could be in the format ", formats, ": say which");
+std::string forms_of(std::string_view format) {
+  std::string forms;
+  for (const Layout& layout : layouts)
+    if (layout.format == format) forms += (forms.empty() ? "" : " or ") + std::string(layout.form);
+  return forms;
+}
+
+/// Whether `text` holds something short, and `other` holds the texts.
+bool are_swapped(const Column& text, const Column& other) {
+  const bool is_longer = other.mean_bytes > 2 * text.mean_bytes;
+  if (text.is_labels && !text.is_sentences)
+    return other.is_phrases || (other.count >= 4 && !other.is_labels && is_longer);
+  return other.is_sentences && (text.is_token_ids || (is_longer && !text.is_sentences));
+}
+
+/// Throws `Error` if the columns do not hold what the layout says. A row alone would not show that.
+void check_contents(const ListFile& list, const Columns& columns, const Layout& layout) {
+  const auto refuse = [&](const char* found, const char* expected, const std::string& advice) {
+    list.refuse(" has ", found, " where the format ", layout.format, " has ", expected, ". ",
+                advice, "Otherwise name its columns");
+  };
+  const Column text = columns[layout.text];
+  if (text.is_files) refuse("names of files", "text", "Is it a list of features? ");
+  if (layout.width == 2 && (text.is_labels || text.count < 2) && !text.is_sentences &&
+      columns.most_rows([](const Row& row) { return row.ends_with_separator; }) && !text.is_phrases)
+    refuse("speakers", "text", "Are the texts after them empty? ");
+  if (layout.width == 3 && !layout.ends_with_token_ids &&
+      are_swapped(text, columns[3 - layout.text])) {
+    const char* other = layout.text == 1 ? "vits" : text.is_token_ids ? "piper" : "styletts2";
+    refuse("speakers or numbers", "text", std::string("Is it in the format ") + other + "? ");
+  }
+  if (layout.language != none && !columns[layout.language].is_languages)
+    refuse("no codes such as EN", "languages", "");
+  if (layout.speaker == none) return;
+  const Column speaker = columns[layout.speaker];
+  if (speaker.is_files) refuse("names of files", "speakers", "Is it a list of features? ");
+  if (speaker.is_token_ids) refuse("phoneme ids", "speakers", "Is it in the format piper? ");
+  if (speaker.is_sentences && !speaker.is_labels) refuse("sentences", "speakers", "");
+}
+
+std::string has_columns(const Row& row) {
+  return "it has " + std::to_string(row.size()) + " columns, but ";
 }
 
 }  // namespace
 
+Clip clip_at(const Row& row, const Places& places) {
+  row.require_whole();
+  const auto at = [&](Field field) { return row[places(field).value_or(none)]; };
+  Clip clip = clip_of(at(places(Field::path) ? Field::path : Field::id), at(Field::text),
+                      at(Field::speaker), at(Field::language));
+  if (clip.audio.path.empty()) throw BadRow("it names no audio");
+  if (places(Field::text) && clip.text.empty()) throw BadRow("its text is empty");
+  clip.id = at(Field::id);
+  if (!at(Field::offset).empty()) clip.audio.offset = seconds_of(at(Field::offset));
+  if (places(Field::offset) && !at(Field::duration).empty())
+    clip.audio.duration = seconds_of(at(Field::duration));
+  if (clip.audio.offset < 0 || clip.audio.duration.value_or(1) <= 0)
+    throw BadRow("it must start at 0 or later, and last for some time");
+  return clip;
+}
+
 Clips read_columns(const ListFile& list, std::string_view format) {
-  const bool is_ljspeech = format == "ljspeech";
-  const int text = format == "styletts2" ? 1 : 2;
-  const std::string form = is_ljspeech ? "id|text or id|raw|normalized"
-                           : text == 1 ? "path|text|speaker"
-                                       : "path|text or path|speaker|text";
-  const std::vector<Row> sample = sample_of(list);
-  const std::size_t usual = width_of(sample);
-  if (usual == 3 && Column(sample, text).is_labels && Column(sample, 3 - text).is_sentences) {
-    fail("read_corpus", list.path().string(), " has speakers where the format ", format,
-         " has text. Is it in the format ", text == 1 ? "vits" : "styletts2", "?");
-  }
+  // Piper reads its list with Python's csv module. The other trainers only split their lines.
+  const Columns columns(list, format == "piper" ? Quotes::always : Quotes::where_needed);
+  const std::size_t usual = columns.width();
+  const bool has_ids =
+      usual > 2 && columns[usual - 1].is_token_ids && !columns[usual - 2].is_numbers;
+  const Layout* usual_layout = layout_of(format, usual, has_ids);
+  if (usual_layout != nullptr) check_contents(list, columns, *usual_layout);
 
   Clips clips;
   list.for_each_row([&](const Line& line) {
-    const Row row = columns_of(line.text);
+    const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
-    if (row.size() == 1) throw BadRow("it has no text after a \"|\", but rows are " + form);
-    const auto has = [&] { return "it has " + std::to_string(row.size()) + " columns, but "; };
-    if (row.size() > 3) throw BadRow(has() + "rows are " + form);
-    // Otherwise a "|" in one text would make its first half a speaker.
-    if (row.size() != usual && (usual == 2 || (usual == 3 && !is_ljspeech)))
-      throw BadRow(has() + "most rows have " + std::to_string(usual));
-    if (row[0].empty()) throw BadRow("its first column is empty");
+    if (row.size() == 1) throw BadRow("it has no text, but rows are " + forms_of(format));
+    const Layout* layout = layout_of(format, row.size(), has_ids);
+    if (layout == nullptr) throw BadRow(has_columns(row) + "rows are " + forms_of(format));
+    // Otherwise a separator in one text would make its first half a speaker.
+    const bool may_be_short = row.size() < usual && (format == "ljspeech" || format == "kss");
+    if (usual_layout != nullptr && layout != usual_layout && !may_be_short)
+      throw BadRow(has_columns(row) + "most rows have " + std::to_string(usual));
+    clips.push_back(clip_at(row, layout->places()));
+    if (format == "ljspeech") clips.back().id = row[0];
+  });
+  return clips;
+}
 
-    Clip clip = clip_of(row[0], row[row.size() == 3 ? text : 1]);
-    if (clip.text.empty()) throw BadRow("its text is empty");
-    if (is_ljspeech) clip.id = row[0];
-    if (row.size() == 3 && !is_ljspeech) clip.speaker = row[3 - text];
-    clips.push_back(std::move(clip));
+Clips read_columns(const ListFile& list, const Places& places, std::size_t width) {
+  const Columns columns(list, Quotes::where_needed);
+  const std::size_t path = places(Field::path).value_or(none);
+  const bool has_extensions = columns[path].is_audio;
+  Clips clips;
+  list.for_each_row([&](const Line& line) {
+    const Row row = columns.dialect().split(line.text);
+    if (row.empty()) return;
+    if (row.size() > width)
+      throw BadRow(has_columns(row) + std::to_string(width) + " have been named");
+    if (clips.empty() && has_extensions && extension_of(row[path]).empty())
+      throw BadRow("it seems to be a header: name the columns as it does, such as text=sentence");
+    clips.push_back(clip_at(row, places));
   });
   return clips;
 }
@@ -100,46 +159,11 @@ Clips read_columns(const ListFile& list, std::string_view format) {
 Clips read_paths(const ListFile& list) {
   Clips clips;
   list.for_each_row([&](const Line& line) {
-    const Row row = columns_of(line.text);
+    const Row row = Dialect{}.split(line.text);
     if (row.size() > 1) throw BadRow("it has a \"|\", but rows are only a path");
     if (!row.empty()) clips.push_back(clip_of(row[0]));
   });
   return clips;
-}
-
-std::string guess_format(const ListFile& list, const std::string& root) {
-  const std::vector<Row> sample = sample_of(list);
-  if (sample.empty()) return "paths";
-  if (list.lines()[0].text[0] == '{') return "nemo";
-  if (has_coqui_header(list)) return "coqui";
-
-  const std::size_t width = width_of(sample);
-  const Row& row = *std::find_if(sample.begin(), sample.end(),
-                                 [&](const Row& each) { return each.size() == width; });
-  const bool is_path = has_audio_extension(row[0]);
-  if (width == 1 && is_path) return "paths";
-  if (width == 1 || width > 3) {
-    fail("read_corpus", list.path().string(), " is in no known format: most rows have ", width,
-         " columns, if \"|\" is the separator");
-  }
-
-  // Piper's rows look like those of vits and ljspeech. Only the place of the audio differs.
-  const auto or_piper = [&](const char* format) {
-    return !finds_audio(list, row, format, root) && finds_audio(list, row, "piper", root) ? "piper"
-                                                                                          : format;
-  };
-  if (width == 2) return or_piper(is_path ? "vits" : "ljspeech");
-  const Column middle(sample, 1);
-  const Column last(sample, 2);
-  if (middle.is_numbers && !last.is_numbers) return is_path ? or_piper("vits") : "piper";
-  if (last.is_numbers && !middle.is_numbers && is_path) return "styletts2";
-  if (is_path)
-    fail_as_ambiguous(list, "vits or piper (path|speaker|text), or styletts2 (path|text|speaker)");
-  const auto same = std::count_if(sample.begin(), sample.end(), [](const Row& each) {
-    return each.size() == 3 && each[1] == each[2];
-  });
-  if (2 * static_cast<std::size_t>(same) > sample.size()) return "ljspeech";
-  fail_as_ambiguous(list, "ljspeech (id|raw|normalized) or piper (file|speaker|text)");
 }
 
 }  // namespace fasttts::detail

@@ -1,7 +1,5 @@
 #include "fasttts/data/corpus.hpp"
 
-#include <set>
-
 #include "data/formats.hpp"
 #include "fasttts/core/detail/check.hpp"
 
@@ -11,51 +9,69 @@ namespace {
 namespace fs = std::filesystem;
 using namespace detail;
 
-/// Every audio file below the folder, sorted by path. Hidden files and folders are skipped.
-Clips clips_below(const fs::path& folder) {
-  Clips clips;
-  std::set<fs::path> seen{fs::canonical(folder)};  // Symbolic links may form a cycle.
-  for (fs::recursive_directory_iterator
-           entry(fs::absolute(folder), fs::directory_options::follow_directory_symlink),
-       end;
-       entry != end; ++entry) {
-    const bool was_visited =
-        entry->is_directory() && !seen.insert(fs::canonical(entry->path())).second;
-    if (was_visited || entry->path().filename().native()[0] == '.') {
-      entry.disable_recursion_pending();
-    } else if (has_audio_extension(entry->path().native()) && !entry->is_directory()) {
-      clips.push_back(clip_of(entry->path().native()));
-    }
-  }
-  std::sort(clips.begin(), clips.end(),
-            [](const Clip& a, const Clip& b) { return a.audio.path < b.audio.path; });
-  return clips;
+template <class Words>
+std::string joined(const Words& words) {
+  std::string all;
+  for (const std::string_view word : words) all.append(all.empty() ? "" : ", ").append(word);
+  return all;
 }
 
-/// Returns the list in a folder, or an empty path if the folder's audio files are the corpus.
-fs::path list_in(const fs::path& folder, const std::string& format) {
-  const bool has_kaldi = fs::exists(folder / "wav.scp");
-  if (format == "kaldi" || (format.empty() && has_kaldi)) return folder / "wav.scp";
-  if (format != "paths" && fs::exists(folder / "metadata.csv")) return folder / "metadata.csv";
-  Check("read_corpus")
-      .that(format.empty() || format == "paths", folder.string(),
-            " is a folder with no metadata.csv: give the list itself");
-  return {};
+/// The user's columns: either a field for each place, or a name for each field.
+Clips read_named(const ListFile& list, const std::vector<std::string>& columns) {
+  const Check check("read_corpus");
+  Places places{};
+  Names names;
+  names.are_required = true;
+  const bool has_names = columns[0].find('=') != std::string::npos;
+  for (std::size_t place = 0; place < columns.size(); ++place) {
+    const std::size_t sign = columns[place].find('=');
+    check.that(has_names == (sign != std::string::npos),
+               "columns must give a header's name for every field, or for none");
+    const std::string name = lowered(trimmed(columns[place].substr(0, sign)));
+    if (!has_names && (name.empty() || name == "_")) continue;
+    const auto field = static_cast<std::size_t>(
+        std::find(field_names.begin(), field_names.end(), name) - field_names.begin());
+    check.that(field < field_names.size(), "columns has \"", name, "\", but the fields are ",
+               joined(field_names), ", and _ is a column to ignore");
+    check.that(!places[field], "columns has ", name, " twice");
+    places[field] = place;
+    if (has_names) names[field] = {std::string(trimmed(columns[place].substr(sign + 1)))};
+  }
+  check.that(places(Field::path) || places(Field::id), "columns has neither a path nor an id");
+  if (!has_names) return read_columns(list, places, columns.size());
+  return is_json(list) ? read_json(list, names)
+                       : read_under_header(list, names, Quotes::must_close);
+}
+
+Clips read_format(const ListFile& list, const std::string& format) {
+  if (format == "paths") return read_paths(list);
+  if (format == "jsut") return read_jsut(list);
+  if (format.rfind("aishell3", 0) == 0) return read_aishell3(list, format == "aishell3_pinyin");
+  if (format == "lhotse") return read_lhotse(list);
+  if (format == "text_files") list.refuse(" is a file, but the format text_files needs a folder");
+  const Names names = names_for(format);
+  if (format == "nemo" || (format == "audiofolder" && is_json(list))) return read_json(list, names);
+  if (format == "coqui" || format == "audiofolder" || format == "table")
+    return read_under_header(list, names, Quotes::must_close);
+  // Common Voice quotes nothing. A header over one of the other formats says what its columns are.
+  if (format == "common_voice" || has_header(list, names))
+    return read_under_header(list, names,
+                             format == "piper" ? Quotes::always : Quotes::where_needed);
+  return read_columns(list, format);
 }
 
 void read_list(const fs::path& path, const CorpusOptions& options, RowFaults& faults,
                Corpus& corpus) {
   std::string& format = corpus.format;
+  if (format.empty() && !options.columns.empty()) format = "table";
   if (format.empty() && path.extension() == ".scp") format = "kaldi";
-  if (format == "kaldi") {
+  if (format == "kaldi" && options.columns.empty()) {
     corpus.clips = read_kaldi(path, faults);
   } else {
     const ListFile list(path, faults);
     if (format.empty()) format = guess_format(list, options.root);
-    corpus.clips = format == "coqui"   ? read_coqui(list)
-                   : format == "nemo"  ? read_nemo(list)
-                   : format == "paths" ? read_paths(list)
-                                       : read_columns(list, format);
+    corpus.clips =
+        options.columns.empty() ? read_format(list, format) : read_named(list, options.columns);
   }
   resolve_paths(corpus.clips, format, path, options.root);
 }
@@ -65,12 +81,11 @@ void check_options(const Check& check, const std::string& path, const CorpusOpti
              "the path is empty, or has a NUL character");
   check.that(options.root.empty() || fs::is_directory(options.root), "root is ", options.root,
              ", which is not a folder");
-  std::string known;
-  for (const char* format : corpus_formats) {
-    if (options.format.empty() || options.format == format) return;
-    known += (known.empty() ? "" : ", ") + std::string(format);
-  }
-  check.that(false, "format is \"", options.format, "\", but must be one of ", known);
+  check.that(options.format.empty() || std::count(std::begin(corpus_formats),
+                                                  std::end(corpus_formats), options.format) > 0,
+             "format is \"", options.format, "\", but must be one of ", joined(corpus_formats));
+  check.that(options.columns.empty() || !fs::is_directory(path), path,
+             " is a folder, but columns are those of a list");
 }
 
 }  // namespace
@@ -80,15 +95,14 @@ Corpus read_corpus(const std::string& path, const CorpusOptions& options) try {
   check_options(check, path, options);
   RowFaults faults{options.on_error};
   Corpus corpus{{}, options.format, {}};
-  if (const fs::path list = fs::is_directory(path) ? list_in(path, options.format) : fs::path(path);
-      !list.empty()) {
-    read_list(list, options, faults, corpus);
+  if (const auto list = fs::is_directory(path) ? list_in(path, options.format) : fs::path(path)) {
+    read_list(*list, options, faults, corpus);
   } else {
-    corpus = {clips_below(path), "paths", {}};
+    corpus.clips = read_folder(path, corpus.format, faults);
   }
   check.that(!corpus.clips.empty(), path, " has no clips",
              faults.skipped.empty() ? "" : ". The first bad row is " + faults.skipped[0]);
-  name_clips(corpus.clips);
+  corpus.warnings = std::move(faults.warnings);
   corpus.skipped = std::move(faults.skipped);
   return corpus;
 } catch (const fs::filesystem_error& error) {

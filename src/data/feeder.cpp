@@ -9,6 +9,13 @@
 #include "data/collator.hpp"
 
 namespace fasttts::detail {
+namespace {
+
+/// The fingerprint of a state whose epoch has no batch left, and so suits any plan. Stored states
+/// hold it.
+std::int64_t mark_of_end(const LoaderState& state) { return 0x656e64206f662065 ^ state.step; }
+
+}  // namespace
 
 class Feeder::Parts {
  public:
@@ -31,7 +38,7 @@ class Feeder::Parts {
       : catalog(clips, options, std::move(tokens)),
         cache(clips.size(), options.cache_bytes),
         slots(std::move(given)),
-        state{options.seed, 0, 0, catalog.plan.fingerprint()} {
+        state{options.seed, 0, 0, catalog.fingerprint()} {
     for (const BatchShape& shape : catalog.plan.shapes())
       slot_bytes = std::max(slot_bytes, SlotLayout{shape}.bytes());
     Check("Loader").that(options.prefetch_bytes / 2 >= slot_bytes, "prefetch_bytes is ",
@@ -108,7 +115,6 @@ const std::vector<LeftOut>& Feeder::skipped() const { return parts_->catalog.ski
 const std::vector<std::string>& Feeder::speakers() const {
   return parts_->catalog.options.speakers;
 }
-LoaderState Feeder::state() const { return parts_->state; }
 int Feeder::slot_count() const { return parts_->slot_count; }
 std::int64_t Feeder::slot_bytes() const { return parts_->slot_bytes; }
 void Feeder::stop() { parts_->stop(); }
@@ -118,12 +124,22 @@ void Feeder::give_back() {
   parts_->held.reset();
 }
 
+LoaderState Feeder::state() const {
+  LoaderState state = parts_->state;
+  if (parts_->is_at_end()) state.fingerprint = mark_of_end(state);
+  return state;
+}
+
 void Feeder::restore(const LoaderState& state) {
-  Check("Loader").that(state.step == 0 || state.fingerprint == parts_->state.fingerprint,
-                       "the state is from within epoch ", state.epoch,
-                       " of another plan: the clips, a budget or the world size has changed. Use "
-                       "set_epoch to start a whole epoch");
-  parts_->go_to(state.seed, state.epoch, state.step);
+  const bool is_over = state.step > 0 && state.fingerprint == mark_of_end(state);
+  // The first release stored the fingerprint of the plan alone.
+  const bool is_same =
+      state.fingerprint == parts_->state.fingerprint || state.fingerprint == plan().fingerprint();
+  Check("Loader").that(state.step == 0 || is_over || is_same, "the state is from within epoch ",
+                       state.epoch,
+                       " of another plan: the choice or order of the clips, a budget or the world "
+                       "size has changed. Use set_epoch to start a whole epoch");
+  parts_->go_to(state.seed, state.epoch, is_over ? plan().steps() : state.step);
   parts_->just_restored = true;
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 #include "data/list_file.hpp"
 
@@ -10,26 +12,63 @@ namespace fasttts::detail {
 using Clips = std::vector<Clip>;
 
 inline Clip clip_of(std::string_view path, std::string_view text = {},
-                    std::string_view speaker = {}) {
-  Clip clip;
-  clip.audio.path = path;
-  clip.text = text;
-  clip.speaker = speaker;
-  return clip;
+                    std::string_view speaker = {}, std::string_view language = {}) {
+  return {"", {std::string(path)}, std::string(text), std::string(speaker), std::string(language)};
 }
 
-/// Reads the formats that have "|" between columns and no header.
+/// What a column of a list may hold.
+enum class Field : std::uint8_t { id, path, text, speaker, language, offset, duration };
+
+inline constexpr std::array<std::string_view, 7> field_names{
+    "id", "path", "text", "speaker", "language", "offset", "duration"};
+
+template <class T>
+struct ByField : std::array<T, field_names.size()> {
+  T& operator()(Field field) { return (*this)[static_cast<std::size_t>(field)]; }
+  const T& operator()(Field field) const { return (*this)[static_cast<std::size_t>(field)]; }
+};
+
+/// The column of each field that a list has.
+using Places = ByField<std::optional<std::size_t>>;
+
+/// What a header or a JSON object may call each field, in order of preference.
+struct Names : ByField<std::vector<std::string>> {
+  bool are_required = false;  ///< The user chose them, so the list must have every one.
+};
+
+/// Throws `BadRow` if the path or a text that has a place is empty, or for a bad time.
+Clip clip_at(const Row& row, const Places& places);
+
+/// These read lists with a clip on each line, whose columns are known by their places.
 Clips read_columns(const ListFile& list, std::string_view format);
+Clips read_columns(const ListFile& list, const Places& places, std::size_t width);
 Clips read_paths(const ListFile& list);
-Clips read_coqui(const ListFile& list);
-Clips read_nemo(const ListFile& list);
+Clips read_jsut(const ListFile& list);
+Clips read_aishell3(const ListFile& list, bool gives_pinyin);
+
+/// These read lists that name their columns. `names_for` also knows "nemo".
+Names names_for(std::string_view format);
+bool has_header(const ListFile& list, const Names& names);
+Clips read_under_header(const ListFile& list, const Names& names, Quotes quotes);
+bool is_json(const ListFile& list);
+Clips read_json(const ListFile& list, const Names& names);
+Clips read_lhotse(const ListFile& list);
+
 Clips read_kaldi(const std::filesystem::path& wav_scp, RowFaults& faults);
 
-bool has_coqui_header(const ListFile& list);
+/// Every audio file below a folder, with a text file beside each where `format` allows it. That is
+/// "paths", "text_files", or empty, in which case it is set.
+Clips read_folder(const std::filesystem::path& folder, std::string& format, RowFaults& faults);
+
+/// The list that stands for a folder, if it has one.
+std::optional<std::filesystem::path> list_in(const std::filesystem::path& folder,
+                                             std::string_view format);
 
 /// Returns the one format that fits the list. If several fit, it throws `Error` and names them.
 std::string guess_format(const ListFile& list, const std::string& root);
 
+/// In lower case, without the dot.
+std::string extension_of(std::string_view path);
 bool has_audio_extension(std::string_view path);
 
 inline bool is_number(std::string_view text) {
@@ -37,11 +76,14 @@ inline bool is_number(std::string_view text) {
          std::all_of(text.begin(), text.end(), [](char c) { return c >= '0' && c <= '9'; });
 }
 
-/// Makes the clips' paths absolute, by the format's rule.
+/// The value of a whole number of up to 18 digits, which may be written as "-1" or "2.0".
+std::optional<std::int64_t> whole_number(std::string_view text);
+
+/// Gives an id to each clip that has none, and makes the paths absolute, by the format's rule.
 void resolve_paths(Clips& clips, std::string_view format, const std::filesystem::path& list,
                    const std::string& root);
 
-/// Derives an id from the path for each clip that has none.
-void name_clips(Clips& clips);
+/// A path as an id: without its extension, and below `folder` if it lies there.
+std::string id_of(const AudioSource& source, const std::filesystem::path& folder);
 
 }  // namespace fasttts::detail

@@ -1,6 +1,4 @@
 // A Kaldi data folder, as ESPnet has: tables with a key, white space and a value on each line.
-#include <charconv>
-#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -11,12 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Table = std::unordered_map<std::string, std::string>;
-
-std::string take_word(std::string_view& rest) {
-  std::string word(rest.substr(0, rest.find_first_of(" \t")));
-  rest = trimmed(rest.substr(word.size()));
-  return word;
-}
 
 /// Calls `use(key, value)` for each row.
 template <class Use>
@@ -54,15 +46,6 @@ std::string path_of(std::string_view value) {
   if (colon != std::string_view::npos && is_number(value.substr(colon + 1)))
     throw BadRow("it is an offset into a Kaldi archive: write the audio to files, and list those");
   return std::string(value);
-}
-
-double seconds_of(const std::string& word) {
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), seconds);
-  if (error != std::errc() || end != word.data() + word.size() || !std::isfinite(seconds))
-    throw BadRow("\"" + word +
-                 "\" is not a number of seconds: rows are utterance recording start end");
-  return seconds;
 }
 
 /// An end of -1 is the end of the recording.

@@ -8,8 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "data/fields.hpp"
 #include "fasttts/core/detail/error.hpp"
 #include "fasttts/data/corpus.hpp"
+#include "fasttts/data/detail/progress.hpp"
 
 namespace fasttts::detail {
 
@@ -23,10 +25,15 @@ class BadRow : public std::runtime_error {
 struct RowFaults {
   OnError on_error;
   std::vector<std::string> skipped{};
+  std::vector<std::string> warnings{};
+
+  void add(const std::string& fault) {
+    skipped.push_back(fault);
+    if (on_error == OnError::stop) fail("read_corpus", fault);
+  }
 
   void add(const std::filesystem::path& file, std::int64_t line, const std::string& cause) {
-    skipped.push_back(file.string() + ":" + std::to_string(line) + ": " + cause);
-    if (on_error == OnError::stop) fail("read_corpus", skipped.back());
+    add(file.string() + ":" + std::to_string(line) + ": " + cause);
   }
 };
 
@@ -42,10 +49,26 @@ class ListFile {
   const std::filesystem::path& path() const { return path_; }
   const std::vector<Line>& lines() const { return lines_; }
 
+  /// Up to 1,000 lines, evenly spaced through the list.
+  std::vector<std::string_view> sample() const {
+    std::vector<std::string_view> chosen;
+    for (std::size_t i = 0; i < lines_.size(); i += lines_.size() / 1000 + 1)
+      chosen.emplace_back(lines_[i].text);
+    return chosen;
+  }
+
+  /// Throws `Error` for the list as a whole, even where bad rows are skipped.
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... cause) const {
+    fail("read_corpus", path_.string(), cause...);
+  }
+
   /// Calls `read(line)` for each line but the first `skipped`. It may throw `BadRow`.
   template <class Read>
   void for_each_row(Read read, std::size_t skipped = 0) const {
     for (std::size_t i = skipped; i < lines_.size(); ++i) {
+      ProgressWatcher::report(
+          {"rows", static_cast<std::int64_t>(i), static_cast<std::int64_t>(lines_.size())});
       try {
         read(lines_[i]);
       } catch (const BadRow& bad) {
@@ -59,11 +82,5 @@ class ListFile {
   RowFaults& faults_;
   std::vector<Line> lines_;
 };
-
-/// Returns the text without white space, no-break spaces and byte-order marks at its ends.
-std::string_view trimmed(std::string_view text);
-
-/// Splits a line into trimmed columns, and drops the empty columns at its end.
-std::vector<std::string_view> columns_of(std::string_view line, char separator = '|');
 
 }  // namespace fasttts::detail

@@ -7,25 +7,38 @@ namespace fasttts::detail {
 namespace {
 
 namespace fs = std::filesystem;
+using Folders = std::vector<fs::path>;
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
 
-/// Trainers resolve paths from their working folder, which is most often above the list. This picks
-/// one base for the whole list: the first candidate under which any of up to 16 sampled clips
-/// exists.
-fs::path base_of(const Clips& clips, const fs::path& folder) {
+/// The folders in which a format's audio may lie. The first is the usual one.
+Folders folders_for(std::string_view format, const fs::path& folder, bool is_root) {
+  if (format == "ljspeech") return {folder / "wavs"};
+  if (format == "jsut") return {folder / "wav", folder / "wav24kHz16bit", folder};
+  if (format.substr(0, 8) == "aishell3") return {folder / "wav", folder};
+  if (format == "common_voice") return {folder / "clips", folder};
+  if (format == "kss") return {folder, folder / "kss"};
+  // Trainers resolve paths from their working folder, which is most often above the list.
   std::error_code ignored;
   const fs::path above = folder.parent_path();
-  for (const fs::path& base : {folder, fs::current_path(ignored), above, above.parent_path()}) {
+  Folders all{folder};
+  if (!is_root) all.insert(all.end(), {fs::current_path(ignored), above, above.parent_path()});
+  if (format == "table") all.insert(all.end(), {folder / "wavs", folder / "wav", folder / "clips"});
+  return all;
+}
+
+/// One base serves the whole list: the first under which any of up to 16 sampled clips exists.
+fs::path base_of(const Clips& clips, const Folders& folders) {
+  for (const fs::path& base : folders) {
     for (std::size_t i = 0; i < clips.size(); i += clips.size() / 16 + 1) {
       const fs::path path = clips[i].audio.path;
       if (path.is_relative() && is_file(base / path)) return base;
     }
   }
-  return folder;
+  return folders[0];
 }
 
 fs::path piper_path(const fs::path& folder, const std::string& name) {
@@ -39,52 +52,54 @@ fs::path piper_path(const fs::path& folder, const std::string& name) {
 
 }  // namespace
 
+std::string extension_of(std::string_view path) {
+  const std::size_t dot = path.find_last_of("./");
+  return dot == path.npos || path[dot] == '/' ? "" : lowered(path.substr(dot + 1));
+}
+
 bool has_audio_extension(std::string_view path) {
-  const std::size_t dot = path.rfind('.');
-  if (dot == std::string_view::npos) return false;
-  std::string extension(path.substr(dot + 1));
-  for (char& c : extension)
-    c = static_cast<char>(c | 0x20);  // This lowers letters and keeps digits.
-  // Formats that libsndfile cannot decode are listed too, so that such a file gives an error and is
-  // not skipped in silence.
-  constexpr std::string_view known[] = {"wav", "flac", "mp3",  "ogg", "oga", "opus",
-                                        "aif", "aiff", "aifc", "au",  "caf", "sph",
-                                        "w64", "rf64", "m4a",  "aac", "wma"};
-  return std::count(std::begin(known), std::end(known), extension) > 0;
+  // The last line has formats that libsndfile cannot decode. Their error says how to convert them.
+  constexpr std::string_view known[] = {"wav",  "flac", "mp3", "ogg",  "oga", "opus", "aif",
+                                        "aiff", "aifc", "au",  "caf",  "sph", "w64",  "rf64",  //
+                                        "m4a",  "aac",  "wma", "webm", "mp4"};
+  return std::count(std::begin(known), std::end(known), extension_of(path)) > 0;
+}
+
+std::string id_of(const AudioSource& source, const fs::path& folder) {
+  fs::path path = fs::path(source.path).lexically_normal();
+  if (const fs::path below = path.lexically_relative(folder.lexically_normal());
+      path.is_absolute() && !below.empty() && *below.begin() != "..")
+    path = below;
+  std::string id = path.relative_path();
+  while (id.rfind("../", 0) == 0) id.erase(0, 3);
+  if (has_audio_extension(id)) id.erase(id.rfind('.'));
+  if (source.offset > 0)
+    id += "_" + std::to_string(std::llround(std::min(source.offset, 1e9) * 1000));
+  return id;
 }
 
 void resolve_paths(Clips& clips, std::string_view format, const fs::path& list,
                    const std::string& root) {
-  for (Clip& clip : clips) std::replace(clip.audio.path.begin(), clip.audio.path.end(), '\\', '/');
   const fs::path folder =
       root.empty() ? fs::absolute(list).lexically_normal().parent_path() : fs::absolute(root);
-  const bool is_beside = format == "ljspeech" || format == "piper" || !root.empty();
-  const fs::path base = is_beside ? folder : base_of(clips, folder);
-  for (Clip& clip : clips) {
-    std::string& path = clip.audio.path;
-    if (format == "ljspeech" && !has_audio_extension(path)) path += ".wav";
-    path = format == "piper" ? piper_path(base, path)
-                             : (format == "ljspeech" ? base / "wavs" : base) / path;
-  }
-}
-
-void name_clips(Clips& clips) {
-  if (clips.empty()) return;
-  std::string_view shared = clips[0].audio.path;
-  for (const Clip& clip : clips) {
-    const std::string& path = clip.audio.path;
-    shared = shared.substr(
-        0, std::mismatch(shared.begin(), shared.end(), path.begin(), path.end()).first -
-               shared.begin());
-  }
-  const std::size_t start = shared.rfind('/') + 1;
-  for (Clip& clip : clips) {
-    if (!clip.id.empty()) continue;
-    clip.id = clip.audio.path.substr(start);
-    if (has_audio_extension(clip.id)) clip.id.erase(clip.id.rfind('.'));
-    if (clip.audio.offset > 0)
-      clip.id += "_" + std::to_string(std::llround(std::min(clip.audio.offset, 1e9) * 1000));
-  }
+  const auto for_each_clip = [&](auto change) {
+    for (Clip& clip : clips) {
+      ProgressWatcher::report(
+          {"paths", &clip - clips.data(), static_cast<std::int64_t>(clips.size())});
+      change(clip, clip.audio.path);
+    }
+  };
+  const bool lists_ids = format == "ljspeech" || format == "jsut";
+  for_each_clip([&](Clip& clip, std::string& path) {
+    std::replace(path.begin(), path.end(), '\\', '/');
+    if (clip.id.empty()) clip.id = id_of(clip.audio, folder);
+    if (lists_ids ? !has_audio_extension(path) : format == "table" && extension_of(path).empty())
+      path += ".wav";
+  });
+  const fs::path base = base_of(clips, folders_for(format, folder, !root.empty()));
+  for_each_clip([&](Clip& /*clip*/, std::string& path) {
+    path = format == "piper" ? piper_path(folder, path) : base / path;
+  });
 }
 
 }  // namespace fasttts::detail

@@ -1,14 +1,17 @@
 #include "data/text_file.hpp"
 
+#include <zlib.h>
+
 #include <boost/endian/arithmetic.hpp>
 #include <boost/locale/utf.hpp>
 #include <cerrno>
-#include <fstream>
 #include <iterator>
+#include <memory>
 #include <string_view>
 #include <system_error>
 
 #include "fasttts/core/detail/error.hpp"
+#include "fasttts/data/detail/progress.hpp"
 
 namespace fasttts::detail {
 namespace {
@@ -16,19 +19,26 @@ namespace {
 using namespace std::string_view_literals;
 namespace utf = boost::locale::utf;
 
+/// zlib reads a file that is not compressed as it is.
 std::string bytes_of(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string bytes;
-  // Three zeros hold a NUL in either encoding, so a huge file given by mistake is not read whole.
-  for (char block[1 << 16]; file.read(block, sizeof block).gcount() > 0;) {
-    const std::string_view read(block, file.gcount());
-    bytes += read;
-    if (read.find("\0\0\0"sv) != read.npos) return bytes;
-  }
-  if (!file.eof()) {
-    const std::string cause = std::generic_category().message(errno);
+  const auto refuse = [&](const std::string& cause) {
     fail("read_corpus", "cannot read ", path.string(), ": ", cause);
+  };
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) refuse(std::generic_category().message(errno));
+  std::string bytes;
+  char block[1 << 16];
+  for (int count = 0; (count = gzread(file.get(), block, sizeof block)) > 0;) {
+    const std::string_view read(block, count);
+    bytes += read;
+    // Three zeros hold a NUL in either encoding, so a huge file given by mistake is not read whole.
+    if (read.find("\0\0\0"sv) != read.npos) return bytes;
+    ProgressWatcher::report({"bytes", static_cast<std::int64_t>(bytes.size()), 0});
   }
+  int error = Z_OK;
+  gzerror(file.get(), &error);
+  if (error == Z_ERRNO) refuse(std::generic_category().message(errno));
+  if (error != Z_OK) refuse("its gzip data is damaged or cut short");
   return bytes;
 }
 
@@ -37,9 +47,11 @@ std::string bytes_of(const std::filesystem::path& path) {
 template <class Unit>
 std::string decoded(const std::string& bytes) {
   std::string text;
-  const auto* next = reinterpret_cast<const Unit*>(bytes.data());
+  const auto* const first = reinterpret_cast<const Unit*>(bytes.data());
+  const Unit* next = first;
   for (const Unit* const end = next + bytes.size() / sizeof(Unit); next != end;) {
     const Unit* const start = next;
+    if (text.size() % (1 << 16) == 0) ProgressWatcher::report({"bytes", next - first, end - first});
     const utf::code_point character = utf::utf_traits<Unit>::decode(next, end);
     if (utf::is_valid_codepoint(character)) {
       utf::utf_traits<char>::encode(character, std::back_inserter(text));

@@ -13,8 +13,8 @@ struct Text {
   const char* encoding;  ///< The file's own
 };
 
-/// Reads a file of UTF-8 or UTF-16. It may stop early after a NUL, which no text holds.
-/// Throws `Error` if the file cannot be read.
+/// Reads a file of UTF-8 or UTF-16, which may be gzipped. It may stop early after a NUL, which no
+/// text holds. Throws `Error` if the file cannot be read.
 Text read_text(const std::filesystem::path& path);
 
 }  // namespace fasttts::detail

@@ -75,10 +75,21 @@ std::optional<Range> stated_range(SNDFILE* decoder, int format, const AudioBytes
   }
 }
 
-/// ffmpeg, sox and arecord state these sizes when they write to a pipe and cannot know the real
-/// one.
+/// A program that writes to a pipe cannot know the size, and states a huge, round one: about 2^30,
+/// 2^31 or 2^32, sox's 0x7f000000, a multiple of 10^8, or the most that 64 bits can hold.
 bool is_placeholder(std::int64_t size) {
-  return size == 0xffffffff || (size > 0x7fffef00 && size <= 0x7ffff000) || size == 0x80000000;
+  const auto is_near = [&](std::int64_t unit, std::int64_t below) {
+    return (size + below) % unit <= below + 128;  // It may count the header, or not.
+  };
+  if (size >= std::int64_t{1} << 61) return true;
+  return size >= 999'000'000 && size <= 0xffffffff &&
+         (is_near(1 << 30, 1 << 16) || is_near(0x7f000000, 128) || is_near(100'000'000, 128));
+}
+
+bool is_chunk_at(const AudioBytes& bytes, sf_count_t offset) {
+  const std::string id = bytes.at(offset, 4);
+  return std::all_of(id.begin(), id.end(), [](char c) { return c >= ' ' && c <= '~'; }) &&
+         offset + 8 + integer_at(bytes, offset + 4, 4, Endian::little) <= bytes.size;
 }
 
 /// A SPHERE header is text, and states a number of frames.
@@ -102,6 +113,26 @@ bool is_truncated(SNDFILE* decoder, const SF_INFO& info, const AudioBytes& bytes
   const int tolerance = container == SF_FORMAT_CAF ? 6 : 1;
   return stated && !is_placeholder(stated->size) &&
          stated->size > part.length - stated->offset + tolerance;
+}
+
+void mend_size_of_zero(AudioBytes& bytes) {
+  constexpr int max_chunks = 1000;
+  const std::string container = bytes.at(0, 4);
+  if (container != "RIFF" && container != "RF64") return;
+  sf_count_t chunk = 12;
+  for (int count = 0; count < max_chunks && chunk + 8 < bytes.size; ++count) {
+    const std::int64_t size = integer_at(bytes, chunk + 4, 4, Endian::little);
+    if (bytes.at(chunk, 4) == "data") {
+      // RF64 has the size in its first chunk.
+      const auto [offset, width] = container == "RF64" ? Range{28, 8} : Range{chunk + 4, 4};
+      if (integer_at(bytes, offset, static_cast<int>(width), Endian::little) != 0) return;
+      if (is_chunk_at(bytes, chunk + 8)) return;  // It truly has no samples.
+      bytes.mended_offset = offset;
+      bytes.mended_size = width;
+      return;
+    }
+    chunk += 8 + size + size % 2;
+  }
 }
 
 }  // namespace fasttts::detail

@@ -165,14 +165,14 @@ TEST_CASE("audio: a part of a long lossy file has the samples of the whole") {
   }
 }
 
-TEST_CASE("audio: Ogg that is cut between pages or joined, and stereo SPHERE that is cut") {
+TEST_CASE("audio: Ogg that is cut within a page or joined, and stereo SPHERE that is cut") {
   const TemporaryFolder folder;
   const auto ogg = [&] {
     return bytes_of(
         write_audio(folder / "a", tone(320000), 16000, SF_FORMAT_OGG | SF_FORMAT_VORBIS));
   };
   const std::string whole = ogg();
-  CHECK_ERROR(read_audio({write_bytes(folder / "a", whole.substr(0, whole.rfind("OggS")))}),
+  CHECK_ERROR(read_audio({write_bytes(folder / "a", whole.substr(0, whole.rfind("OggS") + 30))}),
               "is cut short");
   CHECK_ERROR(read_audio({write_bytes(folder / "a", whole + ogg())}), "has several streams");
   const std::string sphere =

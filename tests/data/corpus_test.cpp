@@ -1,36 +1,7 @@
-#include "support/audio.hpp"
-#include "support/backend.hpp"
-#include "support/data.hpp"
+#include "data/lists.hpp"
 
 namespace test {
 namespace {
-
-using fasttts::OnError;
-using Strings = std::vector<std::string>;
-
-struct Lists {
-  TemporaryFolder folder;
-
-  fasttts::Corpus read(const std::string& format, const std::string& text,
-                       OnError on_error = OnError::stop) const {
-    return fasttts::read_corpus(
-        write_bytes(folder / (format == "kaldi" ? "wav.scp" : "list"), text),
-        {format, "", on_error});
-  }
-
-  /// "id;path;text;speaker" for each clip, with the path from the folder.
-  Strings rows(const fasttts::Corpus& corpus) const {
-    Strings all;
-    for (const fasttts::Clip& clip : corpus.clips) {
-      const std::string path =
-          std::filesystem::path(clip.audio.path).lexically_relative(folder / "");
-      all.push_back(clip.id + ";" + path + ";" + clip.text + ";" + clip.speaker);
-    }
-    return all;
-  }
-
-  void touch(const std::string& path) const { write_bytes(folder / path, "x"); }
-};
 
 struct Sample {
   const char* format;
@@ -43,20 +14,48 @@ const Sample samples[] = {
      "a|Dr. X|Doctor X\nb|\"Où\", she said|\"Où\", she said\nc|three|three\nd|same|same\ne|two\n",
      {"a;wavs/a.wav;Doctor X;", "b;wavs/b.wav;\"Où\", she said;", "c;wavs/c.wav;three;",
       "d;wavs/d.wav;same;", "e;wavs/e.wav;two;"}},
-    {"vits", "d/a.wav|\"one\nd/b.flac|two 😀\n", {"a;d/a.wav;\"one;", "b;d/b.flac;two 😀;"}},
-    {"vits", "d/p/a.wav|7|one\nd/q/a.wav|8|two\n", {"p/a;d/p/a.wav;one;7", "q/a;d/q/a.wav;two;8"}},
-    {"styletts2", "d/a.wav|one|7\nd/b.wav|two|8\n", {"a;d/a.wav;one;7", "b;d/b.wav;two;8"}},
+    {"vits", "d/a.wav|\"one\nd/b.flac|two 😀\n", {"d/a;d/a.wav;\"one;", "d/b;d/b.flac;two 😀;"}},
+    {"vits",
+     "d/p/a.wav|7|one\nd/q/a.wav|8|two\n",
+     {"d/p/a;d/p/a.wav;one;7", "d/q/a;d/q/a.wav;two;8"}},
+    {"styletts2", "d/a.wav|one|7\nd/b.wav|two|8\n", {"d/a;d/a.wav;one;7", "d/b;d/b.wav;two;8"}},
     {"piper", "a|7|one\nb.wav|8|two\n", {"a;wav/a.wav;one;7", "b;wav/b.wav;two;8"}},
     {"coqui",
      "text|audio_file|x|speaker_name\n\"a|\"\"b\"\"\"|d/a.wav|1|Ann\n\"Yes,\" I said|d/b.wav\n",
-     {"a;d/a.wav;a|\"b\";Ann", "b;d/b.wav;\"Yes,\" I said;"}},
+     {"d/a;d/a.wav;a|\"b\";Ann", "d/b;d/b.wav;\"Yes,\" I said;"}},
     {"nemo",
      R"({"audio_filepath": "a.wav", "text": "1", "normalized_text": "one", "speaker": 7})"
      "\n"
      R"({"audio_filepath": "b.wav", "text": "\u00e9", "offset": 1.5, "duration": 2})"
      "\n",
      {"a;a.wav;one;7", "b_1500;b.wav;é;"}},
-    {"paths", "d/a b.wav\nd/c.mp3\n", {"a b;d/a b.wav;;", "c;d/c.mp3;;"}},
+    {"paths", "d/a b.wav\nd/c.mp3\n", {"d/a b;d/a b.wav;;", "d/c;d/c.mp3;;"}},
+    {"gpt_sovits",
+     "d/a.wav|Ann|EN|One, two.\nd/b.wav|派蒙|zh|你好。\n",
+     {"d/a;d/a.wav;One, two.;Ann;EN", "d/b;d/b.wav;你好。;派蒙;zh"}},
+    {"gpt_sovits", "d/a.wav|Ann|EN|hi|_ hh ay _|0 0 2 0|1 2 1\n", {"d/a;d/a.wav;hi;Ann;EN"}},
+    {"common_voice",
+     "client_id\tpath\tsentence\tage\tlocale\nc1\ta.mp3\t\"Yes\"\t\ten\nc2\tb.mp3\t\"open\t\ten\n",
+     {"a;clips/a.mp3;\"Yes\";c1;en", "b;clips/b.mp3;\"open;c2;en"}},
+    {"audiofolder", "file_name,transcription\nd/a.wav,\"One, two.\"\n", {"d/a;d/a.wav;One, two.;"}},
+    {"audiofolder",
+     R"({"file_name": "a.wav", "text": "one", "speaker_id": 3})"
+     "\n",
+     {"a;a.wav;one;3"}},
+    {"table", "Export\nID;Speaker;Text\na;Ann;\"one; two\"\n;;\n", {"a;a.wav;one; two;Ann"}},
+    {"kss", "1/a.wav|1, 2.|One, two.|one two|3.5|Un, deux.\n", {"1/a;1/a.wav;One, two.;"}},
+    {"jsut",
+     "A_0001:一、二。\nA_0002:三:四\n",
+     {"A_0001;wav/A_0001.wav;一、二。;", "A_0002;wav/A_0002.wav;三:四;"}},
+    {"aishell3",
+     "SSB00050001.wav\t广 guang3 州 zhou1\n",
+     {"SSB00050001;wav/SSB0005/SSB00050001.wav;广州;SSB0005"}},
+    {"lhotse",
+     R"({"id": "c", "start": 0, "duration": 2, "channel": 0, "supervisions": [{"text": "1", )"
+     R"("speaker": "Ann", "language": "en", "custom": {"normalized_text": "one"}}], "recording": )"
+     R"({"sources": [{"type": "file", "channels": [0], "source": "a.wav"}]}, "type": "MonoCut"})"
+     "\n",
+     {"c;a.wav;one;Ann;en"}},
     {"kaldi", "u d/a b.wav\nv\td/c.wav\n", {"u;d/a b.wav;one two;", "v;d/c.wav;three;"}}};
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
@@ -134,7 +133,7 @@ TEST_CASE_FIXTURE(Lists, "corpus: where audio is looked for") {
   touch("wav/b.wav");
   touch("c.flac");
   CHECK(rows(read("piper", "a|x\nb.wav|x\nc.flac|x\n")) ==
-        Strings{"wavs/a;wavs/a.wav;x;", "wav/b;wav/b.wav;x;", "c;c.flac;x;"});
+        Strings{"a;wavs/a.wav;x;", "b;wav/b.wav;x;", "c;c.flac;x;"});
   CHECK(read("", "b|x\n").format == "piper");
   CHECK(read("", "a|x\n").format == "ljspeech");
   const std::string list =
@@ -240,7 +239,7 @@ TEST_CASE_FIXTURE(
     }
     CAPTURE(text);
     const std::string format = index % 4 == 0   ? ""
-                               : index % 4 == 1 ? fasttts::corpus_formats[random.integer(0, 7)]
+                               : index % 4 == 1 ? fasttts::corpus_formats[random.integer(0, 15)]
                                                 : sample.format;
     const std::string error = error_of([&] {
       for (const fasttts::Clip& clip :
@@ -268,7 +267,7 @@ TEST_CASE("corpus: real lists" * doctest::test_suite("data")) {
     CHECK(line.substr(line.find_first_not_of(' ', line.rfind('|') + 1)) == clip.text);
   }
   CHECK(fasttts::read_corpus(lists / "ljs_audio_text_val_filelist.txt.cleaned").clips[0].id ==
-        "LJ022-0023");
+        "DUMMY1/LJ022-0023");
   CHECK(fasttts::read_corpus(lists / "vctk_audio_sid_text_val_filelist.txt.cleaned")
             .clips[0]
             .speaker == "88");

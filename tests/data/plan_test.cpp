@@ -181,5 +181,42 @@ TEST_CASE("plan: bad arguments are named") {
   CHECK_ERROR(BatchPlan({1}, {}, {9}).batch({}, 0, 1), "rank is 1");
 }
 
+TEST_CASE("plan: each clip's share of the rows is that of its weight, within the budgets") {
+  Random random(0);
+  for (int index = 0; index < cases(30); ++index) {
+    constexpr int clips = 60;
+    constexpr int epochs = 40;
+    std::vector<std::int64_t> samples(clips);
+    std::vector<std::int64_t> tokens(clips);
+    std::vector<double> weights(clips);
+    for (int clip = 0; clip < clips; ++clip) {
+      samples[clip] = random.integer(1, 100);
+      tokens[clip] = random.integer(1, 30);
+      weights[clip] = clip == 0 ? 0 : std::pow(2, random.integer(-4, 4));
+    }
+    const fasttts::PlanOptions options{400, 100, 1 + index % 3, 0.06, index % 2 * 3};
+    const BatchPlan plan(samples, tokens, options, weights);
+    CHECK(plan.excluded() == std::vector<std::int64_t>{0});
+    std::vector<double> uses(clips);
+    int over_budget = 0;
+    for (int epoch = 0; epoch < epochs; ++epoch) {
+      for (std::int64_t turn = 0; turn < plan.steps() * options.world_size; ++turn) {
+        const auto [chosen, shape, repeats] =
+            plan.batch({index, epoch}, turn % plan.steps(), static_cast<int>(turn / plan.steps()));
+        over_budget +=
+            shape.clips * shape.samples > 400 || shape.clips * shape.tokens > 100 ? 1 : 0;
+        for (std::int64_t row = 0; row < shape.clips - repeats; ++row) ++uses[chosen[row]];
+      }
+    }
+    CHECK(over_budget == 0);
+    const double each = epochs * (clips - 1) / std::accumulate(weights.begin(), weights.end(), 0.0);
+    for (int clip = 0; clip < clips; ++clip) CHECK(std::abs(uses[clip] - each * weights[clip]) < 3);
+  }
+  CHECK(BatchPlan({5, 5}, {}, {10}, {1, 2}).fingerprint() !=
+        BatchPlan({5, 5}, {}, {10}, {2, 1}).fingerprint());
+  CHECK_ERROR(BatchPlan({5}, {}, {10}, {NAN}), "clip 0 has a weight of nan");
+  CHECK_ERROR(BatchPlan({5}, {}, {10}, {1, 1}), "weights for 2");
+}
+
 }  // namespace
 }  // namespace test

@@ -35,7 +35,7 @@ struct AudioInfo {
   }
 };
 
-/// From the header. Only an MP3 file with no header for its length is decoded.
+/// From the header. Only an MP3 or FLAC file that does not state its length is decoded.
 AudioInfo audio_info(const AudioSource& source);
 
 struct AudioOptions {
@@ -51,5 +51,22 @@ std::vector<float> read_audio(const AudioSource& source, const AudioOptions& opt
 /// length.
 std::int64_t read_audio(const AudioSource& source, const AudioOptions& options, std::int64_t first,
                         HostView<float, 1> to);
+
+/// As in librosa's `effects.trim`, a frame is silent if its power is `top_db` or more below that of
+/// the loudest frame.
+struct TrimOptions {
+  double top_db = 60;
+  std::int64_t frame_length = 2048;
+  std::int64_t hop_length = 512;
+};
+
+struct SampleRange {
+  std::int64_t first;
+  std::int64_t end;
+};
+
+/// The samples that are left when the silence at both ends is trimmed. Frames are centered, and
+/// padded with zeros. Samples that are all zero are all kept. Throws `Error` for bad options.
+SampleRange trim_silence(HostView<const float, 1> samples, const TrimOptions& options = {});
 
 }  // namespace fasttts

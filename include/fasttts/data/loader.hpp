@@ -45,7 +45,8 @@ struct LoaderOptions {
 
   /// The speakers' names, in the order of their ids. Without it, speakers that are numbers are
   /// their own ids, with -1 for a clip that has none, and any others are numbered in sorted order.
-  /// So give a validation loader the training loader's `speakers()`.
+  /// So give a validation loader the training loader's `speakers()`. Skipped clips do not count,
+  /// and a few names among numbers are an error.
   std::vector<std::string> speakers{};
 
   int threads = 4;
@@ -56,6 +57,18 @@ struct LoaderOptions {
 
   /// Decoded clips are kept until they fill this.
   std::int64_t cache_bytes = 0;
+
+  /// Trims the silence at the ends of each clip, after resampling. The loader then decodes every
+  /// clip when it is made, since the plan needs their lengths.
+  std::optional<TrimOptions> trim{};
+
+  /// One for each clip, as in `BatchPlan`. Without it, each has a weight of 1.
+  std::vector<double> weights{};
+
+  /// These divide the weights, so that each speaker or language has the same share of an epoch.
+  /// With both, the speakers of a language divide its share.
+  bool balance_speakers = false;
+  bool balance_languages = false;
 };
 
 /// A clip that a loader does not use.
@@ -76,7 +89,7 @@ template <class Space>
 struct Batch {
   View<float, 2, Space> audio;               ///< [B,N]
   View<std::int64_t, 1, Space> lengths;      ///< [B]
-  View<std::int64_t, 1, Space> offsets;      ///< [B]: where each crop starts in its clip
+  View<std::int64_t, 1, Space> offsets;      ///< [B]: where each row starts in its clip
   View<std::int64_t, 1, Space> speaker_ids;  ///< [B]: see `LoaderOptions::speakers`
   View<std::int64_t, 2, Space> tokens;       ///< [B,T]. T is 0 if the loader was given none.
   View<std::int64_t, 1, Space> token_lengths;
@@ -136,8 +149,9 @@ class Loader {
   /// The loader's position, to store in a checkpoint.
   LoaderState state() const;
 
-  /// Resumes from a state, with its seed, and decodes nothing before it. If the state is from
-  /// within an epoch, the plan must be the same, or this throws `Error`.
+  /// Resumes from a state, with its seed, and decodes nothing before it. If batches of its epoch
+  /// have been delivered and others have not, the clips, their order and the plan must be the same,
+  /// or this throws `Error`.
   void restore(const LoaderState& state);
 
   /// Goes to the start of an epoch. If `restore` has just resumed within that epoch, the loader

@@ -14,7 +14,7 @@ struct LoaderState {
   std::int64_t seed = 0;
   std::int64_t epoch = 0;
   std::int64_t step = 0;         ///< How many of the epoch's batches have been delivered
-  std::int64_t fingerprint = 0;  ///< The plan's
+  std::int64_t fingerprint = 0;  ///< Of the plan and the clips, or a mark that the epoch is over
 
   /// One line of text, which every later release can parse.
   std::string to_string() const;

@@ -1,7 +1,8 @@
 // Which clips each rank takes at each step: a pure function of lengths, options, seed and epoch.
 //
 // In every epoch, every rank has the same number of steps, and in one step all ranks draw on clips
-// of similar length. Each clip is used once, apart from what `excluded` and `repeats` report.
+// of similar length. Without weights each clip is used once, apart from what `excluded` and
+// `repeats` report.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 #include "fasttts/data/buckets.hpp"
 #include "fasttts/data/detail/buckets.hpp"
+#include "fasttts/data/detail/weighting.hpp"
 
 namespace fasttts {
 
@@ -34,13 +36,16 @@ class BatchPlan {
  public:
   /// `tokens` may be empty. Throws `Error` for a negative length, for 2^31 clips or more, or for
   /// options that make no sense.
+  ///
+  /// With `weights`, an epoch still has as many rows as there are clips, and each clip's share of
+  /// them is that of its weight, rounded up in some epochs and down in the others.
   BatchPlan(const std::vector<std::int64_t>& samples, const std::vector<std::int64_t>& tokens,
-            const PlanOptions& options);
+            const PlanOptions& options, const std::vector<double>& weights = {});
 
   /// The number of batches that each rank takes in each epoch.
   std::int64_t steps() const { return first_steps_.back(); }
 
-  /// The clips that have no samples, or are over a budget by themselves.
+  /// The clips that have no samples or no weight, or are over a budget by themselves.
   const std::vector<std::int64_t>& excluded() const { return excluded_; }
 
   /// How many rows of an epoch, over all ranks, use a clip again. That happens only to fill a fixed
@@ -62,7 +67,8 @@ class BatchPlan {
   std::int64_t batches_in(const detail::Bucket& bucket) const;
 
   PlanOptions options_;
-  std::vector<detail::SizedClip> clips_;
+  std::vector<detail::SizedClip> clips_;  ///< With weights, these are the rows of an epoch.
+  detail::Weighting weighting_;
   std::vector<detail::Bucket> buckets_;
   std::vector<std::int64_t> first_steps_{0};  ///< Of each bucket, and then the total
   std::vector<std::int64_t> excluded_;

@@ -8,6 +8,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
+from fasttts._value_check import ValueCheck
 
 REAL = (torch.float32, torch.float16, torch.bfloat16)
 ANY_REAL = (*REAL, torch.float64)
@@ -16,18 +17,8 @@ INTEGER = (torch.int32, torch.int64)
 LENGTHS = "B?", INTEGER
 
 
-class ValueCheck:
-    """Checks the arguments that are not tensors, and names the operation in its errors."""
-
-    __slots__ = ("_operation",)
-
-    def __init__(self, operation: str) -> None:
-        self._operation = operation
-
-    def choice(self, name: str, value: object, choices: Collection[object]) -> None:
-        if value not in choices:
-            listed = " or ".join([repr(choice) for choice in choices])
-            raise self.error(f"{name} is {value!r}, but must be {listed}")
+class _OperationCheck(ValueCheck):
+    __slots__ = ()
 
     def count(self, name: str, value: int) -> None:
         if isinstance(value, torch.SymInt) or (isinstance(value, torch.Tensor) and is_tracing()):
@@ -46,11 +37,8 @@ class ValueCheck:
                     return self._operation
         return ""
 
-    def error(self, complaint: str, kind: type[Exception] = ValueError) -> Exception:
-        return kind(f"fasttts.{self._operation}: {complaint}")
 
-
-class Check(ValueCheck):
+class Check(_OperationCheck):
     """Checks the tensors of one call against each other.
 
     The first tensor sets the device, and the first with a given axis sets that axis's size.
@@ -105,7 +93,7 @@ class Check(ValueCheck):
             self.tensor(name, lengths, "B", INTEGER)
 
 
-class FixedCheck(ValueCheck):
+class FixedCheck(_OperationCheck):
     """A check that is made once, at import, for an operation that a step calls many times.
 
     Each tensor is described by its axes, with a final "?" if it may be None, or by those and its

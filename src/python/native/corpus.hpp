@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <fasttts/data/corpus.hpp>
+#include <fasttts/data/detail/progress.hpp>
 
 #include "native/call.hpp"
 
@@ -18,6 +19,18 @@ template <class Work>
 auto unlocked(Work work) {
   const nb::gil_scoped_release released;
   return work();
+}
+
+/// Runs long work without the GIL, and lets Ctrl-C end it. Unless `show` is None, it is called with
+/// the members of each `Progress`.
+template <class Work>
+auto watched(nb::handle show, Work work) {
+  const detail::ProgressWatcher watcher([show](const detail::Progress& progress) {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!show.is_none()) show(progress.things, progress.done, progress.total);
+  });
+  return unlocked(work);
 }
 
 }  // namespace fasttts::python

@@ -1,4 +1,4 @@
-// A batch is copied out of its slot into torch's tensors, so that a user may keep it.
+// A batch is copied out of its slot into new tensors or arrays, so that a user may keep it.
 #include <nanobind/stl/string.h>
 
 #include <fasttts/data/loader.hpp>
@@ -20,11 +20,11 @@ auto with_loader(const AnyLoader& any, Use use) {
 }
 
 AnyLoader make(const Context& context, const Corpus& corpus, const LoaderOptions& options,
-               const std::vector<std::vector<std::int64_t>>& tokens) {
+               const std::vector<std::vector<std::int64_t>>& tokens, const nb::callable& show) {
   return dispatch(context, [&](const auto& call) {
     using Made = Loader<SpaceOf<decltype(call.where)>>;
-    return AnyLoader{unlocked(
-        [&] { return std::make_shared<Made>(call.where, corpus.clips, options, tokens); })};
+    return AnyLoader{watched(
+        show, [&] { return std::make_shared<Made>(call.where, corpus.clips, options, tokens); })};
   });
 }
 
@@ -91,6 +91,10 @@ void bind_loader(nb::module_& module) {
       .def_rw("threads", &Options::threads)
       .def_rw("prefetch_bytes", &Options::prefetch_bytes)
       .def_rw("cache_bytes", &Options::cache_bytes)
+      .def_rw("trim", &Options::trim)
+      .def_rw("weights", &Options::weights)
+      .def_rw("balance_speakers", &Options::balance_speakers)
+      .def_rw("balance_languages", &Options::balance_languages)
       .def("skip", [](Options& options, bool skips) { options.on_error = on_error_of(skips); });
 
   nb::class_<AnyLoader>(module, "Loader")

@@ -14,10 +14,10 @@ void bind_plan(nb::module_& module) {
           "__init__",
           [](BatchPlan* self, const Integers& samples, const Integers& tokens,
              std::int64_t batch_samples, std::int64_t batch_tokens, int world_size,
-             double bucket_width, int shapes, bool shuffle) {
-            new (self)
-                BatchPlan(samples, tokens,
-                          {batch_samples, batch_tokens, world_size, bucket_width, shapes, shuffle});
+             double bucket_width, int shapes, bool shuffle, const std::vector<double>& weights) {
+            new (self) BatchPlan(
+                samples, tokens,
+                {batch_samples, batch_tokens, world_size, bucket_width, shapes, shuffle}, weights);
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def("steps", &BatchPlan::steps)

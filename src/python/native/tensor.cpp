@@ -59,14 +59,16 @@ std::optional<nb::dlpack::dltensor> borrow(nb::handle tensor) noexcept {
 }
 
 bool Tensor::load(nb::handle object) noexcept {
-  if (!is_tensor(object)) return false;
-  if (const auto borrowed = borrow(object)) {
+  const bool is_array = !is_tensor(object);
+  if (const auto borrowed = is_array ? std::nullopt : borrow(object)) {
     found_ = *borrowed;
     owner_ = nb::borrow(object);
     return true;
   }
   // The capsule is left unconsumed, so it frees the description when it is dropped.
-  owner_ = nb::steal(PyObject_CallFunctionObjArgs(to_capsule.ptr(), object.ptr(), nullptr));
+  owner_ =
+      nb::steal(is_array ? PyObject_CallMethod(object.ptr(), "__dlpack__", nullptr)
+                         : PyObject_CallFunctionObjArgs(to_capsule.ptr(), object.ptr(), nullptr));
   const void* managed = owner_ ? PyCapsule_GetPointer(owner_.ptr(), "dltensor") : nullptr;
   if (managed == nullptr) {
     PyErr_Clear();

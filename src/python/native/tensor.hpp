@@ -30,7 +30,7 @@ bool has_plain_type(nb::handle object) noexcept;
 /// or destroying one needs the GIL.
 class Tensor {
  public:
-  /// Returns false if the object is not a tensor that DLPack can describe.
+  /// Returns false if the object is not a tensor or an array that DLPack can describe.
   bool load(nb::handle object) noexcept;
 
   void* data() const { return static_cast<std::byte*>(found_.data) + found_.byte_offset; }
@@ -39,15 +39,22 @@ class Tensor {
   int device_id() const { return found_.device.device_id; }
   std::size_t ndim() const { return found_.ndim; }
   std::size_t shape(std::size_t axis) const { return found_.shape[axis]; }
-  std::int64_t stride(std::size_t axis) const { return found_.strides[axis]; }
 
-  std::size_t size() const {
+  std::int64_t stride(std::size_t axis) const {
+    // NumPy may leave out the strides of a contiguous array.
+    return found_.strides != nullptr ? found_.strides[axis]
+                                     : static_cast<std::int64_t>(size_from(axis + 1));
+  }
+
+  std::size_t size() const { return size_from(0); }
+
+ private:
+  std::size_t size_from(std::size_t axis) const {
     std::size_t count = 1;
-    for (std::size_t axis = 0; axis < ndim(); ++axis) count *= shape(axis);
+    for (; axis < ndim(); ++axis) count *= shape(axis);
     return count;
   }
 
- private:
   nb::dlpack::dltensor found_;
   nb::object owner_;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "fasttts/core/detail/check.hpp"
@@ -12,7 +13,8 @@
 namespace fasttts {
 
 inline BatchPlan::BatchPlan(const std::vector<std::int64_t>& samples,
-                            const std::vector<std::int64_t>& tokens, const PlanOptions& options)
+                            const std::vector<std::int64_t>& tokens, const PlanOptions& options,
+                            const std::vector<double>& weights)
     : options_(options) {
   const detail::Check check("BatchPlan");
   check.range("batch_samples", options.batch_samples, 1, std::int64_t{1} << 40);
@@ -23,12 +25,17 @@ inline BatchPlan::BatchPlan(const std::vector<std::int64_t>& samples,
   check.range("the number of clips", samples.size(), 0, INT32_MAX);
   check.that(tokens.size() == samples.size() || (tokens.empty() && options.batch_tokens == 0),
              "there are ", samples.size(), " clips, but tokens for ", tokens.size());
+  check.that(weights.empty() || weights.size() == samples.size(), "there are ", samples.size(),
+             " clips, but weights for ", weights.size());
   clips_.reserve(samples.size());
   for (std::int32_t index = 0; index < static_cast<std::int32_t>(samples.size()); ++index) {
     const std::int64_t text = tokens.empty() ? 0 : tokens[index];
     check.that(samples[index] >= 0 && text >= 0 && text <= INT32_MAX, "clip ", index, " has ",
                samples[index], " samples and ", text, " tokens");
-    if (samples[index] == 0 || samples[index] > options.batch_samples ||
+    const double weight = weights.empty() ? 1 : weights[index];
+    check.that(weight >= 0 && weight <= 1e290, "clip ", index, " has a weight of ", weight,
+               ", but it must be finite and not negative");
+    if (samples[index] == 0 || weight == 0 || samples[index] > options.batch_samples ||
         (options.batch_tokens > 0 && text > options.batch_tokens)) {
       excluded_.push_back(index);
     } else {
@@ -38,6 +45,10 @@ inline BatchPlan::BatchPlan(const std::vector<std::int64_t>& samples,
   std::sort(clips_.begin(), clips_.end(), [](const auto& a, const auto& b) {
     return a.samples != b.samples ? a.samples > b.samples : a.index < b.index;
   });
+  if (!weights.empty()) {
+    weighting_ = detail::Weighting(std::move(clips_), weights);
+    clips_ = weighting_.rows();
+  }
   buckets_ = detail::Bucketing(clips_, options).buckets();
   for (const detail::Bucket& bucket : buckets_) first_steps_.push_back(steps() + bucket.steps);
 }
@@ -77,8 +88,9 @@ inline PlannedBatch BatchPlan::batch(Epoch epoch, std::int64_t step, int rank) c
   if (options_.shapes > 0) planned.shape = {0, bucket.samples, bucket.tokens};
   const std::int64_t end = (batch + 1) * bucket.places / batches_in(bucket);
   for (std::int64_t place = batch * bucket.places / batches_in(bucket); place < end; ++place) {
+    const std::int64_t row = bucket.first + shuffled(place % bucket.count, bucket.count, number);
     const detail::SizedClip& clip =
-        clips_[bucket.first + shuffled(place % bucket.count, bucket.count, number)];
+        weighting_.empty() ? clips_[row] : weighting_.clip_at(row, epoch.seed, epoch.number);
     planned.clips.push_back(clip.index);
     planned.shape = {planned.shape.clips + 1, std::max(planned.shape.samples, clip.samples),
                      std::max<std::int64_t>(planned.shape.tokens, clip.tokens)};
@@ -97,6 +109,8 @@ inline std::int64_t BatchPlan::fingerprint() const {
     hash = {mixed.x, mixed.y};
   };
   for (const detail::SizedClip& clip : clips_) add(clip.index, clip.samples);
+  for (const std::uint64_t end : weighting_.ends())
+    add(static_cast<std::int64_t>(end >> 32), static_cast<std::int64_t>(end));
   for (const detail::Bucket& bucket : buckets_) {
     add(bucket.count, bucket.steps);
     add(bucket.places, 0);

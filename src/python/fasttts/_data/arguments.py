@@ -4,23 +4,20 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-import torch.distributed
-
 from fasttts import _native
-from fasttts._checks import Check
-from fasttts._ranks import has_group, lacks_group
+from fasttts._value_check import ValueCheck
 
 
-def require_audio(check: Check) -> None:
+def require_audio(check: ValueCheck) -> None:
     if not _native.has_audio:
         raise check.error(
             "fasttts was built without audio. On Debian or Ubuntu: apt-get install libsndfile1-dev"
-            " libsoxr-dev libboost-dev nlohmann-json3-dev, and install fasttts again",
+            " libsoxr-dev libboost-dev nlohmann-json3-dev zlib1g-dev, and install fasttts again",
             RuntimeError,
         )
 
 
-def integer(check: Check, name: str, value: Any, bits: int = 64) -> int:
+def integer(check: ValueCheck, name: str, value: Any, bits: int = 64) -> int:
     try:
         number = operator.index(value)
     except TypeError:
@@ -30,39 +27,39 @@ def integer(check: Check, name: str, value: Any, bits: int = 64) -> int:
     return number
 
 
-def real(check: Check, name: str, value: Any) -> float:
+def real(check: ValueCheck, name: str, value: Any) -> float:
     if not hasattr(value, "__float__"):
         raise check.error(f"{name} is {type(value).__name__}, not a number", TypeError)
     return float(value)
 
 
-def integers(check: Check, name: str, values: Any) -> list[int]:
-    """Converts a tensor, an array or any iterable to a list of integers."""
+def _iterable(check: ValueCheck, name: str, values: Any) -> Iterable[Any]:
     values = values.tolist() if hasattr(values, "tolist") else values
     if not isinstance(values, Iterable):
         raise check.error(f"{name} is {type(values).__name__}, not a sequence", TypeError)
+    return values
+
+
+def integers(check: ValueCheck, name: str, values: Any) -> list[int]:
+    """Converts a tensor, an array or any iterable to a list of integers."""
     return [
         value
         if type(value) is int and 0 <= value < 2**62
         else integer(check, f"one of {name}", value)
-        for value in values
+        for value in _iterable(check, name, values)
     ]
 
 
-def rank_and_world_size(check: Check, rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """An argument that is None is taken from the process group, if there is one."""
-    grouped = has_group()
-    if world_size is None and lacks_group():
-        raise check.error(
-            "WORLD_SIZE is set, but there is no process group yet, so every rank would take every"
-            " clip. Call init_process_group first, or give rank and world_size"
-        )
-    if world_size is None:
-        world_size = torch.distributed.get_world_size() if grouped else 1
-    if rank is None:
-        if world_size != 1 and not grouped:
-            raise check.error(f"world_size is {world_size}, but there is no rank or process group")
-        rank = 0 if world_size == 1 else torch.distributed.get_rank()
+def reals(check: ValueCheck, name: str, values: Any) -> list[float]:
+    return [real(check, f"one of {name}", value) for value in _iterable(check, name, values)]
+
+
+def trim_options(check: ValueCheck, top_db: Any, frame_length: Any, hop_length: Any) -> Any:
+    lengths = integer(check, "frame_length", frame_length), integer(check, "hop_length", hop_length)
+    return _native.TrimOptions(real(check, "top_db", top_db), *lengths)
+
+
+def checked_rank(check: ValueCheck, rank: int, world_size: int) -> tuple[int, int]:
     rank, world_size = (
         integer(check, "rank", rank, 32),
         integer(check, "world_size", world_size, 32),

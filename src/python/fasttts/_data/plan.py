@@ -1,11 +1,14 @@
 """The batch plan by itself, for any dataset."""
 
+import array
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from fasttts import _native
 from fasttts._checks import Check
-from fasttts._data.arguments import integer, integers, rank_and_world_size, real
+from fasttts._data.arguments import integer, integers, real, reals
 from fasttts._data.corpus import warn_of
+from fasttts._ranks import rank_and_world_size
 
 
 class BatchPlan:
@@ -17,12 +20,14 @@ class BatchPlan:
         lengths: The length of each clip, in samples or any other unit.
         batch_samples: The most that a batch may hold, in that unit: its clips times its longest.
         token_counts: The number of tokens of each clip, which `batch_tokens` needs.
+        weights: One for each clip. An epoch has as many rows as there are clips, and each clip's
+            share of them is that of its weight.
 
     The other arguments are those of `Loader`. With `shapes`, pad each batch to the smallest of
     `plan.shapes` that has its number of clips and room for them.
 
     Attributes:
-        excluded: The clips that are empty, or over a budget by themselves.
+        excluded: The clips that are empty, have a weight of 0, or are over a budget by themselves.
         repeats: How many rows of an epoch, over all ranks, use a clip again.
         shapes: (clips, samples, tokens) for each bucket. Each batch fits within one.
     """
@@ -40,25 +45,36 @@ class BatchPlan:
         bucket_width: float = 0.06,
         shapes: int = 0,
         shuffle: bool = True,
+        weights: Iterable[float] | None = None,
     ) -> None:
         check = Check("BatchPlan")
         self._rank, world_size = rank_and_world_size(check, rank, world_size)
         self._seed, self._epoch, self._first_step = integer(check, "seed", seed), 0, 0
-        self._plan = _native.BatchPlan(
-            integers(check, "lengths", lengths),
-            integers(check, "token_counts", token_counts),
+        self._arguments: Any = (
+            array.array("q", integers(check, "lengths", lengths)),
+            array.array("q", integers(check, "token_counts", token_counts)),
             integer(check, "batch_samples", batch_samples),
             integer(check, "batch_tokens", batch_tokens),
             world_size,
             real(check, "bucket_width", bucket_width),
             integer(check, "shapes", shapes, 32),
             bool(shuffle),
+            array.array("d", () if weights is None else reals(check, "weights", weights)),
         )
+        self._plan = _native.BatchPlan(*self._arguments)
         self.excluded: list[int] = self._plan.excluded()
         self.repeats: int = self._plan.repeats()
         self.shapes: list[tuple[int, int, int]] = self._plan.shapes()
-        reasons = [f"clip {index} is empty or over a budget" for index in self.excluded]
+        given = self._arguments[-1]
+        unasked = (index for index in self.excluded if not given or given[index])
+        reasons = [f"clip {index} is empty or over a budget" for index in unasked]
         warn_of("BatchPlan", "excluded", "clip", reasons)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_plan": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _plan=_native.BatchPlan(*state["_arguments"]))
 
     def set_epoch(self, epoch: int, first_step: int = 0) -> None:
         """To resume, give the steps already done. Only the next loop leaves them out."""

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from fasttts import _native
 from fasttts._binding import Launch, operator
-from fasttts._checks import ValueCheck
 from fasttts._plain import needs_plain
+from fasttts._value_check import ValueCheck
 
 
 def seed_for(check: ValueCheck, like: Tensor, **rates: float) -> Tensor | None:

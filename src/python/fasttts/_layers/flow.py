@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts._binding import empty_along, promoted
-from fasttts._checks import ValueCheck
 from fasttts._examples import ragged
 from fasttts._layers.mask import masked
 from fasttts._plain import widened, within
+from fasttts._value_check import ValueCheck
 
 Step = tuple[Tensor, Tensor]
 Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]

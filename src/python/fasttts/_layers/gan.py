@@ -8,11 +8,11 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, empty_gradients, operator
-from fasttts._checks import ValueCheck
 from fasttts._examples import example, variable
 from fasttts._layers.lists import check_lists, copies, dense, dense_like
 from fasttts._operation import operation
 from fasttts._plain import widened
+from fasttts._value_check import ValueCheck
 
 
 def feature_matching_loss(

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from fasttts import _native
-from fasttts._checks import ANY_REAL, ValueCheck
+from fasttts._checks import ANY_REAL
+from fasttts._value_check import ValueCheck
 
 
 def check_lists(check: ValueCheck, optional: str = "", **lists: Sequence[Tensor | None]) -> None:

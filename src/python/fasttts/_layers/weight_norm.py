@@ -10,11 +10,12 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from fasttts import _native
 from fasttts._binding import Cost, Launch, operator
-from fasttts._checks import ANY_REAL, ValueCheck
+from fasttts._checks import ANY_REAL
 from fasttts._examples import example, variable
 from fasttts._layers.lists import check_lists, copies, dense, dense_like
 from fasttts._operation import operation
 from fasttts._plain import widened
+from fasttts._value_check import ValueCheck
 
 
 def weight_norm(

@@ -10,9 +10,9 @@ from fasttts._binding import Cost, Launch, operator
 from fasttts._calling import State, call
 from fasttts._operation import operation
 from fasttts._spectrogram import plain
+from fasttts._spectrogram.options import NAMES
 from fasttts._spectrogram.plans import Plan, plan, plan_with
 
-NAMES = ("mel", "linear", "stft", "mfcc")
 _NO_SLOTS: list[Tensor | None] = [None] * (len(NAMES) + 1)
 """The native functions take a tensor or None for each of `NAMES`, and last for the levels."""
 

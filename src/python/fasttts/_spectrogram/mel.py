@@ -1,6 +1,5 @@
 """The module for every recipe and feature."""
 
-import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
@@ -11,7 +10,8 @@ from fasttts import _native
 from fasttts._checks import ANY_REAL, Check
 from fasttts._plain import is_recording
 from fasttts._spectrogram import options
-from fasttts._spectrogram.features import NAMES, features
+from fasttts._spectrogram.features import features
+from fasttts._spectrogram.options import NAMES
 from fasttts._spectrogram.plans import plan
 
 SAMPLES = (*ANY_REAL, torch.int16)
@@ -99,19 +99,7 @@ class Mel(torch.nn.Module):
     ) -> None:
         given = {name: v for name, v in locals().items() if name not in ("self", "__class__")}
         super().__init__()
-        self._tables = []
-        for name in ("window", "bank"):
-            if (table := given.pop(name)) is not None:
-                table = torch.as_tensor(table)
-                shape = (n_mels, options.bins_of(n_fft)) if name == "bank" else None
-                if table.shape != (shape or (max(table.numel(), 1),)):
-                    wanted = list(shape) if shape else "[win_length]"
-                    raise Check("Mel").error(
-                        f"{name} has shape {list(table.shape)}, but must be {wanted}"
-                    )
-                self._tables.append(array.array("f", table.flatten().tolist()))
-                given[name] = options.digest(self._tables[-1])
-        self._options = options.encode(**given)
+        self._options, self._tables = options.encode_with_tables(torch.as_tensor, **given)
         self._plan = plan(self._options, self._tables)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -8,21 +8,26 @@ import array
 import ast
 import enum
 import hashlib
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fasttts import _native
 
 Table = Sequence[float]
+NAMES = ("mel", "linear", "stft", "mfcc")
+"""The features, in the order in which native code takes them."""
 DROP_IN = "; as a drop-in"
 """The suffix of a drop-in's options, which may exceed the kernels' limits and half the rate."""
 GIVEN = "given"
 """The value of `bank` in options whose every call passes the bank as a tensor."""
 
 _DEFAULTS = _native.MelOptions()
-_NAMES = [name for name, member in vars(_native.MelOptions).items() if isinstance(member, property)]
+_OPTIONS = [
+    name for name, member in vars(_native.MelOptions).items() if isinstance(member, property)
+]
 _INTEGERS = (
-    *(name for name in _NAMES if type(getattr(_DEFAULTS, name)) is int),
+    *(name for name in _OPTIONS if type(getattr(_DEFAULTS, name)) is int),
     *("win_length", "bank_sample_rate"),  # These are None by default.
 )
 _TABLES = ("window", "bank")
@@ -37,6 +42,22 @@ def encode(**options: Any) -> str:
             value = int(value) if whole else float(value)
         parts.append(f"{name}={value!r}")
     return ", ".join(parts)
+
+
+def encode_with_tables(as_array: Callable[[Any], Any], **given: Any) -> tuple[str, list[Table]]:
+    """Also returns the values of any `window` and `bank`, which `as_array` converts."""
+    tables: list[Table] = []
+    for name in _TABLES:
+        if (table := given.pop(name, None)) is not None:
+            table = as_array(table)
+            values = array.array("f", table.flatten().tolist())
+            shape = (given["n_mels"], bins_of(given["n_fft"])) if name == "bank" else None
+            if table.shape != (shape or (max(len(values), 1),)):
+                complaint = f"but must be {list(shape) if shape else '[win_length]'}"
+                raise ValueError(f"fasttts.Mel: {name} has shape {list(table.shape)}, {complaint}")
+            tables.append(values)
+            given[name] = digest(values)
+    return encode(**given), tables
 
 
 def digest(table: Table) -> str:
@@ -74,5 +95,11 @@ def bins_of(n_fft: int) -> int:
 
 def values_of(options: _native.MelOptions) -> dict[str, Any]:
     """Every option but the tables, as `encode` takes it."""
-    values = {key: getattr(options, key) for key in _NAMES if key not in _TABLES}
+    values = {key: getattr(options, key) for key in _OPTIONS if key not in _TABLES}
     return {key: v.name if isinstance(v, enum.Enum) else v for key, v in values.items()}
+
+
+def warn_of_empty_bands(empty: int, n_mels: int, n_fft: int) -> None:
+    if empty > 0:
+        complaint = f"{empty} of {n_mels} mel bands catch no bin of an FFT of {n_fft}"
+        warnings.warn(f"fasttts.Mel: {complaint}, and will be constant", stacklevel=1)

@@ -7,7 +7,6 @@ user's tables are kept too.
 
 import array
 import collections
-import warnings
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -97,14 +96,8 @@ def _checked(text: str, tables: Iterable[options.Table]) -> _native.MelOptions:
     # A drop-in computes sizes beyond the limits in plain PyTorch. For any other options, counting
     # the empty bands makes a C++ plan, which checks every option.
     if not (is_drop_in and is_too_large(o.n_fft, o.hop_length, o.n_mels)):
-        warn_of_empty_bands(o.empty_bands(), o.n_mels, o.n_fft)
+        options.warn_of_empty_bands(o.empty_bands(), o.n_mels, o.n_fft)
     return o
-
-
-def warn_of_empty_bands(empty: int, n_mels: int, n_fft: int) -> None:
-    if empty > 0:
-        complaint = f"{empty} of {n_mels} mel bands catch no bin of an FFT of {n_fft}"
-        warnings.warn(f"fasttts.Mel: {complaint}, and will be constant", stacklevel=1)
 
 
 _by_contents: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=32)

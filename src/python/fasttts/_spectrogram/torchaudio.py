@@ -19,8 +19,8 @@ from fasttts._plain import is_unchanged, needs_plain, widened, without_autocast
 from fasttts._spectrogram import plain
 from fasttts._spectrogram.features import features
 from fasttts._spectrogram.mel import SAMPLES
-from fasttts._spectrogram.options import GIVEN, encode
-from fasttts._spectrogram.plans import is_too_large, warn_of_empty_bands
+from fasttts._spectrogram.options import GIVEN, encode, warn_of_empty_bands
+from fasttts._spectrogram.plans import is_too_large
 
 
 class MelSpectrogram(nn.Module):

@@ -1,0 +1,161 @@
+// A folder as a corpus: the list in it, or else its audio files with any texts beside them.
+#include <set>
+
+#include "data/formats.hpp"
+#include "data/signatures.hpp"
+
+namespace fasttts::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct UsualList {
+  const char* name;
+  std::string_view format;  ///< It is empty if several formats use the name.
+};
+
+constexpr UsualList usual_lists[] = {{"wav.scp", "kaldi"},
+                                     {"metadata.csv", ""},
+                                     {"metadata.jsonl", "audiofolder"},
+                                     {"transcript_utf8.txt", "jsut"},
+                                     {"transcripts_utf8.txt", "jsut"},
+                                     {"content.txt", "aishell3"},
+                                     {"transcript.v.1.4.txt", "kss"},
+                                     {"validated.tsv", "common_voice"}};
+
+/// Most files that are not audio have one of these, which saves opening them.
+bool is_surely_not_audio(const fs::path& path) {
+  const std::set<std::string> kinds{"txt", "lab", "npy", "npz", "pt", "json", "textgrid", "phn"};
+  return kinds.count(extension_of(path.native())) > 0;
+}
+
+/// The audio files, sorted by path. A recording that is not among them is noted in `faults`.
+Clips audio_below(const fs::path& folder, RowFaults& faults, std::set<fs::path>& lists) {
+  Clips clips;
+  std::set<fs::path> seen{fs::canonical(folder)};  // Symbolic links may form a cycle.
+  std::int64_t count = 0;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::follow_directory_symlink),
+       end;
+       entry != end; ++entry) {
+    ProgressWatcher::report({"files", ++count, 0});
+    const fs::path& path = entry->path();
+    const std::string name = path.filename();
+    if (entry->is_directory()) {
+      if (name[0] == '.' || !seen.insert(fs::canonical(path)).second)
+        entry.disable_recursion_pending();
+      continue;
+    }
+    for (const UsualList& list : usual_lists)
+      if (name == list.name) lists.insert(path);
+    // Video may lie beside the audio that was taken from it, so it must not stop a run.
+    const bool may_be_video = extension_of(name) == "webm" || extension_of(name) == "mp4";
+    if (name[0] != '.' && has_audio_extension(name) && !may_be_video) {
+      clips.push_back(clip_of(path.native()));
+      clips.back().id = id_of(clips.back().audio, folder);
+    } else if (const Signature* found = is_surely_not_audio(path) ? nullptr : signature_of(path)) {
+      faults.skipped.push_back(path.string() + " " +
+                               (found->is_decoded
+                                    ? "is a recording, but is hidden or lacks an audio extension"
+                                    : advice_to_convert(*found, path)));
+    }
+  }
+  std::sort(clips.begin(), clips.end(),
+            [](const Clip& a, const Clip& b) { return a.audio.path < b.audio.path; });
+  std::sort(faults.skipped.begin(), faults.skipped.end());
+  return clips;
+}
+
+/// LibriTTS and the Montreal Forced Aligner keep it beside the clip. VCTK has a tree of its own,
+/// with one text for both microphones.
+std::optional<fs::path> text_file_of(const fs::path& audio) {
+  const std::string stem = audio.stem();
+  const fs::path folder = audio.parent_path();
+  const fs::path of_vctk = folder.parent_path().parent_path() / "txt" / folder.filename();
+  std::error_code ignored;
+  for (const fs::path& path :
+       {folder / (stem + ".normalized.txt"), folder / (stem + ".txt"), folder / (stem + ".lab"),
+        folder / (stem + ".TXT"), of_vctk / (stem.substr(0, stem.rfind("_mic")) + ".txt")}) {
+    if (fs::is_regular_file(path, ignored)) return path;
+  }
+  return {};
+}
+
+/// The lines are joined by spaces.
+std::string text_in(const fs::path& path, RowFaults& faults) {
+  const std::size_t earlier = faults.skipped.size();
+  const ListFile file(path, faults);
+  if (faults.skipped.size() > earlier) return "";
+  std::string text;
+  for (const Line& line : file.lines()) text += (text.empty() ? "" : " ") + line.text;
+  return text;
+}
+
+/// A clip's speaker is the first folder of its path that its name starts with, as in LibriTTS's
+/// 19/198/19_198_000000_000000.wav and VCTK's p225/p225_001.wav.
+std::string speaker_of(const fs::path& audio) {
+  const std::string name = audio.filename();
+  const std::string start = name.substr(0, name.find_first_of("_-"));
+  const fs::path folder = audio.parent_path();
+  return start == folder.filename() || start == folder.parent_path().filename() ? start : "";
+}
+
+/// Where the user has not asked for texts, a clip that lacks one stays, with a warning.
+void add_texts(Clips& clips, bool were_asked_for, RowFaults& faults) {
+  RowFaults lenient{OnError::skip};
+  Clips kept;
+  for (Clip& clip : clips) {
+    ProgressWatcher::report(
+        {"texts", &clip - clips.data(), static_cast<std::int64_t>(clips.size())});
+    RowFaults& own = were_asked_for ? faults : lenient;
+    const std::size_t earlier = own.skipped.size();
+    if (const auto path = text_file_of(clip.audio.path)) clip.text = text_in(*path, own);
+    if (clip.text.empty() && own.skipped.size() == earlier)
+      own.add(clip.audio.path + " has no text file, or an empty one");
+    clip.speaker = speaker_of(clip.audio.path);
+    if (!clip.text.empty() || !were_asked_for) kept.push_back(std::move(clip));
+  }
+  clips = std::move(kept);
+  if (lenient.skipped.empty()) return;
+  faults.warnings.push_back(std::to_string(lenient.skipped.size()) +
+                            " clips have an empty text. The format text_files makes them bad rows. "
+                            "For one, " +
+                            lenient.skipped[0]);
+}
+
+bool has_text_files(const Clips& clips) {
+  int balance = 0;
+  for (std::size_t i = 0; i < clips.size(); i += clips.size() / 64 + 1)
+    balance += text_file_of(clips[i].audio.path) ? 1 : -1;
+  return !clips.empty() && balance >= 0;
+}
+
+}  // namespace
+
+std::optional<fs::path> list_in(const fs::path& folder, std::string_view format) {
+  if (format == "paths" || format == "text_files") return {};
+  for (const UsualList& list : usual_lists) {
+    const bool fits = format.empty() || (list.format.empty() && format != "kaldi") ||
+                      (!list.format.empty() && format.substr(0, list.format.size()) == list.format);
+    if (fits && fs::exists(folder / list.name)) return folder / list.name;
+  }
+  if (!format.empty())
+    fail("read_corpus", folder.string(), " is a folder with no list of the format ", format,
+         " under its usual name: give the list itself");
+  return {};
+}
+
+Clips read_folder(const fs::path& folder, std::string& format, RowFaults& faults) {
+  std::set<fs::path> lists;
+  Clips clips = audio_below(fs::absolute(folder), faults, lists);
+  const bool is_guessed = format.empty();
+  if (is_guessed) format = has_text_files(clips) ? "text_files" : "paths";
+  if (format == "text_files") add_texts(clips, !is_guessed, faults);
+  if (is_guessed && format == "paths" && !lists.empty()) {
+    faults.warnings.push_back("the clips have no texts. For those, give a list such as " +
+                              lists.begin()->string());
+  }
+  return clips;
+}
+
+}  // namespace fasttts::detail

@@ -1,0 +1,167 @@
+// Lists with a JSON object on each line: NeMo's, Hugging Face's and Lhotse's.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "data/formats.hpp"
+
+namespace fasttts::detail {
+namespace {
+
+using nlohmann::json;
+
+/// Python writes NaN and Infinity, which JSON lacks. Each becomes this object.
+constexpr std::string_view not_finite = R"({"not finite":true})";
+
+std::string as_strict_json(std::string_view line) {
+  std::string strict;
+  for (bool is_quoted = false; !line.empty();) {
+    std::size_t length = is_quoted && line[0] == '\\' ? 2 : 1;
+    std::string_view piece = line.substr(0, length);
+    is_quoted = is_quoted != (line[0] == '"');
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (is_quoted || line.substr(0, word.size()) != word) continue;
+      length = word.size();
+      piece = not_finite;
+    }
+    strict += piece;
+    line.remove_prefix(std::min(length, line.size()));
+  }
+  return strict;
+}
+
+json parsed(const std::string& line) {
+  json row = json::parse(line, nullptr, false);
+  if (row.is_discarded()) row = json::parse(as_strict_json(line), nullptr, false);
+  if (row.is_discarded())
+    throw BadRow("it is not a whole JSON object, or has a number that is too large");
+  if (!row.is_object())
+    throw BadRow(std::string("it is a JSON ") + row.type_name() + ", not an object");
+  return row;
+}
+
+/// The first of these members that is neither null nor empty, or else null.
+const json& member(const json& row, const std::vector<std::string>& names) {
+  static const json absent;
+  for (const std::string& name : names) {
+    const auto found = row.find(name);
+    if (found == row.end() || found->empty()) continue;
+    if (found->is_string() && trimmed(found->get_ref<const std::string&>()).empty()) continue;
+    if (found->contains("not finite")) throw BadRow(name + " is NaN or infinite");
+    return *found;
+  }
+  return absent;
+}
+
+std::string text_of(const json& row, const std::vector<std::string>& names) {
+  const json& value = member(row, names);
+  if (value.is_null()) return "";
+  if (!value.is_string())
+    throw BadRow(names.back() + " is " + value.type_name() + ", not a string");
+  return std::string(trimmed(value.get_ref<const std::string&>()));
+}
+
+/// A name that may be written as a number.
+std::string label_of(const json& row, const std::vector<std::string>& names) {
+  const json& value = member(row, names);
+  return value.is_number() ? value.dump() : text_of(row, names);
+}
+
+std::optional<double> seconds_in(const json& row, const std::vector<std::string>& names) {
+  const json& value = member(row, names);
+  if (value.is_null()) return {};
+  if (!value.is_number() || value.get<double>() < 0)
+    throw BadRow(names.back() + " must be a number of seconds, and not negative");
+  return value.get<double>();
+}
+
+/// The file that holds a cut's channels, all of which will be mixed down.
+std::string source_of(const json& cut) {
+  const json& recording = member(cut, {"recording"});
+  for (const json& transform : member(recording, {"transforms"})) {
+    if (const std::string name = text_of(transform, {"name"}); name != "Resample")
+      throw BadRow("its recording has the transform " + name + ": save the cuts' audio first");
+  }
+  const json& channel = member(cut, {"channel"});
+  const json channels = channel.is_number() ? json::array({channel}) : channel;
+  for (const json& source : member(recording, {"sources"})) {
+    if (!channels.is_null() && member(source, {"channels"}) != channels) continue;
+    if (text_of(source, {"type"}) != "file")
+      throw BadRow("its audio is not a file, and commands are never run: save the cuts' audio");
+    return text_of(source, {"source"});
+  }
+  throw BadRow("no file holds just its channels: save the cuts' audio first");
+}
+
+/// A cut with one supervision is one clip. One with several is a clip for each.
+Clips clips_of_cut(const json& cut) {
+  constexpr double rounding = 2e-3;  // Lhotse allows a supervision to stick out by about this.
+  const std::string type = text_of(cut, {"type"});
+  if (type != "MonoCut" && type != "MultiCut" && type != "Cut" && !cut.contains("recording"))
+    throw BadRow("it is not a cut of one recording" + (type.empty() ? "" : ", but a " + type));
+  Clip whole = clip_of(source_of(cut));
+  whole.id = label_of(cut, {"id"});
+  whole.audio.offset = seconds_in(cut, {"start"}).value_or(0);
+  whole.audio.duration = seconds_in(cut, {"duration"});
+
+  const json& supervisions = member(cut, {"supervisions"});
+  Clips clips(std::max<std::size_t>(supervisions.size(), 1), whole);
+  auto clip = clips.begin();
+  for (const json& supervision : supervisions) {
+    const double start = seconds_in(supervision, {"start"}).value_or(0);
+    const std::optional<double> duration = seconds_in(supervision, {"duration"});
+    if (start + duration.value_or(0) > whole.audio.duration.value_or(HUGE_VAL) + rounding)
+      throw BadRow("a supervision ends after the cut, so a part of its text is not heard");
+    if (clips.size() > 1) {
+      clip->id = label_of(supervision, {"id"});
+      clip->audio = {whole.audio.path, whole.audio.offset + start, duration};
+    }
+    clip->text = text_of(member(supervision, {"custom"}), {"normalized_text"});
+    if (clip->text.empty()) clip->text = text_of(supervision, {"text"});
+    clip->speaker = label_of(supervision, {"speaker"});
+    clip->language = label_of(supervision, {"language"});
+    ++clip;
+  }
+  return clips;
+}
+
+}  // namespace
+
+bool is_json(const ListFile& list) {
+  return !list.lines().empty() && list.lines()[0].text[0] == '{';
+}
+
+Clips read_json(const ListFile& list, const Names& names) {
+  Clips clips;
+  list.for_each_row([&](const Line& line) {
+    const json row = parsed(line.text);
+    for (const std::vector<std::string>& choices : names) {
+      if (names.are_required && !choices.empty() && member(row, choices).is_null())
+        throw BadRow("it has no " + choices[0]);
+    }
+    const std::string id = label_of(row, names(Field::id));
+    Clip clip = clip_of(names(Field::path).empty() ? id : text_of(row, names(Field::path)),
+                        text_of(row, names(Field::text)), label_of(row, names(Field::speaker)),
+                        label_of(row, names(Field::language)));
+    clip.id = id;
+    if (clip.audio.path.empty()) throw BadRow("it has no " + names(Field::path)[0]);
+    if (clip.text.empty() && !names(Field::text).empty()) throw BadRow("it has no text");
+    // With no offset, the duration only describes the file, and is often rounded.
+    if (const std::optional<double> offset = seconds_in(row, names(Field::offset))) {
+      clip.audio.offset = *offset;
+      clip.audio.duration = seconds_in(row, names(Field::duration));
+      if (clip.audio.duration == 0.0) clip.audio.duration.reset();  // NeMo reads to the end.
+    }
+    clips.push_back(std::move(clip));
+  });
+  return clips;
+}
+
+Clips read_lhotse(const ListFile& list) {
+  Clips clips;
+  list.for_each_row([&](const Line& line) {
+    for (Clip& clip : clips_of_cut(parsed(line.text))) clips.push_back(std::move(clip));
+  });
+  return clips;
+}
+
+}  // namespace fasttts::detail

@@ -1,0 +1,43 @@
+// The transcripts of JSUT and AISHELL-3, which have a clip's name and then its text on each line.
+#include "data/formats.hpp"
+
+namespace fasttts::detail {
+
+Clips read_jsut(const ListFile& list) {
+  Clips clips;
+  list.for_each_row([&](const Line& line) {
+    const std::string_view row = line.text;
+    const std::size_t colon = row.find(':');
+    if (colon == 0 || colon == row.npos) throw BadRow("rows are id:text, and it is not");
+    const Clip clip = clip_of(trimmed(row.substr(0, colon)), trimmed(row.substr(colon + 1)));
+    if (clip.text.empty()) throw BadRow("its text is empty");
+    clips.push_back(clip);
+  });
+  return clips;
+}
+
+Clips read_aishell3(const ListFile& list, bool gives_pinyin) {
+  constexpr std::size_t speaker_length = 7;  // Files are named as SSB00050001.wav.
+  Clips clips;
+  list.for_each_row([&](const Line& line) {
+    std::string_view rest = line.text;
+    const std::string file = take_word(rest);
+    const std::string speaker = file.substr(0, speaker_length);
+    if (speaker.size() < speaker_length || !is_number(speaker.substr(3)))
+      throw BadRow("it does not start with a file such as SSB00050001.wav");
+    if (rest.empty()) throw BadRow("its text is empty");
+    Clip clip = clip_of(speaker + "/" + file, "", speaker);
+    clip.id = file.substr(0, file.rfind('.'));
+    while (!rest.empty()) {
+      const std::string characters = take_word(rest);
+      const std::string pinyin = take_word(rest);
+      if (pinyin.empty() || pinyin[0] < 'a' || pinyin[0] > 'z')
+        throw BadRow("\"" + characters + "\" is not followed by its pinyin");
+      clip.text += !gives_pinyin ? characters : clip.text.empty() ? pinyin : " " + pinyin;
+    }
+    clips.push_back(std::move(clip));
+  });
+  return clips;
+}
+
+}  // namespace fasttts::detail
