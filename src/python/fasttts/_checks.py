@@ -1,26 +1,53 @@
 """Argument checks. They read no tensor's contents, so they never wait and can be traced."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
+
+from fasttts import _native
+from fasttts._value_check import ValueCheck
 
 REAL = (torch.float32, torch.float16, torch.bfloat16)
 ANY_REAL = (*REAL, torch.float64)
 """Modules and drop-ins accept these, and compute float64 in plain PyTorch."""
 INTEGER = (torch.int32, torch.int64)
+LENGTHS = "B?", INTEGER
 
 
-class Check:
+class _OperationCheck(ValueCheck):
+    __slots__ = ()
+
+    def count(self, name: str, value: int) -> None:
+        if isinstance(value, torch.SymInt) or (isinstance(value, torch.Tensor) and is_tracing()):
+            return
+        if not isinstance(value, int):
+            raise self.error(f"{name} is {type(value).__name__}, not an int", TypeError)
+        if value < 0:
+            raise self.error(f"{name} is {value}, but must not be negative")
+
+    def warns_as(self, is_returned: bool, *fallible: torch.Tensor | None) -> str:
+        """The name under which to warn of failed items. It is empty if the caller takes the status,
+        or if the call has none of the tensors whose values can fail."""
+        if not is_returned:
+            for tensor in fallible:
+                if tensor is not None:
+                    return self._operation
+        return ""
+
+
+class Check(_OperationCheck):
     """Checks the tensors of one call against each other.
 
     The first tensor sets the device, and the first with a given axis sets that axis's size.
     """
 
-    __slots__ = ("_device", "_first", "_operation", "_sizes")
+    __slots__ = ("_device", "_first", "_sizes")
 
     def __init__(self, operation: str) -> None:
-        self._operation = operation
+        super().__init__(operation)
         self._first = ""
         self._device: torch.device | None = None
         self._sizes: dict[str, tuple[str, int]] = {}
@@ -28,7 +55,7 @@ class Check:
     def tensor(
         self, name: str, tensor: torch.Tensor, axes: str, dtypes: Collection[torch.dtype] | None
     ) -> None:
-        """`axes` has a letter for each axis. With `dtypes` of None, any will do."""
+        """`axes` has a letter or a size of 1 for each axis. With `dtypes` of None, any will do."""
         if not isinstance(tensor, torch.Tensor):
             raise self.error(f"{name} is {type(tensor).__name__}, not a tensor", TypeError)
         if dtypes is not None and tensor.dtype not in dtypes:
@@ -38,7 +65,9 @@ class Check:
             raise self.error(f"{name} is {tensor.layout}, but must be dense", TypeError)
 
         shape, sizes = tensor.shape, self._sizes
-        if len(shape) != len(axes):
+        if len(shape) != len(axes) or (
+            "1" in axes and not is_tracing() and shape[axes.index("1")] != 1
+        ):
             raise self.error(f"{name} has shape {list(shape)}, but must be [{', '.join(axes)}]")
         for index, axis in enumerate(axes):
             if axis not in sizes:
@@ -63,27 +92,32 @@ class Check:
         if lengths is not None:
             self.tensor(name, lengths, "B", INTEGER)
 
-    def choice(self, name: str, value: object, choices: Collection[object]) -> None:
-        if value not in choices:
-            listed = " or ".join([repr(choice) for choice in choices])
-            raise self.error(f"{name} is {value!r}, but must be {listed}")
 
-    def count(self, name: str, value: int) -> None:
-        if isinstance(value, torch.SymInt) or (isinstance(value, torch.Tensor) and is_tracing()):
-            return
-        if not isinstance(value, int):
-            raise self.error(f"{name} is {type(value).__name__}, not an int", TypeError)
-        if value < 0:
-            raise self.error(f"{name} is {value}, but must not be negative")
+class FixedCheck(_OperationCheck):
+    """A check that is made once, at import, for an operation that a step calls many times.
 
-    def warns_as(self, is_returned: bool, *fallible: torch.Tensor | None) -> str:
-        """The name under which to warn of failed items. It is empty if the caller takes the status,
-        or if the call has none of the tensors whose values can fail."""
-        if not is_returned:
-            for tensor in fallible:
-                if tensor is not None:
-                    return self._operation
-        return ""
+    Each tensor is described by its axes, with a final "?" if it may be None, or by those and its
+    dtypes if they are not `ANY_REAL`. Native code accepts the usual call, and any other is checked
+    by a `Check`, which finds the cause.
+    """
 
-    def error(self, complaint: str, kind: type[Exception] = ValueError) -> Exception:
-        return kind(f"fasttts.{self._operation}: {complaint}")
+    def __init__(self, operation: str, **tensors: str | tuple[str, Sequence[torch.dtype]]) -> None:
+        super().__init__(operation)
+        self._tensors = []
+        for name, described in tensors.items():
+            axes, dtypes = (described, ANY_REAL) if isinstance(described, str) else described
+            self._tensors.append((name, axes.removesuffix("?"), dtypes, axes.endswith("?")))
+        self._match = _native.ExpectedTensors(
+            [
+                (axes, [str(each).removeprefix("torch.") for each in dtypes], is_optional)
+                for _, axes, dtypes, is_optional in self._tensors
+            ]
+        ).match
+
+    def tensors(self, *tensors: Any) -> None:
+        """They are in the order of their descriptions."""
+        if is_dynamo_compiling() or not self._match(tensors):
+            check = Check(self._operation)
+            for index, (name, axes, dtypes, is_optional) in enumerate(self._tensors):
+                if tensors[index] is not None or not is_optional:
+                    check.tensor(name, tensors[index], axes, dtypes)
