@@ -8,8 +8,10 @@
 namespace fasttts::detail {
 
 struct BlockFft {
+  static constexpr int max_threads = 256;
   static constexpr int min_blocks = 2;
   static constexpr bool caches_tables = false;
+  static constexpr bool takes_stored_spectra = true;
 
   FftView tables;
   int n_fft;
@@ -26,7 +28,10 @@ struct BlockFft {
     return spectra.get() + frame * spectrum_pitch();
   }
 
-  FASTTTS_DEVICE void fill_tables() const {
+  FASTTTS_DEVICE void fill_tables() const { clear_spectra(); }
+
+  /// The bank also reads the filler after a frame's bins, so that must be finite.
+  FASTTTS_DEVICE void clear_spectra() const {
     for (int i = simt::thread_index(); i < tile_frames * spectrum_pitch(); i += simt::block_size())
       simt::store(spectra.get() + i, 0);
   }
@@ -57,17 +62,19 @@ struct BlockFft {
 
   FASTTTS_DEVICE void synthesize(const Frames& frames, Bins& bins) const {
     simt::sync_block();
+    clear_spectra();
     transform(frames, bins, [&](int frame, int k) {
       return k <= n_fft / 2 ? simt::load(at(bins.points, frame, k)).conjugate() : Complex{0, 0};
     });
-    for_each(frames, n_fft, [&](int frame, int n) {
-      const float value = simt::load(at(bins.points, frame, n)).re;
-      simt::store(at(buffer(0), frame, n), {value * simt::load(frames.window + n), 0});
-    });
-  }
-
-  FASTTTS_DEVICE float sample(int frame, int n) const {
-    return simt::load(at(buffer(0), frame, n)).re;
+    for (int i = simt::thread_index(); i < frames.span; i += simt::block_size()) {
+      float sum = 0;
+      int frame = simt::min(i / frames.hop_length, frames.valid - 1);
+      for (int n = i - frame * frames.hop_length; frame >= 0 && n < n_fft;
+           --frame, n += frames.hop_length) {
+        sum = fmaf(simt::load(at(bins.points, frame, n)).re, simt::load(frames.window + n), sum);
+      }
+      simt::store(frames.samples + i, sum);
+    }
   }
 
   FASTTTS_DEVICE Complex* buffer(int index) const {
@@ -139,7 +146,7 @@ struct BlockFft {
       Complex y[radix];
       FASTTTS_UNROLL
       for (int i = 0; i < radix; ++i) x[i] = simt::load(at(bins.points, frame, n + i * count));
-      small_dft<radix>(x, y);
+      thread_fft<radix>(x, y);
       const int first = n - n % stride;
       FASTTTS_UNROLL
       for (int k = 0; k < radix; ++k) {

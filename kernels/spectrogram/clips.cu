@@ -21,6 +21,12 @@ struct PassOverClips {
     int frames;
     float peak;
     float floor;
+
+    /// The group's rows of the levels, or of their gradient.
+    template <class T>
+    constexpr DeviceView<T, 2> rows_of(const DeviceView<T, 3>& view) const {
+      return view[item].sliced(0, first_row, first_row + rows);
+    }
   };
 
   FASTTTS_DEVICE void operator()() const {
@@ -35,9 +41,10 @@ struct PassOverClips {
                 minus_infinity,
                 minus_infinity};
     if (tables.has_range()) {
-      for_each_cell(group.rows, group.frames, [&](int row, int frame) {
-        group.peak = fmaxf(group.peak, level(group, row, frame));
-      });
+      const auto find_peak = [&](int /*row*/, int /*frame*/, const float* level) {
+        group.peak = fmaxf(group.peak, simt::load(level));
+      };
+      for_each_cell(group.rows, group.frames, find_peak, group.rows_of(pass.levels));
       group.peak = block_reduce(group.peak, [](float a, float b) { return fmaxf(a, b); });
       group.floor = group.peak - tables.compression.range;
     }
@@ -50,41 +57,49 @@ struct PassOverClips {
 
   FASTTTS_DEVICE void finish(const Group& group) const {
     const MelTables& tables = pass.source.tables;
-    const auto write = [&](const DeviceView<float, 3>& view, auto value) {
-      if (view.data() == nullptr) return;
-      for_each_cell(static_cast<int>(view.extent(1)), pass.source.frames(),
-                    [&](int row, int frame) {
-                      simt::store(view.address(group.item, row, frame),
-                                  frame < group.frames ? value(row, frame) : 0);
-                    });
+    const auto levels = group.rows_of(pass.levels);
+    const auto raised = [&](const float* level) {
+      return simt::max(simt::load(level), group.floor);
     };
-    const auto raised = [&](int row, int frame) {
-      return simt::max(level(group, row, frame), group.floor);
-    };
-    write(group.is_mel ? pass.out.mel : pass.out.linear,
-          [&](int row, int frame) { return tables.compression.finish(raised(row, frame)); });
-    if (!group.is_mel) return;
-    write(pass.out.mfcc, [&](int k, int frame) {
+    const auto& out = group.is_mel ? pass.out.mel : pass.out.linear;
+    if (out.data() != nullptr) {
+      const auto compress = [&](int /*row*/, int /*frame*/, const float* level, float* cell) {
+        simt::store(cell, tables.compression.finish(raised(level)));
+      };
+      for_each_cell(group.rows, group.frames, compress, levels, out[group.item]);
+      pad(group, out);
+    }
+    if (!group.is_mel || pass.out.mfcc.data() == nullptr) return;
+    const auto find_cepstrum = [&](int k, int frame, float* cell) {
       float sum = 0;
-      for (int row = 0; row < group.rows; ++row)
-        sum = fmaf(raised(row, frame), simt::load(tables.dct + k * group.rows + row), sum);
-      return sum;
-    });
+      const float* level = levels.address(0, frame);
+      for (int row = 0; row < group.rows; ++row, level += levels.stride(0))
+        sum = fmaf(raised(level), simt::load(tables.dct + k * group.rows + row), sum);
+      simt::store(cell, sum);
+    };
+    for_each_cell(tables.n_mfcc, group.frames, find_cepstrum, pass.out.mfcc[group.item]);
+    pad(group, pass.out.mfcc);
+  }
+
+  static FASTTTS_DEVICE void pad(const Group& group, const DeviceView<float, 3>& view) {
+    const auto padding = view[group.item].sliced(1, group.frames, view.extent(2));
+    for_each_cell(
+        static_cast<int>(padding.extent(0)), static_cast<int>(padding.extent(1)),
+        [](int /*row*/, int /*frame*/, float* cell) { simt::store(cell, 0); }, padding);
   }
 
   /// A level that was clamped to the floor equals the clip's maximum minus the range, so its
   /// gradient is divided among the cells that hold the maximum.
   FASTTTS_DEVICE void compute_gradient(const Group& group) const {
     const MelTables& tables = pass.source.tables;
+    const auto levels = group.rows_of(pass.levels);
+    const auto grad_levels = group.rows_of(pass.grad_levels);
     const auto& grad_output = group.is_mel ? pass.gradients.mel : pass.gradients.linear;
     const int cepstra = group.is_mel && pass.gradients.mfcc.data() != nullptr ? tables.n_mfcc : 0;
-    const auto cell = [&](int row, int frame) {
-      return pass.grad_levels.address(group.item, group.first_row + row, frame);
-    };
     float raised = 0;
     float peaks = 0;
-    for_each_cell(group.rows, group.frames, [&](int row, int frame) {
-      const float own = level(group, row, frame);
+    const auto find_gradient = [&](int row, int frame, const float* level, float* cell) {
+      const float own = simt::load(level);
       float gradient = 0;
       if (grad_output.data() != nullptr) {
         gradient = simt::load(grad_output.address(group.item, row, frame)) *
@@ -96,27 +111,32 @@ struct PassOverClips {
       }
       if (own < group.floor) raised += gradient;
       if (own == group.peak) peaks += 1;
-      simt::store(cell(row, frame), own < group.floor ? 0 : gradient);
-    });
+      simt::store(cell, own < group.floor ? 0 : gradient);
+    };
+    for_each_cell(group.rows, group.frames, find_gradient, levels, grad_levels);
     raised = block_sum(raised);
     peaks = block_sum(peaks);
     if (raised == 0) return;
-    for_each_cell(group.rows, group.frames, [&](int row, int frame) {
-      if (level(group, row, frame) == group.peak)
-        simt::store(cell(row, frame), simt::load(cell(row, frame)) + raised / peaks);
-    });
+    const auto add_share = [&](int /*row*/, int /*frame*/, const float* level, float* cell) {
+      if (simt::load(level) == group.peak) simt::store(cell, simt::load(cell) + raised / peaks);
+    };
+    for_each_cell(group.rows, group.frames, add_share, levels, grad_levels);
   }
 
-  FASTTTS_DEVICE float level(const Group& group, int row, int frame) const {
-    return simt::load(pass.levels.address(group.item, group.first_row + row, frame));
-  }
-
-  template <class Use>
-  static FASTTTS_DEVICE void for_each_cell(int rows, int frames, Use use) {
+  /// Calls `use(row, frame, addresses...)`, with the cell's address in each [rows,F] view. A warp
+  /// takes a row.
+  template <class Use, class... Views>
+  static FASTTTS_DEVICE void for_each_cell(int rows, int frames, Use use, const Views&... views) {
+    if (simt::lane_index() >= frames) return;
+    const auto along = [&](int row, auto*... cells) {
+      for (int frame = simt::lane_index(); frame < frames; frame += simt::warp_size) {
+        use(row, frame, cells...);
+        ((cells += views.stride(1) * simt::warp_size), ...);
+      }
+    };
     for (int row = simt::thread_index() / simt::warp_size; row < rows;
          row += max_threads / simt::warp_size) {
-      for (int frame = simt::lane_index(); frame < frames; frame += simt::warp_size)
-        use(row, frame);
+      along(row, views.address(row, simt::lane_index())...);
     }
   }
 

@@ -11,26 +11,22 @@ namespace fasttts::detail {
 
 template <class Fft>
 struct MelForward {
-  static constexpr int max_threads = TileWork<Fft>::max_threads;
+  static constexpr int max_threads = Fft::max_threads;
   static constexpr int min_blocks = Fft::min_blocks;
 
   TileWork<Fft> work;
   MelOutput<Device> out;
+  int frame_count;
   int tiles_per_clip;
   std::int64_t tiles;
 
   FASTTTS_DEVICE void operator()() const {
     const MelTables& tables = work.source.tables;
-    Tile tile = begin_tile(simt::block_index());
     work.fill_tables();
-    simt::wait_for_copies();
-    simt::sync_block();
 
-    for (std::int64_t index = simt::block_index(); index < tiles;) {
-      find_spectra(tile);
-      simt::sync_block();
-
-      index += simt::grid_size();
+    // The first round only stages, since its tile lies past the last frame.
+    Tile tile{0, frame_count, 0};
+    for (std::int64_t index = simt::block_index();; index += simt::grid_size()) {
       const Tile next = index < tiles ? begin_tile(index) : tile;
       if (out.mel.data() != nullptr) {
         work.apply_bank(tile, [&](int frame, int band, float sum) {
@@ -49,14 +45,19 @@ struct MelForward {
 
       work.write(out.mel, tile,
                  [&](int frame, int band) { return simt::load(work.mel_of(frame) + band); });
+      if (index >= tiles) return;
+
       tile = next;
+      find_spectra(tile);
+      simt::sync_block();
     }
   }
 
   /// Starts to stage a tile's samples. A clip's first tile also reports on the clip.
   FASTTTS_DEVICE Tile begin_tile(std::int64_t index) const {
-    const std::int64_t item = index / tiles_per_clip;
-    const int first = static_cast<int>(index - item * tiles_per_clip) * work.tile_frames;
+    const auto item = static_cast<int>(index / tiles_per_clip);
+    const int first =
+        static_cast<int>(index - std::int64_t{item} * tiles_per_clip) * work.tile_frames;
     const ClipSize clip = clip_of(work.source, item);
     const Tile tile{item, first, simt::min(clip.frames - first, work.tile_frames)};
     if (tile.valid > 0 && !work.source.is_stored) work.stage(tile, clip);
@@ -69,7 +70,7 @@ struct MelForward {
   }
 
   FASTTTS_DEVICE void find_spectra(const Tile& tile) const {
-    if constexpr (!Fft::caches_tables) {
+    if constexpr (Fft::takes_stored_spectra) {
       if (work.source.is_stored) return work.load_stored_spectra(tile);
     }
     const bool with_stft = out.stft.data() != nullptr;
@@ -78,22 +79,26 @@ struct MelForward {
       work.fft.analyze(work.frames(tile), bins);
       if (with_stft) {
         work.fft.for_each_bin(work.frames(tile), bins, [&](int frame, int k, Complex bin) {
-          if (frame < tile.valid) store_bin(tile, frame, k, bin);
+          if (frame < tile.valid)
+            store_bin(out.stft.address(tile.item, k, tile.first_frame + frame, 0), bin);
         });
       }
-      work.store_spectra(tile, bins);
+      work.fft.for_each_bin(work.frames(tile), bins, [&](int frame, int k, Complex bin) {
+        simt::store(work.fft.spectrum_of(frame) + k,
+                    linear_of(work.source.tables.magnitude, power_of(bin)));
+      });
     }
     if (!with_stft || tile.valid == work.tile_frames) return;
-    work.for_each_cell(true, work.source.frames() - tile.first_frame,
-                       work.source.tables.framing.bins(), [&](int frame, int k) {
-                         if (frame >= tile.valid) store_bin(tile, frame, k, {0, 0});
-                       });
+    work.for_each_element(part_of(out.stft, 0), tile,
+                          simt::min(frame_count - tile.first_frame, work.tile_frames),
+                          [&](int frame, int /*k*/, float* real) {
+                            if (frame >= tile.valid) store_bin(real, {0, 0});
+                          });
   }
 
-  FASTTTS_DEVICE void store_bin(const Tile& tile, int frame, int k, Complex bin) const {
-    float* cell = out.stft.address(tile.item, k, tile.first_frame + frame, 0);
-    simt::store(cell, bin.re);
-    simt::store(cell + out.stft.stride(3), bin.im);
+  FASTTTS_DEVICE void store_bin(float* real, Complex bin) const {
+    simt::store(real, bin.re);
+    simt::store(real + out.stft.stride(3), bin.im);
   }
 };
 

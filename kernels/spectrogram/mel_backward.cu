@@ -31,7 +31,7 @@ void frames_backward(Cuda where, const MelSource<Device>& source,
   if (source.capacity() == 0) return;
   const DeviceLimits device = device_limits(operation);
   if (!source.is_stored) {
-    return with_layout<true>(source, device, workspace, [&](const auto& layout) {
+    return with_layout(source, device, workspace, [&](const auto& layout) {
       launch_regions(where, layout, gradients, out.audio);
     });
   }

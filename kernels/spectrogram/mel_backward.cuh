@@ -1,54 +1,17 @@
 // From the gradients of features to that of the samples, in one kernel.
 //
 // A block owns a region of a clip's samples. It transforms again every frame that touches them, and
-// each thread gathers what those frames give to its own samples. So nothing is added atomically, at
-// the price of both neighbours transforming the frames that straddle a border.
+// adds those frames' gradients together in shared memory. So nothing is added atomically, at the
+// price of both neighbors transforming the frames that straddle a border.
 #pragma once
 
-#include "spectrogram/tile.cuh"
+#include "spectrogram/spectra_backward.cuh"
 
 namespace fasttts::detail {
 
-/// Replaces a tile's spectra by their gradient. The whole block calls it, and it has a barrier at
-/// each end.
-template <class Fft>
-FASTTTS_DEVICE void spectra_backward(const TileWork<Fft>& work, const Tile& tile,
-                                     const MelGradients<Device>& gradients) {
-  const MelTables& tables = work.source.tables;
-  const auto derivative = [&](float sum) {
-    return tables.compression.finish_derivative(level_of(tables.compression, sum)) *
-           tables.compression.level_derivative(sum);
-  };
-  const auto given = [&](const DeviceView<const float, 3>& view, int frame, int row) {
-    return simt::load(view.address(tile.item, row, tile.first_frame + frame));
-  };
-  const bool has_mel = gradients.mel.data() != nullptr;
-  simt::sync_block();
-  if (has_mel) {
-    work.apply_bank(tile, [&](int frame, int band, float sum) {
-      simt::store(work.mel_of(frame) + band, given(gradients.mel, frame, band) * derivative(sum));
-    });
-    work.for_each_cell(
-        false, tile.valid, work.mel_pitch() - tables.n_mels,
-        [&](int frame, int spare) { simt::store(work.mel_of(frame) + tables.n_mels + spare, 0); });
-  }
-  simt::sync_block();
-  work.for_each_cell(
-      rows_are_adjacent(gradients.linear), tile.valid, tables.framing.bins(),
-      [&](int frame, int k) {
-        float* cell = work.fft.spectrum_of(frame) + k;
-        float gradient = gradients.linear.data() != nullptr ? given(gradients.linear, frame, k) : 0;
-        if (gradients.linear.data() != nullptr && tables.compress_linear)
-          gradient *= derivative(simt::load(cell));
-        simt::store(cell, has_mel ? gradient + dot(tables.transposed_bank, k, work.mel_of(frame))
-                                  : gradient);
-      });
-  simt::sync_block();
-}
-
 template <class Fft>
 struct MelBackward {
-  static constexpr int max_threads = TileWork<Fft>::max_threads;
+  static constexpr int max_threads = Fft::max_threads;
   static constexpr int min_blocks = Fft::min_blocks;
 
   TileWork<Fft> work;
@@ -61,17 +24,20 @@ struct MelBackward {
   FASTTTS_DEVICE void operator()() const {
     work.fill_tables();
     for (std::int64_t region = simt::block_index(); region < regions; region += simt::grid_size()) {
-      const std::int64_t item = region / regions_per_clip;
-      const int begin = static_cast<int>(region - item * regions_per_clip) * region_samples;
+      const auto item = static_cast<int>(region / regions_per_clip);
+      const int begin =
+          static_cast<int>(region - std::int64_t{item} * regions_per_clip) * region_samples;
       const int end = static_cast<int>(simt::min(out.extent(1), begin + region_samples));
-      for (int n = begin + simt::thread_index(); n < end; n += simt::block_size())
-        simt::store(out.address(item, n), 0);
       const ClipSize clip = clip_of(work.source, item);
-      if (begin < clip.samples) sweep(item, clip, begin, simt::min(end, clip.samples));
+      const int written =
+          begin < clip.samples ? sweep(item, clip, begin, simt::min(end, clip.samples)) : begin;
+      for_each_sample(item, written, end, [](int /*n*/, float* cell) { simt::store(cell, 0); });
     }
   }
 
-  FASTTTS_DEVICE void sweep(std::int64_t item, ClipSize clip, int begin, int end) const {
+  /// Writes the gradient from sample `begin`, and returns where it stopped: at `end`, unless no
+  /// frame touches these samples.
+  FASTTTS_DEVICE int sweep(int item, ClipSize clip, int begin, int end) const {
     // Samples within a padding of the clip's end are also reflected into its last frames. Sample
     // `end` counts, since pre-emphasis passes its gradient to the one before.
     const Framing& framing = work.source.tables.framing;
@@ -85,75 +51,106 @@ struct MelBackward {
     for (int frame = first; frame <= last; frame += work.tile_frames) {
       const Tile tile{item, frame, simt::min(last + 1 - frame, work.tile_frames)};
       work.stage(tile, clip);
+      stage_mel_gradient(work, tile, gradients);
       simt::wait_for_copies();
       simt::sync_block();
       frames_backward(tile);
       simt::sync_block();
-      for (int n = begin + simt::thread_index(); n < end; n += simt::block_size()) {
+      for_each_sample(item, begin, end, [&](int n, float* cell) {
         float sum = gather(tile, clip, n);
         if (emphasis != 0 && n + 1 < clip.samples)
           sum = fmaf(-emphasis, gather(tile, clip, n + 1), sum);
-        if (sum != 0)
-          simt::store(out.address(item, n),
-                      frame == first ? sum : sum + simt::load(out.address(item, n)));
-      }
+        if (frame == first) {
+          simt::store(cell, sum);
+        } else if (sum != 0) {
+          simt::store(cell, sum + simt::load(cell));
+        }
+      });
+      simt::sync_block();
     }
+    return first <= last ? end : begin;
   }
 
+  /// Calls `use(n, address)` for samples [begin, end) of an item's gradient.
+  template <class Use>
+  FASTTTS_DEVICE void for_each_sample(int item, int begin, int end, Use use) const {
+    int n = begin + simt::opaque(simt::thread_index());
+    if (n >= end) return;
+    const std::int64_t step = out.stride(1) * simt::block_size();
+    FASTTTS_ROLLED
+    for (float* cell = out.address(item, n); n < end; n += simt::block_size(), cell += step)
+      use(n, cell);
+  }
+
+  /// After a barrier, the tile's staged samples have been replaced by their gradient.
   FASTTTS_DEVICE void frames_backward(const Tile& tile) const {
     const Frames frames = work.frames(tile);
     const bool takes_part = work.fft.takes_part(tile.valid);
     typename Fft::Bins bins{};
     if (takes_part) {
+      // Each bin becomes the derivative of its magnitude, so that nothing else need be kept.
+      const Magnitude& magnitude = work.source.tables.magnitude;
       work.fft.analyze(frames, bins);
-      work.store_spectra(tile, bins);
-    }
-    spectra_backward(work, tile, gradients);
-    if (!takes_part) return;
-
-    const Magnitude& magnitude = work.source.tables.magnitude;
-    work.fft.for_each_bin(frames, bins, [&](int frame, int k, Complex& bin) {
-      const float power = power_of(bin);
-      const float linear = linear_of(magnitude, power);
-      const float derivative = power < magnitude.floor || linear == 0 ? 0
-                               : magnitude.takes_root ? simt::approximate_reciprocal(linear)
-                                                      : 2;
-      const float factor = derivative * simt::load(work.fft.spectrum_of(frame) + k);
-      bin = {bin.re * factor, bin.im * factor};
-    });
-    if (gradients.stft.data() != nullptr) {
       work.fft.for_each_bin(frames, bins, [&](int frame, int k, Complex& bin) {
-        if (frame >= tile.valid) return;
-        const float* cell = gradients.stft.address(tile.item, k, tile.first_frame + frame, 0);
-        const float re = simt::load(cell);
-        bin = bin + Complex{re, simt::load(cell + gradients.stft.stride(3))};
+        const float power = power_of(bin);
+        const float linear = linear_of(magnitude, power);
+        simt::store(work.fft.spectrum_of(frame) + k, linear);
+        const float factor = magnitude.takes_root ? simt::approximate_reciprocal(linear) : 2;
+        bin = scaled(bin, power < magnitude.floor || linear == 0 ? 0 : factor);
       });
     }
+    spectra_backward(work, tile, gradients);
+    if (takes_part) {
+      work.fft.for_each_bin(frames, bins, [&](int frame, int k, Complex& bin) {
+        bin = scaled(bin, simt::load(work.fft.spectrum_of(frame) + k));
+      });
+    }
+    for (int part = 0; gradients.stft.data() != nullptr && part < 2; ++part)
+      add_stft_gradient(tile, part, bins);
     work.fft.synthesize(frames, bins);
+  }
+
+  /// Adds the real (0) or imaginary (1) parts. They pass through the spectra, so that a warp reads
+  /// neighbors in any layout, and no thread holds an address for each of its bins.
+  FASTTTS_DEVICE void add_stft_gradient(const Tile& tile, int part,
+                                        typename Fft::Bins& bins) const {
+    simt::sync_block();
+    work.for_each_element(part_of(gradients.stft, part), tile, tile.valid,
+                          [&](int frame, int k, const float* given) {
+                            simt::copy_async(work.fft.spectrum_of(frame) + k, given);
+                          });
+    simt::wait_for_copies();
+    simt::sync_block();
+    if (!work.fft.takes_part(tile.valid)) return;
+    work.fft.for_each_bin(work.frames(tile), bins, [&](int frame, int k, Complex& bin) {
+      const float given = simt::load(work.fft.spectrum_of(frame) + k);
+      if (part == 0) bin.re += given;
+      if (part == 1) bin.im += given;
+    });
+  }
+
+  static FASTTTS_DEVICE Complex scaled(Complex bin, float factor) {
+    return {bin.re * factor, bin.im * factor};
   }
 
   /// What the tile gives to sample n, at its own position and at each reflection of it.
   FASTTTS_DEVICE float gather(const Tile& tile, ClipSize clip, int n) const {
     const Framing& framing = work.source.tables.framing;
-    const int start = framing.start(tile.first_frame);
-    const int span = framing.span(tile.valid);
-    const auto at = [&](std::int64_t position) {
-      float sum = 0;
-      if (position < start || position >= start + span) return sum;
-      const auto offset = static_cast<int>(position - start);
-      for (int frame = simt::min(offset / framing.hop_length, tile.valid - 1);
-           frame >= 0 && offset - frame * framing.hop_length < framing.n_fft; --frame) {
-        sum += work.fft.sample(frame, offset - frame * framing.hop_length);
-      }
-      return sum;
+    const Frames frames = work.frames(tile);
+    const auto at = [&, start = framing.start(tile.first_frame)](auto position) {
+      const auto offset = position - start;
+      return offset >= 0 && offset < frames.span ? simt::load(frames.samples + offset) : 0;
     };
-    if (!framing.reflects || (start >= 0 && start + span <= clip.samples)) return at(n);
+    if (!framing.reflects || (n > framing.pad && n < clip.samples - 1 - framing.pad)) return at(n);
 
-    // Only a clip shorter than its padding is reflected more than once.
-    const std::int64_t period = simt::max(2 * std::int64_t{clip.samples - 1}, 1);
-    const int folds = clip.samples > framing.pad ? 0 : framing.pad / static_cast<int>(period) + 1;
-    const bool has_image = n > 0 && n < clip.samples - 1;
+    // Only a clip shorter than its padding is reflected more than once. Few samples come here, so
+    // the period is not worth its registers during the FFT.
+    const int last = simt::opaque(clip.samples) - 1;
+    const std::int64_t period = simt::max(2 * std::int64_t{last}, 1);
+    const int folds = last >= framing.pad ? 0 : framing.pad / static_cast<int>(period) + 1;
+    const bool has_image = n > 0 && n < last;
     float sum = 0;
+    FASTTTS_ROLLED
     for (int fold = -folds; fold <= folds + 1; ++fold) {
       sum += at(fold * period + n);
       if (has_image) sum += at(fold * period - n);
@@ -165,7 +162,7 @@ struct MelBackward {
 /// The same for a stored linear spectrogram, where frames do not overlap.
 template <class Fft>
 struct MelFromLinearBackward {
-  static constexpr int max_threads = TileWork<Fft>::max_threads;
+  static constexpr int max_threads = Fft::max_threads;
   static constexpr int min_blocks = 2;
 
   TileWork<Fft> work;
@@ -180,7 +177,9 @@ struct MelFromLinearBackward {
                     simt::min(clip_of(work.source, item).frames - first, work.tile_frames)};
     work.fill_tables();
     simt::sync_block();
+    stage_mel_gradient(work, tile, gradients);
     work.load_stored_spectra(tile);
+    simt::wait_for_copies();
     spectra_backward(work, tile, gradients);
     work.write(out, tile,
                [&](int frame, int k) { return simt::load(work.fft.spectrum_of(frame) + k); });

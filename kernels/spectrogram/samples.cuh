@@ -11,10 +11,11 @@ namespace fasttts::detail {
 
 /// A tile's staged frames, as an FFT takes them.
 struct Frames {
-  const float* samples;
+  float* samples;
   const float* window;
   int hop_length;
   int valid;
+  int span;  ///< The samples that the valid frames cover
 
   /// Every `lanes`-th pair of a frame's windowed samples, from pair `lane`. With fewer than 16
   /// lanes to a frame, the bank conflicts depend on the hop.
@@ -39,6 +40,54 @@ struct Frames {
       });
     }
   }
+
+  /// The whole block calls this, to start the sums of `overlap_add`.
+  FASTTTS_DEVICE void clear() const {
+    FASTTTS_ROLLED
+    for (int i = 4 * simt::thread_index(); i < span; i += 4 * simt::block_size())
+      simt::store(simt::as_pack<4>(samples + i), {});
+  }
+
+  /// The adjoint of `load_points`, given the conjugates of the points. The whole block calls it,
+  /// and threads whose frame is not valid add nothing.
+  ///
+  /// All frames add their first quarter at once, then their second, and so on, with a barrier
+  /// before each. If the hop is under a quarter, neighboring frames also take turns.
+  template <int lanes, int points>
+  FASTTTS_DEVICE void overlap_add(int frame, int lane, const Complex (&conjugates)[points]) const {
+    constexpr int quarter = points / 4;
+    const int turns = ceil_div(2 * lanes * quarter, hop_length);
+    const int own_turn = frame < valid ? frame % turns : -1;
+    float* first = samples + frame * hop_length;
+    FASTTTS_ROLLED
+    for (int turn = 0; turn < simt::min(turns, valid); ++turn) {
+      FASTTTS_UNROLL
+      for (int begin = 0; begin < points; begin += quarter) {
+        const auto add_all = [&](auto add_pair) {
+          FASTTTS_UNROLL
+          for (int i = begin; i < simt::min(begin + quarter, points); ++i) {
+            const int n = 2 * (lane + i * lanes);
+            add_pair(first + n, conjugates[i].conjugate(),
+                     simt::load(simt::as_pack<2>(window + n)));
+          }
+        };
+        simt::sync_block();
+        if (turn != own_turn) continue;
+        if (hop_length % 2 == 0) {
+          add_all([](float* pair, Complex z, simt::Pack<float, 2> weights) {
+            const auto sums = simt::load(simt::as_pack<2>(pair));
+            simt::store(simt::as_pack<2>(pair),
+                        {fmaf(z.re, weights[0], sums[0]), fmaf(z.im, weights[1], sums[1])});
+          });
+        } else {
+          add_all([](float* pair, Complex z, simt::Pack<float, 2> weights) {
+            simt::store(pair, fmaf(z.re, weights[0], simt::load(pair)));
+            simt::store(pair + 1, fmaf(z.im, weights[1], simt::load(pair + 1)));
+          });
+        }
+      }
+    }
+  }
 };
 
 template <class Sample>
@@ -50,15 +99,18 @@ template <class Sample>
 FASTTTS_DEVICE void copy_samples(const Sample* from, int count, float* to) {
   // Starting a little early puts each warp's request on whole sectors, wherever the row begins.
   const auto skew = static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % 32 / sizeof(Sample));
-  const int threads = simt::block_size();
-  const auto wanted = [count](int i) {
-    return static_cast<unsigned>(i) < static_cast<unsigned>(count);
-  };
+  // A warp takes a stretch of successive samples, so its addresses differ by constants.
   constexpr int in_flight = 8;
-  for (int first = simt::thread_index() - skew; first < count; first += in_flight * threads) {
+  const int step = in_flight * simt::block_size();
+  int first = (simt::thread_index() - simt::lane_index()) * in_flight + simt::lane_index() - skew;
+  FASTTTS_ROLLED
+  for (from += first, to += first; first < count; first += step, from += step, to += step) {
+    const auto wanted = [first, left = count - first](int i) {
+      return i < left && (i > 0 || first >= 0);
+    };
     [[maybe_unused]] Sample held[in_flight] = {};
     FASTTTS_UNROLL
-    for (int n = 0, i = first; n < in_flight; ++n, i += threads) {
+    for (int n = 0, i = 0; n < in_flight; ++n, i += simt::warp_size) {
       if constexpr (std::is_same_v<Sample, float>) {
         if (wanted(i)) simt::copy_async(to + i, from + i);
       } else {
@@ -67,7 +119,7 @@ FASTTTS_DEVICE void copy_samples(const Sample* from, int count, float* to) {
     }
     if constexpr (!std::is_same_v<Sample, float>) {
       FASTTTS_UNROLL
-      for (int n = 0, i = first; n < in_flight; ++n, i += threads) {
+      for (int n = 0, i = 0; n < in_flight; ++n, i += simt::warp_size) {
         if (wanted(i)) simt::store(to + i, widen(held[n]));
       }
     }
@@ -87,6 +139,7 @@ FASTTTS_DEVICE void stage_samples(const MelSource<Device>& source, std::int64_t 
                              : 0;
     copy_samples(audio.address(item, start + begin), straight, to + begin);
 
+    FASTTTS_ROLLED
     for (int rest = simt::thread_index(); rest < count - straight; rest += simt::block_size()) {
       const int i = rest < begin ? rest : rest + straight;
       const int n = source.tables.framing.source(clip, start + i);

@@ -45,44 +45,60 @@ FASTTTS_DEVICE void combine_halves(Complex* bins, std::integer_sequence<int, k..
   (butterfly<k, n>(bins[k], bins[k + n / 2]), ...);
 }
 
-/// The DFT of `n` points, `stride` apart, by decimation in time. `bins` is in natural order.
-template <int n, int stride = 1>
-FASTTTS_DEVICE void thread_fft(const Complex* points, Complex* bins) {
-  if constexpr (n == 1) {
-    bins[0] = points[0];
-  } else {
-    thread_fft<n / 2, 2 * stride>(points, bins);
-    thread_fft<n / 2, 2 * stride>(points + stride, bins + n / 2);
-    combine_halves<n>(bins, std::make_integer_sequence<int, n / 2>());
-  }
-}
-
 /// Adds points i and n - i to bins k and n - k. Their twiddle factors are conjugates, so their sum
 /// and their difference need multiplying only by real numbers.
-template <int n, int k, int i>
+template <int n, int stride, int k, int i>
 FASTTTS_DEVICE void add_pair(const Complex* points, Complex& even, Complex& odd) {
   constexpr int phase = i * k % n;
   constexpr Complex w =
       2 * phase < n ? constant_root(phase, n) : constant_root(n - phase, n).conjugate();
-  const Complex sum = points[i] + points[n - i];
-  const Complex difference = points[i] - points[n - i];
+  const Complex sum = points[i * stride] + points[(n - i) * stride];
+  const Complex difference = points[i * stride] - points[(n - i) * stride];
   even = {fmaf(sum.re, w.re, even.re), fmaf(sum.im, w.re, even.im)};
   odd = {fmaf(-difference.im, w.im, odd.re), fmaf(difference.re, w.im, odd.im)};
-  if constexpr (i < n / 2) add_pair<n, k, i + 1>(points, even, odd);
+  if constexpr (i < n / 2) add_pair<n, stride, k, i + 1>(points, even, odd);
 }
 
-/// The DFT of a power of two, or of a small odd number, of points.
-template <int n, int k = 0>
-FASTTTS_DEVICE void small_dft(const Complex* points, Complex* bins) {
-  if constexpr (is_power_of_two(n)) {
-    thread_fft<n>(points, bins);
+template <int n, int stride, int k = 0>
+FASTTTS_DEVICE void odd_dft(const Complex* points, Complex* bins) {
+  Complex even = points[0];
+  Complex odd{0, 0};
+  add_pair<n, stride, k, 1>(points, even, odd);
+  bins[k] = k == 0 ? even : even + odd;
+  if constexpr (k > 0) bins[n - k] = even - odd;
+  if constexpr (k < n / 2) odd_dft<n, stride, k + 1>(points, bins);
+}
+
+/// The DFT of `n` points, `stride` apart. `bins` is in natural order.
+template <int n, int stride = 1>
+FASTTTS_DEVICE void thread_fft(const Complex* points, Complex* bins) {
+  if constexpr (n == 1) {
+    bins[0] = points[0];
+  } else if constexpr (is_power_of_two(n)) {
+    thread_fft<n / 2, 2 * stride>(points, bins);
+    thread_fft<n / 2, 2 * stride>(points + stride, bins + n / 2);
+    combine_halves<n>(bins, std::make_integer_sequence<int, n / 2>());
+  } else if constexpr (n == 3 || n == 5 || n == 7) {
+    odd_dft<n, stride>(points, bins);
   } else {
-    Complex even = points[0];
-    Complex odd{0, 0};
-    add_pair<n, k, 1>(points, even, odd);
-    bins[k] = k == 0 ? even : even + odd;
-    if constexpr (k > 0) bins[n - k] = even - odd;
-    if constexpr (k < n / 2) small_dft<n, k + 1>(points, bins);
+    // Good's prime-factor algorithm. Coprime factors need no twiddles between them, only a
+    // permutation, which costs nothing in registers.
+    constexpr int radix = odd_radix(n);
+    constexpr int rest = n / radix;
+    static_assert(radix * rest == n && rest % radix != 0);
+    Complex columns[n];
+    FASTTTS_UNROLL
+    for (int j = 0; j < rest; ++j) {
+      Complex column[radix];
+      FASTTTS_UNROLL
+      for (int i = 0; i < radix; ++i) column[i] = points[(rest * i + radix * j) % n * stride];
+      thread_fft<radix>(column, columns + j * radix);
+    }
+    Complex rows[radix][rest];
+    FASTTTS_UNROLL
+    for (int i = 0; i < radix; ++i) thread_fft<rest, radix>(columns + i, rows[i]);
+    FASTTTS_UNROLL
+    for (int k = 0; k < n; ++k) bins[k] = rows[k % radix][k % rest];
   }
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <iterator>
 
 #include "core/runtime.hpp"
 #include "spectrogram/block_fft.cuh"
@@ -20,7 +22,8 @@ struct TileLayout {
   /// `shared` already holds the FFT's own arrays.
   TileLayout(const MelSource<Device>& source, const DeviceLimits& device, const Fft& fft,
              simt::SharedLayout shared, int tile_frames, int thread_count)
-      : work{source, fft, tile_frames, false, {}, {}, {}, {}, {}}, threads(thread_count) {
+      : work{source, fft, tile_frames, {tile_frames, thread_count}, false, {}, {}, {}, {}, {}},
+        threads(thread_count) {
     const MelTables& tables = source.tables;
     constexpr int most_cached_weights = 3072;  // A bank of triangles has fewer.
     work.caches_bank = Fft::caches_tables && tables.bank.weight_count <= most_cached_weights;
@@ -67,30 +70,42 @@ inline TileLayout<BlockFft> block_layout(const MelSource<Device>& source,
     fft.spectra = shared.take<float>(std::int64_t{frames} * fft.spectrum_pitch());
     fft.shared_buffers =
         shared.take<Complex>(source.is_stored || in_global ? 0 : 2 * fft.buffer_size());
-    const TileLayout layout(source, device, fft, shared, frames, TileWork<BlockFft>::max_threads);
+    const TileLayout layout(source, device, fft, shared, frames, BlockFft::max_threads);
     // Two blocks to a multiprocessor hide each other's barriers.
     if (frames == 1 || layout.resident_blocks > device.multiprocessors) return layout;
   }
 }
 
+/// The tile with which a multiprocessor holds the most warps. Of those it is the largest, since the
+/// more frames a tile has, the less it reads twice.
+template <class Fft>
+TileLayout<Fft> warp_layout(const MelSource<Device>& source, const DeviceLimits& device) {
+  const auto layout_for = [&](int warps) {
+    simt::SharedLayout shared;
+    const Fft fft = Fft::place(shared, warps);
+    return TileLayout(source, device, fft, shared, warps * Fft::teams, warps * simt::warp_size);
+  };
+  TileLayout<Fft> best = layout_for(1);
+  for (int warps = 2; warps * simt::warp_size <= Fft::max_threads; ++warps) {
+    const TileLayout<Fft> layout = layout_for(warps);
+    if (layout.shared_bytes > device.shared_bytes_per_block) break;
+    if (layout.resident_blocks * layout.threads >= best.resident_blocks * best.threads)
+      best = layout;
+  }
+  return best;
+}
+
 /// Calls `use(layout)`, for the FFT that suits the source.
-template <bool inverts, int n_fft = min_fast_fft, class Use>
+template <std::size_t index = 0, class Use>
 void with_layout(const MelSource<Device>& source, const DeviceLimits& device, std::byte* workspace,
                  Use use) {
-  if constexpr (n_fft > max_fft) {
+  if constexpr (index == std::size(fast_fft_sizes)) {
     use(block_layout(source, device, workspace));
   } else {
+    constexpr int n_fft = fast_fft_sizes[index];
     if (source.is_stored || source.tables.framing.n_fft != n_fft)
-      return with_layout<inverts, 2 * n_fft>(source, device, workspace, use);
-    // The largest tile that fits: the more frames it has, the less it reads twice.
-    using Fft = WarpFft<n_fft, inverts>;
-    for (int warps = TileWork<Fft>::max_threads / simt::warp_size;; --warps) {
-      simt::SharedLayout shared;
-      const Fft fft = Fft::place(shared, warps);
-      const TileLayout layout(source, device, fft, shared, warps * Fft::teams,
-                              warps * simt::warp_size);
-      if (warps == 1 || layout.shared_bytes <= device.shared_bytes_per_block) return use(layout);
-    }
+      return with_layout<index + 1>(source, device, workspace, use);
+    use(warp_layout<WarpFft<n_fft>>(source, device));
   }
 }
 

@@ -46,6 +46,46 @@ HWY_INLINE void butterfly(Point& a, Point& b, Point& c, Point& d) {
   d = sub(even_difference, odd_rotated);
 }
 
+/// A DFT of a few points, in place. `roots[k]` is exp(-2 pi i k / radix).
+template <int radix>
+HWY_INLINE void small_dft(Point (&x)[radix], const Complex (&roots)[radix]) {
+  if constexpr (radix == 2) {
+    const Point first = x[0];
+    x[0] = add(first, x[1]);
+    x[1] = sub(first, x[1]);
+  } else if constexpr (radix == 4) {
+    butterfly(x[0], x[1], x[2], x[3]);
+    const Point second = x[1];
+    x[1] = x[2];
+    x[2] = second;
+  } else {
+    // Points i and radix - i have conjugate twiddle factors, so their sum and their difference need
+    // multiplying only by real numbers.
+    constexpr int pairs = radix / 2;
+    const Point first = x[0];
+    Point sums[pairs];
+    Point differences[pairs];
+    for (int i = 0; i < pairs; ++i) {
+      sums[i] = add(x[i + 1], x[radix - 1 - i]);
+      differences[i] = sub(x[i + 1], x[radix - 1 - i]);
+      x[0] = add(x[0], sums[i]);
+    }
+    for (int k = 1; k <= pairs; ++k) {
+      Point even = first;
+      Point odd{splat(0), splat(0)};
+      for (int i = 0; i < pairs; ++i) {
+        const Vector cosine = splat(roots[(i + 1) * k % radix].re);
+        const Vector sine = splat(roots[(i + 1) * k % radix].im);
+        even = {hn::MulAdd(sums[i].re, cosine, even.re), hn::MulAdd(sums[i].im, cosine, even.im)};
+        odd = {hn::NegMulAdd(differences[i].im, sine, odd.re),
+               hn::MulAdd(differences[i].re, sine, odd.im)};
+      }
+      x[k] = add(even, odd);
+      x[radix - k] = sub(even, odd);
+    }
+  }
+}
+
 /// One radix-4 pass of decimation in frequency. `table[step]` is the `size`-th root of unity.
 HWY_INLINE void radix4_pass(Point* HWY_RESTRICT points, std::int64_t size, const Complex* table,
                             std::int64_t step) {
@@ -63,8 +103,25 @@ HWY_INLINE void radix4_pass(Point* HWY_RESTRICT points, std::int64_t size, const
   }
 }
 
-/// A complex FFT of 8 or more points, in place, leaving the bins in bit-reversed order. It goes
-/// depth first, so that all but the first pass work in the L1 cache.
+/// The same for a radix of 3 or 5.
+template <int radix>
+HWY_INLINE void odd_pass(Point* HWY_RESTRICT points, std::int64_t size, const Complex* table,
+                         std::int64_t step) {
+  const std::int64_t part = size / radix;
+  Complex roots[radix];
+  for (int k = 0; k < radix; ++k) roots[k] = table[k * part * step];
+  for (std::int64_t n = 0; n < part; ++n) {
+    Point x[radix];
+    for (int i = 0; i < radix; ++i) x[i] = points[n + i * part];
+    small_dft(x, roots);
+    points[n] = x[0];
+    for (int k = 1; k < radix; ++k) points[n + k * part] = rotate(x[k], table[k * n * step]);
+  }
+}
+
+/// A complex FFT in place, leaving the bins in the order of `reverse_digits`. The size is a
+/// multiple of 8, with no prime factor over 5. It goes depth first, so that all but the first pass
+/// work in the L1 cache.
 inline void fft(Point* HWY_RESTRICT points, std::int64_t size, const Complex* table,
                 std::int64_t step) {
   if (size == 8) {
@@ -79,8 +136,14 @@ inline void fft(Point* HWY_RESTRICT points, std::int64_t size, const Complex* ta
     for (int n = 0; n < 16; n += 4)
       butterfly(points[n], points[n + 1], points[n + 2], points[n + 3]);
   } else {
-    radix4_pass(points, size, table, step);
-    for (int part = 0; part < 4; ++part) fft(points + part * size / 4, size / 4, table, 4 * step);
+    const int radix = is_power_of_two(size) ? 4 : odd_radix(static_cast<int>(size));
+    switch (radix) {
+      case 3: odd_pass<3>(points, size, table, step); break;
+      case 4: radix4_pass(points, size, table, step); break;
+      default: odd_pass<5>(points, size, table, step);
+    }
+    const std::int64_t part = size / radix;
+    for (int i = 0; i < radix; ++i) fft(points + i * part, part, table, radix * step);
   }
 }
 

@@ -76,7 +76,6 @@ class ChunkFrames {
         spectrum(reinterpret_cast<Vector*>(memory.spectrum)),
         mel(reinterpret_cast<Vector*>(memory.mel)) {
     std::fill_n(memory.spectrum + tables.framing.bins() * lanes, row_quantum * lanes, 0.0F);
-    std::fill_n(memory.mel + tables.n_mels * lanes, row_quantum * lanes, 0.0F);
     if (!source.is_stored) stage_samples();
   }
 

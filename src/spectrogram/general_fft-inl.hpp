@@ -16,46 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-/// A DFT of a few points, in place. `roots[k]` is exp(-2 pi i k / radix).
-template <int radix>
-HWY_INLINE void small_dft(Point (&x)[radix], const Complex (&roots)[radix]) {
-  if constexpr (radix == 2) {
-    const Point first = x[0];
-    x[0] = add(first, x[1]);
-    x[1] = sub(first, x[1]);
-  } else if constexpr (radix == 4) {
-    butterfly(x[0], x[1], x[2], x[3]);
-    const Point second = x[1];
-    x[1] = x[2];
-    x[2] = second;
-  } else {
-    // Points i and radix - i have conjugate twiddle factors, so their sum and their difference need
-    // multiplying only by real numbers.
-    constexpr int pairs = radix / 2;
-    const Point first = x[0];
-    Point sums[pairs];
-    Point differences[pairs];
-    for (int i = 0; i < pairs; ++i) {
-      sums[i] = add(x[i + 1], x[radix - 1 - i]);
-      differences[i] = sub(x[i + 1], x[radix - 1 - i]);
-      x[0] = add(x[0], sums[i]);
-    }
-    for (int k = 1; k <= pairs; ++k) {
-      Point even = first;
-      Point odd{splat(0), splat(0)};
-      for (int i = 0; i < pairs; ++i) {
-        const Vector cosine = splat(roots[(i + 1) * k % radix].re);
-        const Vector sine = splat(roots[(i + 1) * k % radix].im);
-        even = {hn::MulAdd(sums[i].re, cosine, even.re), hn::MulAdd(sums[i].im, cosine, even.im)};
-        odd = {hn::NegMulAdd(differences[i].im, sine, odd.re),
-               hn::MulAdd(differences[i].re, sine, odd.im)};
-      }
-      x[k] = add(even, odd);
-      x[radix - k] = sub(even, odd);
-    }
-  }
-}
-
 template <int radix>
 void stockham_pass(const Point* HWY_RESTRICT from, Point* HWY_RESTRICT to, int stride,
                    const FftView& tables) {

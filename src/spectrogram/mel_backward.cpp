@@ -14,6 +14,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
+/// Adds what the bands' gradients give to bins 4 quad to 4 quad + 3.
+HWY_INLINE void add_bands(const SparseView& transposed_bank, int quad, const Vector* bands,
+                          Vector* HWY_RESTRICT sums) {
+  const SparseRow run = transposed_bank.rows[quad];
+  const float* weights = transposed_bank.weights + run.first_weight;
+  bands += run.first_column / row_quantum;
+  for (int i = 0; i < run.columns; i += row_quantum, ++bands) {
+    for (int j = 0; j < row_quantum; ++j)
+      sums[j] = hn::MulAdd(*bands, splat(weights[i + j]), sums[j]);
+  }
+}
+
 /// Leaves the gradient of the linear spectrum in `scratch.loaded`.
 void spectrum_backward(const ChunkFrames& frames, int frame, const MelGradients<Host>& gradients) {
   const MelTables tables = frames.tables;
@@ -30,13 +42,14 @@ void spectrum_backward(const ChunkFrames& frames, int frame, const MelGradients<
     std::fill_n(frames.scratch.loaded, bins * lanes, 0.0F);
   }
   if (gradients.mel.data() == nullptr) return;
+  std::fill(grad_linear + bins, grad_linear + round_up(bins, row_quantum), splat(0));
   frames.read(frames.window_of(gradients.mel, frame), frames.scratch.mel);
   for (int band = 0; band < tables.n_mels; ++band) {
     mel[band] = hn::Mul(
         mel[band], compression_derivative(tables.compression, dot(tables.bank, band, spectrum)));
   }
-  for (int k = 0; k < bins; ++k)
-    grad_linear[k] = hn::Add(grad_linear[k], dot(tables.transposed_bank, k, mel));
+  for (int k = 0; k < bins; k += row_quantum)
+    add_bands(tables.transposed_bank, k / row_quantum, mel, grad_linear + k);
 }
 
 /// Replaces the bins by their gradient.

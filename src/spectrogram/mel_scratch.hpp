@@ -33,7 +33,7 @@ struct MelScratch {
   float* points;       ///< The FFT's
   float* bins;         ///< [bins, 2]
   float* spectrum;     ///< [bins], and zeros up to a multiple of `row_quantum`
-  float* mel;          ///< [n_mels], likewise
+  float* mel;          ///< [n_mels]
   float* loaded;       ///< [bins, 2]: a gradient that has been read
 
   MelScratch(Carver& carver, const MelTables& tables) {
@@ -48,7 +48,7 @@ struct MelScratch {
     points = vectors(is_fast_fft(framing.n_fft) ? framing.n_fft : 4 * tables.fft.points);
     bins = vectors(2 * framing.bins());
     spectrum = vectors(framing.bins() + row_quantum);
-    mel = vectors(tables.n_mels + row_quantum);
+    mel = vectors(tables.n_mels);
     loaded = vectors(2 * framing.bins());
   }
 };

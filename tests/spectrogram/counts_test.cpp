@@ -23,7 +23,7 @@ void count_mel(const char* name, int samples, const std::vector<std::int64_t>& l
   CHECK(traffic <= 1.5);
   CHECK(report.conflicts_in("fft.cuh") == 0);
   CHECK(report.nvtx_range == "fasttts::mel_spectrogram");
-  CHECK(ran(report, "MelForward<fasttts::detail::WarpFft<1024,"));
+  CHECK(ran(report, "MelForward<fasttts::detail::WarpFft<1024>"));
 }
 
 TEST_CASE("mel: counts for 32 clips of 6 s" * doctest::test_suite("counts")) {
@@ -50,26 +50,36 @@ TEST_CASE("mel: launches, forward and backward") {
   };
   Random random(0);
   FeatureBatch vits(random, MelOptions::recipe("vits"), {8192});
-  vits.forward(launches({"MelForward<fasttts::detail::WarpFft<1024,"}));
-  vits.backward(launches({"MelBackward<fasttts::detail::WarpFft<1024,"}));
+  vits.forward(launches({"MelForward<fasttts::detail::WarpFft<1024>"}));
+  vits.backward(launches({"MelBackward<fasttts::detail::WarpFft<1024>"}));
   FeatureBatch whisper(random, MelOptions::recipe("whisper"), {2000});
-  whisper.forward(launches({"MelForward<fasttts::detail::BlockFft", "PassOverClips<false>"}));
-  whisper.backward(launches({"PassOverClips<true>", "MelBackward<fasttts::detail::BlockFft"}));
+  whisper.forward(launches({"MelForward<fasttts::detail::WarpFft<400>", "PassOverClips<false>"}));
+  whisper.backward(launches({"PassOverClips<true>", "MelBackward<fasttts::detail::WarpFft<400>"}));
+  MelOptions other_size;
+  other_size.n_fft = 384;
+  FeatureBatch general(random, other_size, {2000});
+  general.forward(launches({"MelForward<fasttts::detail::BlockFft"}));
+  general.backward(launches({"MelBackward<fasttts::detail::BlockFft"}));
 }
 
-TEST_CASE("mel: the FFT has no bank conflicts at any size") {
-  for (int n_fft = 32; n_fft <= 4096; n_fft *= 2) {
+TEST_CASE("mel: each fast size has its own FFT, with no bank conflicts in either pass") {
+  for (const int n_fft : {32, 64, 128, 256, 400, 512, 800, 1024, 1200, 1280, 2048, 4096}) {
     CAPTURE(n_fft);
     MelOptions options;
     options.n_fft = n_fft;
     options.hop_length = n_fft / 4;
     Random random(0);
-    AudioBatch<float> batch(options, 16 * n_fft, {std::int64_t{16} * n_fft});
-    batch.fill(random);
-    emulator::LaunchReport report;
-    batch.transform(one_launch(report));
-    CHECK(ran(report, "WarpFft<" + std::to_string(n_fft) + ","));
-    CHECK(report.conflicts_in("fft.cuh") == 0);
+    FeatureBatch batch(random, options, {std::int64_t{8} * n_fft});
+    batch.weighted = {true, false, false, false};
+    emulator::LaunchReport forward;
+    emulator::LaunchReport backward;
+    batch.transform(one_launch(forward));
+    batch.backward(one_launch(backward));
+    const std::string fft = "<fasttts::detail::WarpFft<" + std::to_string(n_fft) + ">";
+    CHECK(ran(forward, "MelForward" + fft));
+    CHECK(ran(backward, "MelBackward" + fft));
+    CHECK(forward.conflicts_in("fft.cuh") == 0);
+    CHECK(backward.conflicts_in("fft.cuh") == 0);
   }
 }
 

@@ -1,3 +1,6 @@
+#include <tuple>
+#include <utility>
+
 #include "spectrogram/feature_batch.hpp"
 
 namespace test {
@@ -17,8 +20,8 @@ TEST_CASE("features: every recipe's outputs and gradient") {
 }
 
 TEST_CASE("features: random options at fast, smooth and prime sizes") {
-  constexpr int sizes[] = {32, 64, 128, 256, 512, 1024, 2048, 4096, 2,
-                           3,  16, 171, 384, 400, 683,  441,  1102, 4095};
+  constexpr int sizes[] = {32,  64,  128, 256, 512, 1024, 2048, 4096, 2,    3,   16,
+                           171, 384, 400, 683, 441, 1102, 4095, 800,  1200, 1280};
   for (int seed = 0; seed < cases(std::size(sizes)); ++seed) {
     Random random(seed);
     const auto coin = [&] { return random.integer(0, 1) == 0; };
@@ -46,6 +49,51 @@ TEST_CASE("features: random options at fast, smooth and prime sizes") {
                        random.layout(), random.layout());
     batch.weighted = {seed % 4 != 1, coin(), coin(), seed % 4 < 2};
     batch.check();
+  }
+}
+
+TEST_CASE("features: the speech sizes, with frames that overlap little and much") {
+  // A hop under a quarter of n_fft makes a GPU's frames take turns, and an odd one misaligns them.
+  constexpr std::pair<int, int> sizes[] = {{400, 160},  {400, 33},   {800, 200},  {800, 125},
+                                           {1200, 300}, {1200, 119}, {1280, 320}, {1280, 77}};
+  int seed = 0;
+  for (const auto& size : sizes) {
+    Random random(++seed);
+    MelOptions options;
+    std::tie(options.n_fft, options.hop_length) = size;
+    INFO("n_fft ", options.n_fft, ", hop ", options.hop_length);
+    FeatureBatch batch(random, options, {options.hop_length * 26 + 3, options.n_fft / 2 + 9},
+                       layouts[seed % 5], layouts[seed % 2]);
+    batch.weighted = {true, false, seed % 3 == 0, seed % 4 == 1};
+    batch.check();
+  }
+}
+
+TEST_CASE("features: samples that no frame covers have a gradient of zero") {
+  Random random(0);
+  MelOptions options;
+  options.n_fft = options.hop_length = 1280;
+  options.padding = fasttts::Padding::none;
+  options.drop_last_frame = true;
+  FeatureBatch batch(random, options, {1280 * 9 - 1, 1280 * 8 + 5});
+  batch.check();
+}
+
+TEST_CASE("features: NaN in one clip's gradient reaches no other clip") {
+  for (const int n_fft : {32, 18}) {
+    Random random(0);
+    MelOptions options;
+    options.n_fft = n_fft;
+    options.hop_length = 16;
+    options.n_mels = 2;
+    options.f_max = {};
+    // There are more clips than a GPU has blocks.
+    FeatureBatch batch(random, options, std::vector<std::int64_t>(280, 20));
+    batch.weighted = {true, false, false, false};
+    batch.weights.mel(0, 1, 0) = NAN;
+    batch.backward();
+    const std::vector<float> all = to_vector(batch.gradient.memory());
+    CHECK(std::count_if(all.begin(), all.end(), [](float x) { return std::isnan(x); }) <= 20);
   }
 }
 

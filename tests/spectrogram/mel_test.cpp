@@ -29,16 +29,18 @@ TEST_CASE_TEMPLATE("mel: every sample type, in every layout", Sample, float, std
   }
 }
 
-TEST_CASE("mel: random options at every FFT size") {
-  for (int seed = 0; seed < cases(24); ++seed) {
+TEST_CASE("mel: random options at every fast FFT size") {
+  using fasttts::detail::fast_fft_sizes;
+  constexpr int sizes = std::size(fast_fft_sizes);
+  for (int seed = 0; seed < cases(3 * sizes); ++seed) {
     Random random(seed);
     MelOptions options;
-    const int n_fft = options.n_fft = 32 << (seed % 8);
+    const int n_fft = options.n_fft = fast_fft_sizes[seed % sizes];
     options.sample_rate = random.integer(8000, 48000);
     options.win_length = seed % 3 == 0 ? n_fft : random.integer(n_fft / 2, n_fft);
     options.hop_length =
-        seed < 8 ? n_fft : n_fft / 128 + random.integer(1, seed % 5 == 0 ? 4 : n_fft / 2);
-    options.n_mels = seed < 8 ? 512 : random.integer(1, 130);
+        seed < sizes ? n_fft : n_fft / 128 + random.integer(1, seed % 5 == 0 ? 4 : n_fft / 2);
+    options.n_mels = seed < sizes ? 512 : random.integer(1, 130);
     options.f_min = seed % 2 == 0 ? 0 : random.integer(0, 500);
     options.f_max = seed % 3 == 1 ? random.integer(2000, 4000) : options.sample_rate / 2.0;
     options.padding =

@@ -34,7 +34,8 @@ struct MelOptions {
   int sample_rate = 22050;
   float preemphasis = 0;  ///< y[n] = x[n] - preemphasis * x[n-1]
 
-  int n_fft = 1024;               ///< From 2 to 4,096. Powers of two from 32 are the fastest.
+  /// From 2 to 4,096. The fastest are the powers of two from 32, and 400, 800, 1,200 and 1,280.
+  int n_fft = 1024;
   std::optional<int> win_length;  ///< Up to n_fft. Unset, it is that of `window`, or else n_fft.
   int hop_length = 256;           ///< Up to n_fft
   std::vector<float> window;      ///< Centred in the frame. If empty, a periodic Hann.

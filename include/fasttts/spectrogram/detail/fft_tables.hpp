@@ -1,8 +1,8 @@
 // The window and the FFT's constants, computed in float64 and rounded once.
 //
-// A power of two from 32 is a real FFT of half as many complex points. Any other size is a complex
-// Stockham FFT, with passes of radix 2 to 7. If n_fft has a larger prime factor, it goes through
-// Bluestein's convolution: two such FFTs of about twice the size.
+// A fast size is a real FFT of half as many complex points. Any other size is a complex Stockham
+// FFT, with passes of radix 2 to 7. If n_fft has a larger prime factor, it goes through Bluestein's
+// convolution: two such FFTs of about twice the size.
 #pragma once
 
 #include <cmath>
@@ -14,8 +14,16 @@
 
 namespace fasttts::detail {
 
-inline constexpr int min_fast_fft = 32;
-constexpr bool is_fast_fft(int n_fft) { return n_fft >= min_fast_fft && is_power_of_two(n_fft); }
+/// Each has GPU kernels of its own. Beside the powers of two, they are the usual windows of speech:
+/// 25 and 50 ms at 16 kHz, 50 ms at 24 kHz, and 80 ms at 16 kHz.
+inline constexpr int fast_fft_sizes[] = {32,  64,   128,  256,  400,  512,
+                                         800, 1024, 1200, 1280, 2048, 4096};
+
+constexpr bool is_fast_fft(int n_fft) {
+  bool found = false;
+  for (const int size : fast_fft_sizes) found = found || size == n_fft;
+  return found;
+}
 
 /// A fast FFT's window is halved, because splitting its complex result into the bins of the real
 /// signal leaves a factor of two.
@@ -66,6 +74,21 @@ constexpr int fft_points(int n_fft) {
   }
 }
 
+/// The factor that a fast FFT takes first, from a size that is not a power of two.
+constexpr int odd_radix(int size) { return size % 5 == 0 ? 5 : 3; }
+
+/// Where the CPU's fast FFT leaves bin k: at k with its digits in reverse order.
+constexpr int reverse_digits(int k, int size) {
+  int slot = 0;
+  while (!is_power_of_two(size)) {
+    const int radix = odd_radix(size);
+    size /= radix;
+    slot += k % radix * size;
+    k /= radix;
+  }
+  return slot + reverse_bits(k, size);
+}
+
 struct FftConstants {
   std::vector<Complex> roots;     ///< [points]: exp(-2 pi i k / points)
   std::vector<Complex> chirp;     ///< [n_fft]: exp(-pi i k^2 / n_fft), for Bluestein
@@ -83,7 +106,7 @@ struct FftConstants {
       cosines.push_back(std::cos(2 * pi * k / points));
     }
     for (int k = 0; is_fast_fft(n_fft) && k <= n_fft / 2; ++k)
-      slots.push_back(reverse_bits(k, n_fft / 2));
+      slots.push_back(reverse_digits(k, n_fft / 2));
     if (points == n_fft) return;
 
     // The chirp is even, so its transform is a sum of cosines.

@@ -46,8 +46,11 @@ MelPlan<Space>::MelPlan(Where where, const MelOptions& options)
   const std::vector<float> dense = dense_bank(options);
   const SparseMatrix bank(options.n_mels, bins,
                           [&](int band, int bin) { return dense[band * bins + bin]; });
-  const SparseMatrix transposed(bins, options.n_mels,
-                                [&](int bin, int band) { return dense[band * bins + bin]; });
+  const SparseMatrix transposed(ceil_div(bins, row_quantum), options.n_mels * row_quantum,
+                                [&](int quad, int column) {
+                                  const int bin = quad * row_quantum + column % row_quantum;
+                                  return bin < bins ? dense[column / row_quantum * bins + bin] : 0;
+                                });
   for (const SparseRow row : bank.rows) empty_bands_ += row.columns == 0 ? 1 : 0;
   const auto view_of = [&](const SparseMatrix& matrix) {
     return SparseView{upload(where, matrix.rows), upload(where, matrix.weights),

@@ -57,7 +57,8 @@ struct Compression {
 
   constexpr float finish(float level) const {
     const float value = scale * level + shift;
-    return value < low ? low : value > high ? high : value;
+    const float raised = value < low ? low : value;
+    return raised > high ? high : raised;
   }
 
   constexpr float finish_derivative(float level) const {

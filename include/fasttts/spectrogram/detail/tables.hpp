@@ -33,8 +33,10 @@ struct MelTables {
   int n_mfcc;
   const float* window;
   FftView fft;
-  SparseView bank;             ///< [n_mels, bins]
-  SparseView transposed_bank;  ///< [bins, n_mels]
+  SparseView bank;  ///< [n_mels, bins]
+  /// [bins / 4, n_mels * 4]: a row has the weights of four neighboring bins, for one band after
+  /// another. Those bins share their few bands, so little of a row is filler.
+  SparseView transposed_bank;
   const float* dct;
 
   constexpr bool has_range() const { return compression.range != Compression::unlimited; }
