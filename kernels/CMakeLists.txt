@@ -71,10 +71,3 @@ if(FASTTTS_WITH_NCCL)
     PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}" INTERFACE FASTTTS_HAS_NCCL)
   set_target_properties(fasttts_nccl PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
-
-# The one known spill: for sm_100 and sm_120, the backward pass at an n_fft of 4,096 spills up to 124
-# bytes. Builds without those architectures still reject any spill in this file.
-if(FASTTTS_WERROR AND CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)1[0-9][0-9]")
-  set_source_files_properties(spectrogram/mel_backward.cu PROPERTIES
-                              COMPILE_OPTIONS -Xptxas=--disable-warnings)
-endif()

@@ -16,7 +16,8 @@ Transform = Callable[[Tensor], Tensor]
 def run(bench: Bench) -> None:
     torchaudio = bench.peer("torchaudio")
     flashmel = bench.peer("flashmel") if bench.on_gpu else None
-    for n_fft, hop in ((512, 128), (1024, 256), (2048, 512), (400, 160)):
+    speech_sizes = (400, 160), (800, 200), (1200, 300), (1280, 320)
+    for n_fft, hop in ((512, 128), (1024, 256), (2048, 512), *speech_sizes):
         _forward(bench, torchaudio, flashmel, n_fft, hop)
     _losses(bench)
 
@@ -42,7 +43,7 @@ def _forward(bench: Bench, torchaudio: Any, flashmel: Any, n_fft: int, hop: int)
         mel: Tensor = bins.abs() @ tables.mel_scale.fb
         return mel.mT
 
-    target = "8x" if bench.on_gpu else "1.5x" if n_fft == 400 else "3x"
+    target = "8x" if bench.on_gpu else "4.5x" if n_fft == 400 else "3x"
     peers: dict[str, tuple[Transform, str]] = {}
     if torchaudio:
         peers["torchaudio"] = (

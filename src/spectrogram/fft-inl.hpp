@@ -86,6 +86,11 @@ HWY_INLINE void small_dft(Point (&x)[radix], const Complex (&roots)[radix]) {
   }
 }
 
+/// The first butterfly of a pass has no rotation, and in the last passes it is one of very few.
+HWY_INLINE Point twiddle(Point a, const Complex* table, std::int64_t step, std::int64_t n) {
+  return n == 0 ? a : rotate(a, table[n * step]);
+}
+
 /// One radix-4 pass of decimation in frequency. `table[step]` is the `size`-th root of unity.
 HWY_INLINE void radix4_pass(Point* HWY_RESTRICT points, std::int64_t size, const Complex* table,
                             std::int64_t step) {
@@ -97,9 +102,9 @@ HWY_INLINE void radix4_pass(Point* HWY_RESTRICT points, std::int64_t size, const
     Point d = points[n + 3 * quarter];
     butterfly(a, b, c, d);
     points[n] = a;
-    points[n + quarter] = rotate(b, table[2 * n * step]);
-    points[n + 2 * quarter] = rotate(c, table[n * step]);
-    points[n + 3 * quarter] = rotate(d, table[3 * n * step]);
+    points[n + quarter] = twiddle(b, table, 2 * step, n);
+    points[n + 2 * quarter] = twiddle(c, table, step, n);
+    points[n + 3 * quarter] = twiddle(d, table, 3 * step, n);
   }
 }
 
@@ -115,7 +120,7 @@ HWY_INLINE void odd_pass(Point* HWY_RESTRICT points, std::int64_t size, const Co
     for (int i = 0; i < radix; ++i) x[i] = points[n + i * part];
     small_dft(x, roots);
     points[n] = x[0];
-    for (int k = 1; k < radix; ++k) points[n + k * part] = rotate(x[k], table[k * n * step]);
+    for (int k = 1; k < radix; ++k) points[n + k * part] = twiddle(x[k], table, k * step, n);
   }
 }
 

@@ -31,13 +31,17 @@ void pad_samples(const MelTables& tables, HostView<const Sample, 1> samples, Cli
   const float emphasis = tables.preemphasis;
   for (int done = 0; done < count;) {
     const int position = start + done;
-    if (position >= 1 && position + lanes <= clip.samples && done + lanes <= count) {
-      Vector values = load_floats(samples.address(position), samples.stride(0), lanes);
-      if (emphasis != 0)
-        values = hn::NegMulAdd(load_floats(samples.address(position - 1), samples.stride(0), lanes),
-                               splat(emphasis), values);
-      store_floats(hn::Mul(values, splat(scale)), to + done);
-      done += lanes;
+    const int inside = position >= 1 ? std::min(clip.samples - position, count - done) : 0;
+    if (inside >= lanes) {
+      const std::int64_t stride = samples.stride(0);
+      const Sample* from = samples.address(position);
+      for (int i = 0; i + lanes <= inside; i += lanes, done += lanes) {
+        Vector values = load_floats(from + i * stride, stride, lanes);
+        if (emphasis != 0)
+          values = hn::NegMulAdd(load_floats(from + (i - 1) * stride, stride, lanes),
+                                 splat(emphasis), values);
+        store_floats(hn::Mul(values, splat(scale)), to + done);
+      }
     } else {
       const int n = tables.framing.source(clip, position);
       float value = n >= 0 ? static_cast<float>(samples(n)) : 0;
@@ -53,9 +57,9 @@ HWY_INLINE Vector dot(const SparseView& matrix, int row, const Vector* values) {
   const float* weight = matrix.weights + run.first_weight;
   Vector sums[] = {splat(0), splat(0)};
   values += run.first_column;
-  for (int i = 0; i < run.columns; i += 2) {
-    sums[0] = hn::MulAdd(values[i], splat(weight[i]), sums[0]);
-    sums[1] = hn::MulAdd(values[i + 1], splat(weight[i + 1]), sums[1]);
+  for (int i = 0; i < run.columns; i += row_quantum) {
+    for (int j = 0; j < row_quantum; ++j)
+      sums[j % 2] = hn::MulAdd(values[i + j], splat(weight[i + j]), sums[j % 2]);
   }
   return hn::Add(sums[0], sums[1]);
 }
@@ -113,6 +117,23 @@ class ChunkFrames {
       const int count = std::min(framing.hop_length, framing.n_fft - first);
       for (int phase = 0; phase < count; ++phase) use(first + phase, phase, hop);
     }
+  }
+
+  /// The bytes of audio that the next chunk will stage for its frames from `frame`. They may lie
+  /// past the clip, so they are only for prefetching.
+  struct Upcoming {
+    const std::byte* clip = nullptr;
+    std::int64_t offset = 0;
+    std::int64_t bytes = 0;
+  };
+
+  Upcoming upcoming(int frame) const {
+    if (source.is_stored || source.audio.stride(1) != 1) return {};
+    return source.audio.visit([&](auto audio) {
+      const auto hop_bytes = tables.framing.hop_length * std::int64_t{sizeof(*audio.data())};
+      return Upcoming{reinterpret_cast<const std::byte*>(audio.address(chunk.item, 0)),
+                      (chunk.first_frame + chunk.frames + frame) * hop_bytes, lanes * hop_bytes};
+    });
   }
 
   /// Fills `spectrum`, and if asked `bins`, for the frames from `frame`.

@@ -4,6 +4,9 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// Per-target headers follow highway.h.
+#include <hwy/contrib/math/math-inl.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -14,6 +17,11 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
+
+/// NaN and infinity pass through, as they do in PyTorch.
+HWY_INLINE Vector natural_log(Vector value) {
+  return hn::IfThenElse(hn::IsFinite(value), hn::Log(floats, value), value);
+}
 
 /// Calls `use(prediction, target, part)` for each tile of an item. The tiles are dense, with ones
 /// up to a whole vector, and `part(view)` is the same tile of another view.

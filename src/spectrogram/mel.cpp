@@ -13,12 +13,32 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
+/// Fills `frames.mel` from `frames.spectrum`.
+void find_mel(const ChunkFrames& frames, int frame) {
+  const Compression compression = frames.tables.compression;
+  const SparseView bank = frames.tables.bank;
+  const int bands = frames.tables.n_mels;
+  const Vector* spectrum = frames.spectrum;
+  Vector* const mel = frames.mel;
+  for (int band = 0; band < bands; ++band) mel[band] = dot(bank, band, spectrum);
+
+  // The logarithms leave the memory idle, so the next chunk's samples are fetched meanwhile.
+  constexpr int cache_line = 64;
+  const auto next = frames.upcoming(frame);
+  const std::int64_t share = ceil_div(next.bytes, std::max(bands, 1));
+  std::int64_t fetched = 0;
+  for (int band = 0; band < bands; ++band) {
+    for (; fetched < (band + 1) * share; fetched += cache_line)
+      prefetch(next.clip, next.offset + fetched);
+    mel[band] = finish(compression, level_of(compression, mel[band]));
+  }
+}
+
 void analyze_chunk(const MelSource<Host>& source, const Chunk& chunk, const MelScratch& scratch,
                    const MelOutput<Host>& out) {
   const ChunkFrames frames(source, chunk, scratch);
   const MelTables tables = source.tables;
   Vector* const spectrum = frames.spectrum;
-  Vector* const mel = frames.mel;
   for (int frame = 0; frame < chunk.frames; frame += lanes) {
     if (out.stft.data() != nullptr) {
       frames.analyze<true>(frame);
@@ -29,9 +49,7 @@ void analyze_chunk(const MelSource<Host>& source, const Chunk& chunk, const MelS
       frames.analyze<false>(frame);
     }
     if (out.mel.data() != nullptr) {
-      for (int band = 0; band < tables.n_mels; ++band) mel[band] = dot(tables.bank, band, spectrum);
-      for (int band = 0; band < tables.n_mels; ++band)
-        mel[band] = finish(tables.compression, level_of(tables.compression, mel[band]));
+      find_mel(frames, frame);
       frames.write(scratch.mel, frames.window_of(out.mel, frame));
     }
     if (out.linear.data() != nullptr) {

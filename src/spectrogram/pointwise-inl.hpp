@@ -8,9 +8,6 @@
 
 #include <hwy/highway.h>
 
-// Per-target headers follow highway.h.
-#include <hwy/contrib/math/math-inl.h>
-
 #include "core/simd-inl.hpp"
 #include "fasttts/spectrogram/detail/pointwise.hpp"
 
@@ -22,9 +19,26 @@ HWY_INLINE Vector at_least(Vector value, float floor) {
   return hn::IfThenElse(hn::Lt(value, splat(floor)), splat(floor), value);
 }
 
-/// NaN and infinity pass through, as they do in PyTorch.
-HWY_INLINE Vector natural_log(Vector value) {
-  return hn::IfThenElse(hn::IsFinite(value), hn::Log(floats, value), value);
+/// The logarithm of a positive normal number, such as one that has been raised to `log_floor`.
+/// Leaving out subnormals makes it far shorter than hn::Log. NaN and infinity pass through, as they
+/// do in PyTorch.
+HWY_INLINE Vector log_of_normal(Vector value) {
+  // value = 2^exponent (1 + x), where 1 + x is between sqrt(1/2) and sqrt(2).
+  const auto bits = hn::BitCast(ints, value);
+  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(ints, splat(0.70710678F))));
+  const Vector mantissa = hn::BitCast(floats, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
+  const Vector x = hn::Sub(mantissa, splat(1));
+
+  // log(1 + x) = 2 (s + s^3 / 3 + s^5 / 5 + ...) for s = x / (2 + x). The first term is written as
+  // x - s x, so that most of the result is exact.
+  const Vector s = hn::Div(x, hn::Add(mantissa, splat(1)));
+  const Vector square = hn::Mul(s, s);
+  Vector series = splat(2.0F / 9);
+  for (const float term : {2.0F / 7, 2.0F / 5, 2.0F / 3})
+    series = hn::MulAdd(series, square, splat(term));
+  const Vector fraction = hn::MulAdd(s, hn::MulSub(series, square, x), x);
+  const Vector log = hn::MulAdd(hn::ConvertTo(floats, exponent), splat(0.69314718056F), fraction);
+  return hn::IfThenElse(hn::Lt(value, splat(Compression::unlimited)), log, value);
 }
 
 HWY_INLINE Vector linear_of(const Magnitude& magnitude, Vector power) {
@@ -42,7 +56,7 @@ HWY_INLINE Vector bin_derivative(const Magnitude& magnitude, Vector power, Vecto
 HWY_INLINE Vector level_of(const Compression& compression, Vector sum) {
   if (compression.log_gain == 0) return sum;
   const Vector argument = at_least(hn::Add(sum, splat(compression.offset)), compression.floor);
-  return hn::Mul(natural_log(argument), splat(compression.log_gain));
+  return hn::Mul(log_of_normal(argument), splat(compression.log_gain));
 }
 
 HWY_INLINE Vector scaled(const Compression& compression, Vector level) {
