@@ -23,6 +23,7 @@ struct MelBackward {
 
   FASTTTS_DEVICE void operator()() const {
     work.fill_tables();
+    simt::wait_for_copies();
     for (std::int64_t region = simt::block_index(); region < regions; region += simt::grid_size()) {
       const auto item = static_cast<int>(region / regions_per_clip);
       const int begin =

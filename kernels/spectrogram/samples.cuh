@@ -95,8 +95,9 @@ FASTTTS_DEVICE float widen(Sample sample) {
   return simt::to_float(sample) * sample_scale<Sample>;
 }
 
+/// Starts a copy from global to shared memory. The whole block calls it.
 template <class Sample>
-FASTTTS_DEVICE void copy_samples(const Sample* from, int count, float* to) {
+FASTTTS_DEVICE void copy_as_floats(const Sample* from, int count, float* to) {
   // Starting a little early puts each warp's request on whole sectors, wherever the row begins.
   const auto skew = static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % 32 / sizeof(Sample));
   // A warp takes a stretch of successive samples, so its addresses differ by constants.
@@ -137,7 +138,7 @@ FASTTTS_DEVICE void stage_samples(const MelSource<Device>& source, std::int64_t 
     const int straight = emphasis == 0 && audio.stride(1) == 1
                              ? simt::max(simt::min(clip.samples - start, count) - begin, 0)
                              : 0;
-    copy_samples(audio.address(item, start + begin), straight, to + begin);
+    copy_as_floats(audio.address(item, start + begin), straight, to + begin);
 
     FASTTTS_ROLLED
     for (int rest = simt::thread_index(); rest < count - straight; rest += simt::block_size()) {

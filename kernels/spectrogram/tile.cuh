@@ -3,6 +3,7 @@
 
 #include "core/lengths.cuh"
 #include "core/runs.cuh"
+#include "spectrogram/cell_shares.cuh"
 #include "spectrogram/samples.cuh"
 
 namespace fasttts::detail {
@@ -46,36 +47,6 @@ FASTTTS_DEVICE float dot(const SparseView& matrix, int row, const float* values)
   return sum;
 }
 
-/// How a block's threads share out a tile's cells, with neighboring threads on neighboring rows or
-/// on neighboring frames. The host finds the reciprocals, so that a thread need not divide.
-struct CellShares {
-  static constexpr int unit = 1 << 16;  ///< Enough for exact quotients of up to 256 threads
-
-  int frames;
-  int row_step;  ///< The threads that take one frame
-  int per_frames;
-  int per_row_step;
-
-  CellShares(int frame_count, int threads)
-      : frames(frame_count),
-        row_step(threads / frames),
-        per_frames(ceil_div(unit, frames)),
-        per_row_step(ceil_div(unit, row_step)) {}
-
-  struct Share {
-    int frame;  ///< Past the tile, for a thread that is left over
-    int first_row;
-  };
-
-  FASTTTS_DEVICE Share own(bool along_rows) const {
-    // These few instructions cost less than keeping their results in registers through the FFT.
-    const int thread = simt::opaque(simt::thread_index());
-    const int quotient = thread * (along_rows ? per_row_step : per_frames) >> 16;
-    if (along_rows) return {quotient, thread - quotient * row_step};
-    return {quotient < row_step ? thread - quotient * frames : frames, quotient};
-  }
-};
-
 template <class Fft>
 struct TileWork {
   MelSource<Device> source;
@@ -93,20 +64,17 @@ struct TileWork {
   constexpr int mel_pitch() const { return source.tables.n_mels | 1; }
   FASTTTS_DEVICE float* mel_of(int frame) const { return mel.get() + frame * mel_pitch(); }
 
-  /// The whole block calls this once, before a barrier.
+  /// The whole block calls this once, before `wait_for_copies` and a barrier.
   FASTTTS_DEVICE void fill_tables() const {
     const MelTables& tables = source.tables;
-    const auto cache = [](const auto* from, auto* to, int count) {
+    if (Fft::caches_tables) copy_as_floats(tables.window, tables.framing.n_fft, window.get());
+    if (Fft::caches_tables && caches_bank) {
+      copy_as_floats(tables.bank.weights, tables.bank.weight_count, weights.get());
       FASTTTS_ROLLED
-      for (int i = simt::thread_index(); i < count; i += simt::block_size())
-        simt::store(to + i, simt::load(from + i));
-    };
-    fft.fill_tables();
-    if (Fft::caches_tables) cache(tables.window, window.get(), tables.framing.n_fft);
-    if (caches_bank) {
-      cache(tables.bank.weights, weights.get(), tables.bank.weight_count);
-      cache(tables.bank.rows, bands.get(), tables.n_mels);
+      for (int band = simt::thread_index(); band < tables.n_mels; band += simt::block_size())
+        simt::store(bands.get() + band, simt::load(tables.bank.rows + band));
     }
+    fft.fill_tables();
   }
 
   FASTTTS_DEVICE void stage(const Tile& tile, ClipSize clip) const {
@@ -122,11 +90,20 @@ struct TileWork {
   }
 
   FASTTTS_DEVICE void load_stored_spectra(const Tile& tile) const {
-    source.stored.visit([&](auto stored) {
-      for_each_element(stored, tile, tile.valid, [&](int frame, int k, const auto* element) {
-        simt::store(fft.spectrum_of(frame) + k, simt::to_float(simt::load(element)));
-      });
-    });
+    const auto own = shares.own(rows_are_adjacent(source.stored));
+    if (own.frame >= tile.valid) return;
+    constexpr int in_flight = 8;
+    const int step = shares.row_step;
+    Run run{tile.item, own.first_row, tile.first_frame + own.frame, step,
+            ceil_div(source.tables.framing.bins() - own.first_row, step)};
+    for (; run.count > 0; run.row += in_flight * step, run.count -= in_flight) {
+      float values[in_flight];
+      load_run(source.stored, run, values);
+      FASTTTS_UNROLL
+      for (int i = 0; i < in_flight; ++i) {
+        if (i < run.count) simt::store(fft.spectrum_of(own.frame) + run.row + i * step, values[i]);
+      }
+    }
   }
 
   /// Calls `use(frame, row)` for the valid frames. Neighboring lanes take neighboring frames.
