@@ -9,7 +9,8 @@ namespace fasttts::detail {
 
 struct BlockFft {
   static constexpr int max_threads = 256;
-  static constexpr int min_blocks = 2;
+  static constexpr int most_blocks = 2;
+  static constexpr int min_blocks = most_blocks;
   static constexpr bool caches_tables = false;
   static constexpr bool takes_stored_spectra = true;
 

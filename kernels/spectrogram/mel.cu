@@ -22,7 +22,7 @@ void launch_analysis(Cuda where, const TileLayout<Fft>& layout, const MelOutput<
 std::int64_t frame_pass_bytes(Cuda /*where*/, const MelTables& tables) {
   const DeviceLimits device = device_limits(operation);
   return needs_global_buffers(tables, device)
-             ? buffer_bytes(tables) * BlockFft::min_blocks * device.multiprocessors
+             ? buffer_bytes(tables) * BlockFft::most_blocks * device.multiprocessors
              : 0;
 }
 

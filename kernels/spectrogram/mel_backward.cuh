@@ -30,38 +30,49 @@ struct MelBackward {
           static_cast<int>(region - std::int64_t{item} * regions_per_clip) * region_samples;
       const int end = static_cast<int>(simt::min(out.extent(1), begin + region_samples));
       const ClipSize clip = clip_of(work.source, item);
-      const int written =
-          begin < clip.samples ? sweep(item, clip, begin, simt::min(end, clip.samples)) : begin;
-      for_each_sample(item, written, end, [](int /*n*/, float* cell) { simt::store(cell, 0); });
+      const int clip_end = simt::min(end, clip.samples);
+      const FrameRange range = frames_over(clip, begin, clip_end);
+      for_each_sample(item, range.first <= range.last ? clip_end : begin, end,
+                      [](int /*n*/, float* cell) { simt::store(cell, 0); });
+      sweep(item, clip, range, begin, clip_end);
     }
   }
 
-  /// Writes the gradient from sample `begin`, and returns where it stopped: at `end`, unless no
-  /// frame touches these samples.
-  FASTTTS_DEVICE int sweep(int item, ClipSize clip, int begin, int end) const {
+  struct FrameRange {
+    int first;
+    int last;
+  };
+
+  /// The frames that give a gradient to samples [begin, end). There may be none.
+  FASTTTS_DEVICE FrameRange frames_over(ClipSize clip, int begin, int end) const {
+    if (begin >= end) return {0, -1};
     // Samples within a padding of the clip's end are also reflected into its last frames. Sample
     // `end` counts, since pre-emphasis passes its gradient to the one before.
     const Framing& framing = work.source.tables.framing;
     const int before = begin + framing.pad - framing.n_fft;
-    const int first = before < 0 ? 0 : before / framing.hop_length + 1;
-    const int last = end >= clip.samples - 1 - framing.pad
-                         ? clip.frames - 1
-                         : simt::min((end + framing.pad) / framing.hop_length, clip.frames - 1);
-    const float emphasis = work.source.tables.preemphasis;
+    return {before < 0 ? 0 : before / framing.hop_length + 1,
+            end >= clip.samples - 1 - framing.pad
+                ? clip.frames - 1
+                : simt::min((end + framing.pad) / framing.hop_length, clip.frames - 1)};
+  }
 
-    for (int frame = first; frame <= last; frame += work.tile_frames) {
-      const Tile tile{item, frame, simt::min(last + 1 - frame, work.tile_frames)};
+  FASTTTS_DEVICE void sweep(int item, ClipSize clip, FrameRange range, int begin, int end) const {
+    const float emphasis = work.source.tables.preemphasis;
+    for (int frame = range.first; frame <= range.last; frame += work.tile_frames) {
+      // The FFTs need all the registers, so the addresses of the item are found for each tile.
+      const Tile tile{simt::opaque(item), frame,
+                      simt::min(range.last + 1 - frame, work.tile_frames)};
       work.stage(tile, clip);
       stage_mel_gradient(work, tile, gradients);
       simt::wait_for_copies();
       simt::sync_block();
       frames_backward(tile);
       simt::sync_block();
-      for_each_sample(item, begin, end, [&](int n, float* cell) {
+      for_each_sample(simt::opaque(item), begin, end, [&](int n, float* cell) {
         float sum = gather(tile, clip, n);
         if (emphasis != 0 && n + 1 < clip.samples)
           sum = fmaf(-emphasis, gather(tile, clip, n + 1), sum);
-        if (frame == first) {
+        if (frame == range.first) {
           simt::store(cell, sum);
         } else if (sum != 0) {
           simt::store(cell, sum + simt::load(cell));
@@ -69,7 +80,6 @@ struct MelBackward {
       });
       simt::sync_block();
     }
-    return first <= last ? end : begin;
   }
 
   /// Calls `use(n, address)` for samples [begin, end) of an item's gradient.

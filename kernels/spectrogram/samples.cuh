@@ -103,7 +103,9 @@ FASTTTS_DEVICE void copy_as_floats(const Sample* from, int count, float* to) {
   // A warp takes a stretch of successive samples, so its addresses differ by constants.
   constexpr int in_flight = 8;
   const int step = in_flight * simt::block_size();
-  int first = (simt::thread_index() - simt::lane_index()) * in_flight + simt::lane_index() - skew;
+  const int thread = simt::opaque(simt::thread_index());
+  const int lane = thread & (simt::warp_size - 1);
+  int first = (thread - lane) * in_flight + lane - skew;
   FASTTTS_ROLLED
   for (from += first, to += first; first < count; first += step, from += step, to += step) {
     const auto wanted = [first, left = count - first](int i) {

@@ -65,7 +65,7 @@ struct TeamFft {
   /// Lanes beyond a warp's last team repeat the work of its last lane, and store nothing.
   static FASTTTS_DEVICE bool has_bins() { return simt::lane_index() < teams * lanes; }
   static FASTTTS_DEVICE int working_lane() {
-    return has_bins() ? simt::lane_index() : teams * lanes - 1;
+    return simt::min(simt::lane_index(), teams * lanes - 1);
   }
   static FASTTTS_DEVICE int team() { return working_lane() / lanes; }
   static FASTTTS_DEVICE int lane() { return working_lane() % lanes; }
@@ -142,18 +142,20 @@ struct TeamFft {
   template <float Complex::*part>
   FASTTTS_DEVICE void rows_to_column(const Complex (&in_rows)[bins_per_lane],
                                      Complex (&in_column)[rows]) const {
-    simt::sync_warp();
-    FASTTTS_UNROLL
-    for (int i = 0; i < bins_per_lane; i += width) {
-      simt::Pack<float, width> vector{};
+    if (has_bins()) {
       FASTTTS_UNROLL
-      for (int j = 0; j < width; ++j) vector[j] = in_rows[i + j].*part;
-      simt::store_if(has_bins(), row_vector(i), vector);
+      for (int i = 0; i < bins_per_lane; i += width) {
+        simt::Pack<float, width> vector{};
+        FASTTTS_UNROLL
+        for (int j = 0; j < width; ++j) vector[j] = in_rows[i + j].*part;
+        simt::store(row_vector(i), vector);
+      }
     }
     simt::sync_warp();
     FASTTTS_UNROLL
     for (int row = 0; row < rows; ++row)
       in_column[row].*part = simt::load(matrix + row * matrix_pitch + team() * lanes + column());
+    simt::sync_warp();
   }
 };
 

@@ -36,7 +36,7 @@ struct TileLayout {
     const std::int64_t fitting = device.shared_bytes_per_multiprocessor /
                                  (shared_bytes + device.shared_bytes_reserved_per_block);
     resident_blocks =
-        std::clamp<std::int64_t>(fitting, 1, Fft::min_blocks) * device.multiprocessors;
+        std::clamp<std::int64_t>(fitting, 1, Fft::most_blocks) * device.multiprocessors;
   }
 
   /// The fewest blocks that take no more rounds over these tasks than a full device would.

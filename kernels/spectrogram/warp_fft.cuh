@@ -16,7 +16,9 @@ struct WarpFft {
 
   /// Two blocks of 256 threads leave each thread 128 registers, which is room for 32 points.
   static constexpr int max_threads = n_fft == 800 ? 192 : 256;
-  static constexpr int min_blocks = n_fft < 4096 ? 2 : 1;
+  static constexpr int most_blocks = n_fft < 4096 ? 2 : 1;
+  /// Before sm_80, shared memory has room for only one block of the larger sizes.
+  static constexpr int min_blocks = simt::copies_are_asynchronous || n_fft < 1024 ? most_blocks : 1;
   /// At 4,096 points the plan's tables would not fit beside the samples in sm_75's 64 KiB.
   static constexpr bool caches_tables = n_fft < 4096;
   static constexpr bool takes_stored_spectra = false;
@@ -123,6 +125,7 @@ struct WarpFft {
     if (takes_part(frames.valid)) {
       Complex z[2 * pairs];
       join_conjugates(bins, z);
+      simt::sync_warp();  // The matrix overwrites the spectra.
       team().transform_transposed(z, bins.values);
     }
     frames.overlap_add<Team::columns>(Team::has_column() ? own_frame() : frames.valid,
