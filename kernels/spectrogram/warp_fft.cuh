@@ -14,10 +14,12 @@ struct WarpFft {
   static constexpr int teams = Team::teams;
   static constexpr int pairs = Team::bins_per_lane / 2;
 
-  /// Two blocks of 256 threads leave each thread 128 registers, which is room for 32 points.
+  /// Two blocks of 256 threads leave each thread 128 registers. That is room for 32 points, and
+  /// at 800 a lane has 40.
   static constexpr int max_threads = n_fft == 800 ? 192 : 256;
   static constexpr int most_blocks = n_fft < 4096 ? 2 : 1;
-  /// Before sm_80, shared memory has room for only one block of the larger sizes.
+  /// Before sm_80 shared memory holds one block of the larger sizes, which may as well have all the
+  /// registers. So this is for launch bounds, and `most_blocks` is for the host.
   static constexpr int min_blocks = simt::copies_are_asynchronous || n_fft < 1024 ? most_blocks : 1;
   /// At 4,096 points the plan's tables would not fit beside the samples in sm_75's 64 KiB.
   static constexpr bool caches_tables = n_fft < 4096;
