@@ -81,8 +81,7 @@ struct SumPartials {
   Problem problem;
   Partials partials;
   LocationGradients<Device> out;
-  int tile_tokens;
-  int tiles_per_item;
+  TileLayout layout;
 
   constexpr int parameter_blocks() const {
     return ceil_div(partials.parameters(), simt::warp_size);
@@ -126,23 +125,26 @@ struct SumPartials {
     float sum;
     if (!sum_column(partials.grad_parameters, 0, rows, index, sum)) return;
     if (index < partials.projection_offset) {
-      store_real(sum, out.accumulate, out.v, index);
+      if (index < problem.channels) store_real(sum, out.accumulate, out.v, index);
     } else if (index < partials.filters_offset) {
-      const int cell = index - partials.projection_offset;
-      store_real(sum, out.accumulate, out.projection, cell / problem.features,
-                 cell % problem.features);
+      const int channel = (index - partials.projection_offset) / layout.depth;
+      const int feature = (index - partials.projection_offset) % layout.depth;
+      if (channel < problem.channels && feature < problem.features)
+        store_real(sum, out.accumulate, out.projection, channel, feature);
     } else {
-      const int cell = index - partials.filters_offset;
-      const int filter = cell / problem.width;
-      store_real(sum, out.accumulate, out.filters, filter / problem.histories,
-                 filter % problem.histories, cell % problem.width);
+      const int filter = (index - partials.filters_offset) / layout.width;
+      const int k = (index - partials.filters_offset) % layout.width;
+      const int feature = filter / problem.histories;
+      if (feature < problem.features && k < problem.width)
+        store_real(sum, out.accumulate, out.filters, feature, filter % problem.histories, k);
     }
   }
 
   FASTTTS_DEVICE void sum_query(int item, int channel) const {
-    const int tiles = ceil_div(length_of_item(problem, item), tile_tokens);
+    const int tiles = ceil_div(length_of_item(problem, item), layout.tokens());
     float sum;
-    if (sum_column(partials.grad_query, item * tiles_per_item, tiles, channel, sum))
+    if (sum_column(partials.grad_query, item * layout.tiles_per_item, tiles, channel, sum) &&
+        channel < problem.channels)
       store_real(sum, false, out.query, item, channel);
   }
 
@@ -156,9 +158,11 @@ struct SumPartials {
     const int half = problem.width / 2;
     const int end = token < length ? simt::min(token + half + 1, length) : 0;
     float sum = 0;
-    for (int tile = simt::max(token - half, 0) / tile_tokens; tile * tile_tokens < end; ++tile) {
-      const int place = token + half - tile * tile_tokens;
-      sum += simt::load(partials.grad_history.address(item * tiles_per_item + tile, h, place));
+    for (int tile = simt::max(token - half, 0) / layout.tokens(); tile * layout.tokens() < end;
+         ++tile) {
+      const int place = token + half - tile * layout.tokens();
+      sum +=
+          simt::load(partials.grad_history.address(item * layout.tiles_per_item + tile, h, place));
     }
     store_real(sum, false, out.history, item, h, token);
   }
@@ -185,12 +189,13 @@ void attend_backward(Cuda where, const LocationProblem<Device>& problem,
   const Partials partials(carver, job, limits);
 
   if (job.tiles() > 0) {
+    const Accumulator grad_keys = Accumulator::of(out.keys.transposed(1, 2), out.accumulate);
     const ContextBackward context{problem,
                                   upstream,
                                   problem.memory.transposed(1, 2),
                                   as_batch(upstream.of_context).transposed(1, 2),
                                   Accumulator::of(out.memory.transposed(1, 2), out.accumulate),
-                                  Accumulator::of(out.keys.transposed(1, 2), out.accumulate),
+                                  grad_keys,
                                   partials.grad_weights};
     simt::launch(operation, where,
                  {ceil_div(problem.batch * problem.tokens, ContextBackward::warps),
@@ -199,9 +204,9 @@ void attend_backward(Cuda where, const LocationProblem<Device>& problem,
     simt::launch(
         operation, where,
         {partials.grad_parameters.extent(0), job.layout.threads(), job.layout.backward_bytes},
-        EnergiesBackward{job, upstream, partials, Accumulator::of(out.keys, out.accumulate)});
+        EnergiesBackward{job, upstream, partials, grad_keys});
   }
-  const SumPartials sums{problem, partials, out, job.layout.tokens(), job.layout.tiles_per_item};
+  const SumPartials sums{problem, partials, out, job.layout};
   simt::launch(operation, where,
                {sums.blocks(), SumPartials::max_threads, SumPartials::max_threads * sizeof(float)},
                sums);

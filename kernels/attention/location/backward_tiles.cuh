@@ -6,13 +6,21 @@
 
 namespace fasttts::detail::location {
 
-/// A block's row of `Partials::grad_parameters`. Each cell belongs to one thread.
+/// Adds to four cells that belong to this thread. Unless it `adds`, they hold nothing yet.
+FASTTTS_DEVICE void accumulate(bool adds, Four* cells, Four values) {
+  const Four before = simt::load_if(adds, cells, Four{});
+  FASTTTS_UNROLL
+  for (int j = 0; j < 4; ++j) values[j] += before[j];
+  simt::store(cells, values);
+}
+
+/// A block's row of `Partials::grad_parameters`.
 struct ParameterPartials {
   float* cells;
   bool is_unwritten = true;
 
-  FASTTTS_DEVICE void add(int index, float value) const {
-    simt::store(cells + index, value + simt::load_if(!is_unwritten, cells + index, 0));
+  FASTTTS_DEVICE void add(int index, const Four& values) const {
+    accumulate(!is_unwritten, simt::as_pack<4>(cells + index), values);
   }
 };
 
@@ -23,7 +31,7 @@ struct EnergiesBackward {
   Job job;
   LocationUpstream<Device> upstream;
   Partials partials;
-  Accumulator grad_keys;
+  Accumulator grad_keys;  ///< [B,A,T]
 
   FASTTTS_DEVICE void operator()() const {
     ParameterPartials partial{partials.grad_parameters.address(simt::block_index(), 0)};
@@ -31,30 +39,30 @@ struct EnergiesBackward {
     for (int index = simt::block_index(); index < job.tiles(); index += simt::grid_size()) {
       const Tile tile{job, index};
       if (tile.is_padding()) continue;
-      Rows grad_energies;
+      Four grad_energies;
       normalization_backward(tile, grad_energies);
       tile.stage_patches();
       for (int first = 0; first < job.channels; first += job.layout.slab) {
         job.stage_projection(first);
         simt::sync_block();
         if (first == 0) tile.convolve();
-        for (int pass = 0; pass < job.slab_size(first); pass += pass_channels)
-          tanh_backward(tile, first, pass + simt::lane_index(), grad_energies);
+        tanh_backward(tile, tile.channels(first), grad_energies);
         simt::sync_block();
         sum_over_tokens(tile, first, partial);
-        projection_backward(tile, first, partial);
+        projection_backward(first, partial);
         simt::sync_block();
       }
-      convolution_backward(tile, partial);
+      convolution_backward(partial);
+      sum_diagonals(tile);
       partial.is_unwritten = false;
     }
     if (!partial.is_unwritten) return;
-    for (int i = simt::thread_index(); i < partials.parameters(); i += simt::block_size())
-      partial.add(i, 0);
+    for (int i = 4 * simt::thread_index(); i < partials.parameters(); i += 4 * simt::block_size())
+      partial.add(i, {});
   }
 
   /// Its barriers also separate this tile's use of shared memory from the previous tile's.
-  FASTTTS_DEVICE void normalization_backward(const Tile& tile, Rows& grad_energies) const {
+  FASTTTS_DEVICE void normalization_backward(const Tile& tile, Four& grad_energies) const {
     const auto weight = [&](int token) {
       return simt::load(upstream.weights.address(tile.item, token));
     };
@@ -62,6 +70,7 @@ struct EnergiesBackward {
       return simt::load(partials.grad_weights.address(tile.item, token));
     };
     float mean = 0;
+    FASTTTS_ROLLED
     for (int token = simt::thread_index(); token < tile.length; token += simt::block_size())
       mean += weight(token) * grad(token);
     mean = block_sum(mean);
@@ -74,87 +83,89 @@ struct EnergiesBackward {
     }
   }
 
-  FASTTTS_DEVICE void tanh_backward(const Tile& tile, int first, int column,
-                                    const Rows& grad_energies) const {
-    Rows totals[pass_groups];
+  FASTTTS_DEVICE void tanh_backward(const Tile& tile, Run own, const Four& grad_energies) const {
+    Square tanhs;
+    Four v;
+    tile.activate(own, tanhs, v);
+    Square totals;
     FASTTTS_UNROLL
-    for (int g = 0; g < pass_groups; ++g)
-      grad_keys.load(tile.run(first + column + g * simt::warp_size), totals[g]);
-    Rows tanhs[pass_groups];
-    float v[pass_groups];
-    tile.activate(first, column, tanhs, v);
+    for (int i = 0; i < warp_rows; ++i) grad_keys.load(tile.of_token(own, i), totals[i].values);
+    if (simt::lane_index() >= own.step) return;
     FASTTTS_UNROLL
-    for (int g = 0; g < pass_groups; ++g) {
-      const int own = column + g * simt::warp_size;
+    for (int j = 0; j < 4; ++j) {
+      const int column = simt::lane_index() + j * own.step;
       float grad_v = 0;
       FASTTTS_UNROLL
       for (int i = 0; i < warp_rows; ++i) {
-        const float grad_argument = grad_energies[i] * v[g] * (1 - tanhs[g][i] * tanhs[g][i]);
-        simt::store(job.layout.grad_arguments.at(tile.row + i, own), grad_argument);
-        totals[g][i] += grad_argument;
-        grad_v += grad_energies[i] * tanhs[g][i];
+        const float grad_argument = grad_energies[i] * v[j] * (1 - tanhs[i][j] * tanhs[i][j]);
+        simt::store(job.layout.grad_arguments.at(tile.row + i, column), grad_argument);
+        totals[i][j] += grad_argument;
+        grad_v += grad_energies[i] * tanhs[i][j];
       }
-      simt::store(job.layout.grad_v.at(tile.row / warp_rows, own), grad_v);
-      store_run(grad_keys.after, tile.run(first + own), totals[g]);
+      simt::store(job.layout.grad_v.at(tile.row / warp_rows, column), grad_v);
     }
+    FASTTTS_UNROLL
+    for (int i = 0; i < warp_rows; ++i)
+      store_run(grad_keys.after, tile.of_token(own, i), totals[i].values);
   }
 
-  /// The gradients of the query and of v.
+  /// The gradients of the query and of v. They fall to the last two warps, which have the least of
+  /// the products that follow.
   FASTTTS_DEVICE void sum_over_tokens(const Tile& tile, int first,
                                       const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
-    const int column = simt::thread_index();
-    if (column >= layout.slab || first + column >= job.channels) return;
+    const int from_last = layout.warps - 1 - tile.row / warp_rows;
+    const int column = 4 * simt::lane_index();
+    if (from_last > 1 || column >= layout.slab || first + column >= job.channels) return;
     const auto sum = [&](SharedMatrix<> matrix, int rows) {
-      float total = 0;
-      for (int row = 0; row < rows; ++row) total += simt::load(matrix.at(row, column));
+      Four total{};
+      for (int row = 0; row < rows; ++row) {
+        const Four values = simt::load(matrix.four_at(row, column));
+        FASTTTS_UNROLL
+        for (int j = 0; j < 4; ++j) total[j] += values[j];
+      }
       return total;
     };
-    simt::store(partials.grad_query.address(tile.index, first + column),
+    if (from_last == 1) return partial.add(first + column, sum(layout.grad_v, layout.warps));
+    simt::store(simt::as_pack<4>(partials.grad_query.address(tile.index, first + column)),
                 sum(layout.grad_arguments, layout.tokens()));
-    partial.add(first + column, sum(layout.grad_v, layout.warps));
   }
 
-  FASTTTS_DEVICE void projection_backward(const Tile& tile, int first,
-                                          const ParameterPartials& partial) const {
+  FASTTTS_DEVICE void projection_backward(int first, const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
-    const int channels = simt::min(job.channels - first, layout.slab);
-    each_of_product(layout.grad_arguments, tile.row, layout.projection, layout.depth,
-                    round_up(channels, 4), [&](int token, int feature, float value) {
-                      float* cell = layout.grad_features.at(token, feature);
-                      simt::store(cell, value + simt::load_if(first > 0, cell, 0));
-                    });
-    for (int row = tile.row; row < channels; row += layout.tokens()) {
-      each_of_product(layout.grad_arguments.transposed(), row, layout.features, job.features,
-                      layout.tokens(), [&](int channel, int feature, float value) {
-                        const int cell = (first + channel) * job.features + feature;
-                        if (channel < channels)
-                          partial.add(partials.projection_offset + cell, value);
-                      });
-    }
+    const int channels = simt::min(round_up(job.channels - first, 4), layout.slab);
+    each_of_product<2>(
+        layout.grad_arguments, layout.projection, {layout.tokens(), layout.depth, channels},
+        simt::thread_index(), [&](int token, int feature, const Four& values) {
+          accumulate(first > 0, layout.grad_features.four_at(token, feature), values);
+        });
+    const int start = partials.projection_offset + first * layout.depth;
+    each_of_product<4>(layout.grad_arguments.transposed(), layout.features,
+                       {channels, layout.depth, layout.tokens()}, simt::thread_index(),
+                       [&](int channel, int feature, const Four& values) {
+                         partial.add(start + channel * layout.depth + feature, values);
+                       });
   }
 
-  FASTTTS_DEVICE void convolution_backward(const Tile& tile,
-                                           const ParameterPartials& partial) const {
+  /// The two products start in different halves of the block.
+  FASTTTS_DEVICE void convolution_backward(const ParameterPartials& partial) const {
     const TileLayout& layout = job.layout;
-    for (int row = tile.row; row < layout.depth; row += layout.tokens()) {
-      each_of_product(layout.grad_features.transposed(), row, layout.patches, layout.taps,
-                      layout.tokens(), [&](int feature, int tap, float value) {
-                        const int filter = feature * job.histories + tap / layout.width;
-                        const int k = tap % layout.width;
-                        if (feature < job.features && k < job.width)
-                          partial.add(partials.filters_offset + filter * job.width + k, value);
-                      });
-    }
+    each_of_product<4>(layout.grad_features.transposed(), layout.patches,
+                       {layout.depth, layout.taps, layout.tokens()}, simt::thread_index(),
+                       [&](int feature, int tap, const Four& values) {
+                         partial.add(partials.filters_offset + feature * layout.taps + tap, values);
+                       });
+    each_of_product<4>(
+        layout.grad_features, layout.filters, {layout.tokens(), layout.taps, layout.depth},
+        simt::thread_index() ^ simt::block_size() / 2, [&](int token, int tap, const Four& values) {
+          simt::store(layout.grad_patches.four_at(token, tap), values);
+        });
     simt::sync_block();
+  }
 
-    // The patches are overwritten by their gradients. The gradient of one token of the history is
-    // the sum along a diagonal of those.
-    each_of_product(layout.grad_features, tile.row, layout.filters, layout.taps, layout.depth,
-                    [&](int token, int tap, float value) {
-                      simt::store(layout.patches.at(token, tap), value);
-                    });
-    simt::sync_block();
+  /// The gradient of one token of the history is a sum along a diagonal of the patches' gradients.
+  FASTTTS_DEVICE void sum_diagonals(const Tile& tile) const {
+    const TileLayout& layout = job.layout;
     const int reach = layout.tokens() + job.width - 1;
     const int padded = round_up(reach, simt::warp_size);
     for (int i = simt::thread_index(); i < job.histories * padded; i += simt::block_size()) {
@@ -163,9 +174,8 @@ struct EnergiesBackward {
       float sum = 0;
       for (int token = 0; token < layout.tokens(); ++token) {
         const int k = place - token;
-        const bool wanted = k >= 0 && k < job.width;
-        sum +=
-            simt::load_if(wanted, layout.patches.at(token, wanted ? h * layout.width + k : 0), 0);
+        const bool wanted = static_cast<unsigned>(k) < static_cast<unsigned>(job.width);
+        sum += simt::load_if(wanted, layout.grad_patches.at(token, h * layout.width + k), 0);
       }
       if (place < reach) simt::store(partials.grad_history.address(tile.index, h, place), sum);
     }

@@ -21,21 +21,19 @@ struct ComputeEnergies {
     job.stage_filters();
     tile.stage_patches();
 
-    Rows sums = {};
+    float sums[warp_rows] = {};
     for (int first = 0; first < job.channels; first += job.layout.slab) {
       if (first > 0) simt::sync_block();
       job.stage_projection(first);
       simt::sync_block();
       if (first == 0) tile.convolve();
-      for (int pass = 0; pass < job.slab_size(first); pass += pass_channels) {
-        Rows tanhs[pass_groups];
-        float v[pass_groups];
-        tile.activate(first, pass + simt::lane_index(), tanhs, v);
+      Square tanhs;
+      Four v;
+      tile.activate(tile.channels(first), tanhs, v);
+      FASTTTS_UNROLL
+      for (int i = 0; i < warp_rows; ++i) {
         FASTTTS_UNROLL
-        for (int g = 0; g < pass_groups; ++g) {
-          FASTTTS_UNROLL
-          for (int i = 0; i < warp_rows; ++i) sums[i] += v[g] * tanhs[g][i];
-        }
+        for (int j = 0; j < 4; ++j) sums[i] += v[j] * tanhs[i][j];
       }
     }
 

@@ -8,9 +8,9 @@
 
 namespace fasttts::detail::location {
 
-/// A warp finds the tanh of this many channels at a time.
-inline constexpr int pass_groups = 2;
-inline constexpr int pass_channels = pass_groups * simt::warp_size;
+/// For the tanh, a thread has four channels of each of its warp's tokens.
+inline constexpr int warp_rows = 4;
+using Square = Four[warp_rows];
 
 /// Matrices are padded with zeros to multiples of four, and so is each history's part of a patch.
 struct TileLayout {
@@ -29,6 +29,7 @@ struct TileLayout {
   SharedMatrix<> features;        ///< [tokens,depth]
   SharedMatrix<> grad_features;   ///< [tokens,depth]
   SharedMatrix<> grad_arguments;  ///< [tokens,slab]: the gradient of what the tanh is given
+  SharedMatrix<> grad_patches;    ///< [tokens,taps], in the place of `grad_arguments`
   SharedMatrix<> grad_v;          ///< [warps,slab]
   std::int64_t forward_bytes;
   std::int64_t backward_bytes;
@@ -39,19 +40,20 @@ struct TileLayout {
         depth(round_up(problem.features, 4)),
         width(round_up(problem.width, 4)),
         taps(problem.histories * width),
-        slab(depth <= 32 ? 2 * pass_channels : pass_channels) {
+        slab(depth <= 32 ? 4 * simt::warp_size : 2 * simt::warp_size) {
     simt::SharedLayout shared;
     const auto take = [&](int rows, int pitch) {
       return SharedMatrix<>{shared.take<float>(rows * pitch), pitch};
     };
     shared.take<std::byte>(block_reduce_bytes);
-    filters = take(depth, taps + 1);
-    projection = take(slab, depth + 1);
+    filters = take(depth, conflict_free_pitch(taps));
+    projection = take(slab, conflict_free_pitch(depth));
     patches = take(tokens(), taps);
-    features = take(tokens(), depth);
+    features = take(tokens(), conflict_free_pitch(depth));
     forward_bytes = shared.bytes();
     grad_features = take(tokens(), depth);
-    grad_arguments = take(tokens(), slab);
+    grad_arguments = take(tokens(), simt::max(slab, taps));
+    grad_patches = {grad_arguments.cells, taps};
     grad_v = take(warps, slab);
     backward_bytes = shared.bytes();
   }
@@ -75,23 +77,21 @@ FASTTTS_DEVICE float hyperbolic_tangent(float x) {
 }
 
 /// The block copies a matrix of `from`, starting at row `top`, to the `rows` and `columns` of `to`
-/// that start at column `left`. What `from` lacks is zero.
+/// that start at column `left`. What `from` lacks is zero. A thread has `size` loads in flight.
+template <int size>
 FASTTTS_DEVICE void stage(const RealInput<3, Device>& from, int matrix, int top, SharedMatrix<> to,
                           int left, int rows, int columns) {
-  constexpr int size = 16;
-  const int warps = simt::block_size() / simt::warp_size;
-  for (int row = simt::thread_index() / simt::warp_size; row < rows; row += size * warps) {
+  const int end = simt::min(static_cast<int>(from.extent(1)), top + rows);
+  FASTTTS_ROLLED
+  for (int row = simt::thread_index() / simt::warp_size * size; row < rows;
+       row += simt::block_size() / simt::warp_size * size) {
+    FASTTTS_ROLLED
     for (int column = simt::lane_index(); column < columns; column += simt::warp_size) {
-      const int end = simt::min(static_cast<int>(from.extent(1)), top + rows);
+      const Run run{matrix, top + row, column, 1, size};
       float values[size];
-      load_run(
-          from,
-          Run{matrix, top + row, column, warps, size}.before(end).only_if(column < from.extent(2)),
-          values);
+      load_run(from, run.before(end).only_if(column < from.extent(2)), values);
       FASTTTS_UNROLL
-      for (int i = 0; i < size; ++i) {
-        if (row + i * warps < rows) simt::store(to.at(row + i * warps, left + column), values[i]);
-      }
+      for (int i = 0; i < size; ++i) simt::store(to.at(row + i, left + column), values[i]);
     }
   }
 }
@@ -101,27 +101,30 @@ struct Job : Problem {
   TileLayout layout;
   RealInput<3, Device> filters_by_history;  ///< [H,C,K]
   RealInput<3, Device> projections;         ///< [1,A,C]
+  RealInput<3, Device> keys_by_channel;     ///< [B,A,T]
+  RealInput<3, Device> query_by_channel;    ///< [1,A,B]
+  RealInput<3, Device> v_by_channel;        ///< [1,A,1]
 
   Job(const Problem& problem, const DeviceLimits& limits)
       : Problem(problem),
         layout(TileLayout::choose(problem, limits)),
         filters_by_history(filters.transposed(0, 1)),
-        projections(as_batch(projection)) {}
+        projections(as_batch(projection)),
+        keys_by_channel(keys.transposed(1, 2)),
+        query_by_channel(as_batch(query).transposed(1, 2)),
+        v_by_channel(as_batch(as_batch(v)).transposed(1, 2)) {}
 
   constexpr std::int64_t tiles() const { return batch * layout.tiles_per_item; }
 
   FASTTTS_DEVICE void stage_filters() const {
+    FASTTTS_ROLLED
     for (int h = 0; h < histories; ++h)
-      stage(filters_by_history, h, 0, layout.filters, h * layout.width, layout.depth, layout.width);
+      stage<4>(filters_by_history, h, 0, layout.filters, h * layout.width, layout.depth,
+               layout.width);
   }
 
   FASTTTS_DEVICE void stage_projection(int first_channel) const {
-    stage(projections, 0, first_channel, layout.projection, 0, layout.slab, layout.depth);
-  }
-
-  /// The channels of a slab, in whole passes.
-  constexpr int slab_size(int first_channel) const {
-    return simt::min(round_up(channels - first_channel, pass_channels), layout.slab);
+    stage<16>(projections, 0, first_channel, layout.projection, 0, layout.slab, layout.depth);
   }
 };
 
@@ -135,24 +138,34 @@ struct Tile {
 
   FASTTTS_DEVICE bool is_padding() const { return first >= length; }
 
-  /// One channel of this warp's valid tokens.
-  FASTTTS_DEVICE Run run(int channel) const {
-    return Run{item, first + row, channel, 1, warp_rows}.before(length).only_if(channel <
-                                                                                job.channels);
+  /// This lane's four channels of a slab. In a narrow slab, half of the lanes have none.
+  FASTTTS_DEVICE Run channels(int first_channel) const {
+    const int step = job.layout.slab / 4;
+    Run run{0, first_channel + simt::lane_index(), 0, step, 0};
+    FASTTTS_UNROLL
+    for (int j = 0; j < 4; ++j) run.count += run.row + j * step < job.channels ? 1 : 0;
+    return run.only_if(simt::lane_index() < step);
+  }
+
+  /// Those channels of this warp's token `i`, in [B,A,T], if it is valid.
+  FASTTTS_DEVICE Run of_token(Run own, int i) const {
+    const int token = first + row + i;
+    return Run{item, own.row, token, own.step, own.count}.only_if(token < length);
   }
 
   template <class T>
   FASTTTS_DEVICE void stage_patches(DeviceView<const T, 3> history) const {
     const TileLayout& layout = job.layout;
+    FASTTTS_ROLLED
     for (int tap = simt::lane_index(); tap < layout.taps; tap += simt::warp_size) {
       const int k = tap % layout.width;
+      const T* cells = history.address(item, tap / layout.width, 0);
       T values[warp_rows];
       FASTTTS_UNROLL
       for (int i = 0; i < warp_rows; ++i) {
         const int token = first + row + i + k - job.width / 2;
         const bool wanted = k < job.width && token >= 0 && token < length;
-        values[i] = simt::load_if(
-            wanted, history.address(item, tap / layout.width, wanted ? token : 0), T{});
+        values[i] = simt::load_if(wanted, cells + token * history.stride(2), T{});
       }
       FASTTTS_UNROLL
       for (int i = 0; i < warp_rows; ++i)
@@ -164,38 +177,38 @@ struct Tile {
     job.history.visit([this](auto history) { this->stage_patches(history); });
   }
 
-  /// From this warp's patches to its features.
+  /// From the patches to the features. The whole block must call it.
   FASTTTS_DEVICE void convolve() const {
     const TileLayout& layout = job.layout;
-    each_of_product(layout.patches, row, layout.filters.transposed(), layout.depth, layout.taps,
-                    [&](int token, int feature, float value) {
-                      simt::store(layout.features.at(token, feature), value);
-                    });
-    simt::sync_warp();
+    each_of_product<2>(
+        layout.patches, layout.filters.transposed(), {layout.tokens(), layout.depth, layout.taps},
+        simt::thread_index(), [&](int token, int feature, const Four& values) {
+          FASTTTS_UNROLL
+          for (int j = 0; j < 4; ++j)
+            simt::store(layout.features.at(token, feature + j * (layout.depth / 4)), values[j]);
+        });
+    simt::sync_block();
   }
 
-  /// The tanh of this warp's tokens, and v, for the channels `first_channel + column + 32 * g`.
-  /// Padding has finite values, and a v of zero.
-  FASTTTS_DEVICE void activate(int first_channel, int column, Rows (&tanhs)[pass_groups],
-                               float (&v)[pass_groups]) const {
+  /// The tanh of this warp's tokens, and v, for the lane's `own` channels. Padding has finite
+  /// values, and a v of zero.
+  FASTTTS_DEVICE void activate(Run own, Square& tanhs, Four& v) const {
     // The loads are in flight during the product.
-    Rows keys[pass_groups];
-    float query[pass_groups];
+    Four query;
+    Square keys;
+    load_run(job.query_by_channel, own.at_column(item), query.values);
+    load_run(job.v_by_channel, own, v.values);
     FASTTTS_UNROLL
-    for (int g = 0; g < pass_groups; ++g) {
-      const int channel = first_channel + column + g * simt::warp_size;
-      load_run(job.keys, run(channel), keys[g]);
-      query[g] = load_real(channel < job.channels, job.query, item, channel);
-      v[g] = load_real(channel < job.channels, job.v, channel);
-    }
-    Rows located[pass_groups] = {};
-    multiply_add(located, job.layout.features, row, job.layout.projection.transposed(), column,
-                 job.layout.depth);
+    for (int i = 0; i < warp_rows; ++i)
+      load_run(job.keys_by_channel, of_token(own, i), keys[i].values);
+    Square located = {};
+    multiply_add(located, job.layout.features, row, job.layout.projection.transposed(),
+                 simt::lane_index() & (own.step - 1), own.step, job.layout.depth);
     FASTTTS_UNROLL
-    for (int g = 0; g < pass_groups; ++g) {
+    for (int i = 0; i < warp_rows; ++i) {
       FASTTTS_UNROLL
-      for (int i = 0; i < warp_rows; ++i)
-        tanhs[g][i] = hyperbolic_tangent(query[g] + keys[g][i] + located[g][i]);
+      for (int j = 0; j < 4; ++j)
+        tanhs[i][j] = hyperbolic_tangent(query[j] + keys[i][j] + located[i][j]);
     }
   }
 };
