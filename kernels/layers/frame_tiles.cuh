@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/loops/cuda.cuh"
+#include "core/warp_reduce.cuh"
 #include "layers/frame_tiles_job.hpp"
 
 namespace fasttts::detail::loops {
@@ -35,8 +36,10 @@ struct TileLoop {
   static constexpr int max_threads = max_tile_width;
   static constexpr int min_blocks = 2;
 
-  /// The elements that a thread loads before it waits for any of them.
-  static constexpr int in_flight = 4;
+  /// The elements that a thread loads before it waits for any of them. A warp's are enough for a
+  /// row of the widest tile, wherever in a sector it starts.
+  static constexpr int in_flight = max_tile_width / simt::warp_size + 1;
+  static constexpr int in_flight_across = 4;
 
   Functor functor;
   TileJob job;
@@ -81,8 +84,8 @@ struct TileLoop {
       functor.prepare(Constants{constants.get()});
   }
 
-  /// A warp takes one row at a time, or if the channels are closer in memory than the frames, the
-  /// block takes the tile in the order of its memory.
+  /// If the rows are contiguous, a warp takes one at a time. Otherwise the block takes the tile
+  /// frame by frame, which is the order of memory that has its channels last.
   template <bool reads>
   FASTTTS_DEVICE void move(const Band& band, const Tile& tile) const {
     const Operand& operand = band.operand;
@@ -93,52 +96,57 @@ struct TileLoop {
         simt::store(first + row * pitch + simt::thread_index(), band.otherwise);
       return;
     }
-    const bool is_by_rows = rows == 1 || std::abs(operand.stride) <= std::abs(operand.row_stride);
-    operand.visit(nullptr, [&](auto* type) {
-      using T = std::remove_pointer_t<decltype(type)>;
-      // `place(i)` gives the row and the frame of element i, for i from 0 to `count`. All the
-      // members take the same number of turns, so a warp does not split.
-      const auto move_run = [&](int begin, int member, int step, int count, auto place) {
-        FASTTTS_ROLLED
-        for (int base = begin; base < count; base += in_flight * step) {
-          [[maybe_unused]] T values[in_flight];
-          int offsets[in_flight];
-          FASTTTS_UNROLL
-          for (int k = 0; k < in_flight; ++k) {
-            const int i = base + k * step + member;
-            const bool is_inside = i >= 0 && i < count;
-            const auto [row, frame] = place(is_inside ? i : 0);
-            T* address = reinterpret_cast<T*>(tile.address(band, row, frame));
-            offsets[k] = is_inside ? row * pitch + frame : -1;
-            if constexpr (reads) {
-              values[k] = simt::load_if(is_inside, address, T{});
-            } else {
-              const float value = simt::load_if(is_inside, first + row * pitch + frame, 0.0F);
-              simt::store_if(is_inside, address, simt::from_float<T>(value));
-            }
-          }
-          if constexpr (reads) {
-            FASTTTS_UNROLL
-            for (int k = 0; k < in_flight; ++k)
-              simt::store_if(offsets[k] >= 0, first + offsets[k], simt::to_float(values[k]));
-          }
-        }
-      };
-      if (!is_by_rows) {
-        return move_run(0, simt::thread_index(), simt::block_size(), rows * tile.length,
-                        [&](int i) {
-                          return std::array{i % rows, i / rows};
-                        });
-      }
+    std::byte* corner = address_in(operand, tile.item, tile.group * band.step, tile.start);
+    if (operand.stride != operand.element_bytes()) {
       FASTTTS_ROLLED
-      for (int row = simt::thread_index() / simt::warp_size; row < rows; row += warps()) {
-        const auto start = reinterpret_cast<std::uintptr_t>(tile.address(band, row, 0));
-        const auto past_sector = static_cast<int>(start % 32 / sizeof(T));
-        move_run(-past_sector, simt::lane_index(), simt::warp_size, tile.length, [&](int i) {
-          return std::array{row, i};
-        });
-      }
-    });
+      for (int base = 0; base < rows * tile.length; base += in_flight_across * simt::block_size())
+        move_across<reads>(operand, corner, first, rows,
+                           {base + simt::thread_index(), simt::block_size(), rows * tile.length});
+      return;
+    }
+    FASTTTS_ROLLED
+    for (int row = simt::thread_index() / simt::warp_size; row < rows; row += warps()) {
+      std::byte* start = simt::indexed(corner, row, operand.row_stride);
+      const int shift = misalignment<16>(operand.element, start);
+      const Slots own{simt::lane_index() - shift, simt::warp_size, tile.length};
+      float* cells = first + row * pitch + own.first;
+      start = simt::indexed(start, own.first, operand.stride);
+      const auto access = [&](int k, int bytes) {
+        return Access{own.has(k), start + k * simt::warp_size * bytes};
+      };
+      move_each<reads, in_flight>(operand.element, own, access,
+                                  [&](int k) { return cells + k * simt::warp_size; });
+    }
+  }
+
+  /// `own` counts the elements of a tile frame by frame.
+  template <bool reads>
+  FASTTTS_DEVICE void move_across(const Operand& operand, std::byte* corner, float* first, int rows,
+                                  Slots own) const {
+    const auto frame = [&](int k) { return quotient(own.index(k), rows); };
+    const auto row = [&](int k) { return own.index(k) - frame(k) * rows; };
+    const auto access = [&](int k) {
+      std::byte* start = simt::indexed(corner, row(k), operand.row_stride);
+      return Access{own.has(k), simt::indexed(start, frame(k), operand.stride)};
+    };
+    move_each<reads, in_flight_across>(operand.element, own, access,
+                                       [&](int k) { return first + row(k) * pitch + frame(k); });
+  }
+
+  /// Copies between `access(k)` and `cell(k)`, in shared memory, for each slot that `own` has.
+  template <bool reads, int count, class Accesses, class Cell>
+  static FASTTTS_DEVICE void move_each(Element element, Slots own, const Accesses& access,
+                                       const Cell& cell) {
+    float values[count];
+    if constexpr (reads) {
+      load_each(element, access, values);
+      FASTTTS_UNROLL
+      for (int k = 0; k < count; ++k) simt::store_if(own.has(k), cell(k), values[k]);
+    } else {
+      FASTTTS_UNROLL
+      for (int k = 0; k < count; ++k) values[k] = simt::load_if(own.has(k), cell(k), 0);
+      store_each(element, access, values);
+    }
   }
 
   FASTTTS_DEVICE void store_sums(int item, int block) const {

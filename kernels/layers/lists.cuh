@@ -4,27 +4,48 @@
 
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
 
 #include "core/loops/plan.hpp"
+#include "core/loops/quad.cuh"
 #include "simt/launch.cuh"
 
 namespace fasttts::detail::lists {
 
-/// The elements of a row that one thread holds: `first`, and others `step` apart. They may overhang
-/// either end of the row.
-struct Slots {
+/// The elements of a row that one thread holds, in fours. If the row's length is a multiple of
+/// four, each four are neighbors, and so may move as a vector. Otherwise they are a team apart. The
+/// choice uses no address, so nor does the order of a sum.
+struct Share {
   int first;
-  int step;
+  int team_size;
   int length;
 
-  constexpr bool has(int slot) const {
-    return static_cast<unsigned>(first + slot * step) < static_cast<unsigned>(length);
+  static constexpr bool has_quads(int length) { return length % loops::quad_size == 0; }
+
+  /// The share of a team's `member`, if the team starts at the element `start`.
+  static constexpr Share of(int start, int member, int team_size, int length) {
+    return {start + member * (has_quads(length) ? loops::quad_size : 1), team_size, length};
   }
+
+  constexpr loops::Quads quads() const { return {first, loops::quad_size * team_size, length}; }
+
+  constexpr int index(int slot) const {
+    return quads().start(slot / loops::quad_size) +
+           slot % loops::quad_size * (has_quads(length) ? 1 : team_size);
+  }
+
+  constexpr bool has(int slot) const { return loops::is_below(index(slot), length); }
 };
 
 /// A checked [rows,length] view, which may be absent.
 class Rows {
+  /// Hiding the first index stops the compiler from keeping every slot's in a register.
+  FASTTTS_DEVICE auto accesses(int row, Share share) const {
+    share.first = simt::opaque(share.first);
+    return [share, start = start_of(row), stride = stride_ * bytes()](int slot) {
+      return loops::Access{share.has(slot), simt::indexed(start, share.index(slot), stride)};
+    };
+  }
+
  public:
   Rows() = default;
 
@@ -40,58 +61,52 @@ class Rows {
 
   /// What is absent, or outside the row, reads as zero.
   template <int count>
-  FASTTTS_DEVICE void load(int row, Slots slots, float (&values)[count]) const {
-    if (!is_present()) slots.length = 0;
-    visit(row, slots, [&](const auto* from, std::int64_t step) {
-      using T = std::decay_t<decltype(*from)>;
-      using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
-      // Nothing is converted until every load is in flight.
-      std::uint32_t words[count];
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < count; ++slot) {
-        const auto* address = reinterpret_cast<const Word*>(from + slot * step);
-        words[slot] = slots.has(slot) ? std::uint32_t{simt::load(address)} : 0U;
-      }
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < count; ++slot) {
-        if constexpr (sizeof(T) == 4) {
-          std::memcpy(&values[slot], &words[slot], sizeof(float));
-        } else {
-          T half;
-          half.bits = words[slot];
-          values[slot] = simt::to_float(half);
-        }
-      }
-    });
+  FASTTTS_DEVICE void load(int row, Share share, float (&values)[count]) const {
+    FASTTTS_UNROLL
+    for (float& value : values) value = 0;
+    if (!is_present()) return;
+    if (holds_vectors(row, share)) {
+      loops::fetch_vectors(element(), start_of(row), share.quads(), values);
+      loops::widen<true>(element(), values);
+    } else {
+      loops::load_each(element(), accesses(row, share), values);
+    }
   }
 
-  /// Stores `value(slot)` in each slot within the row, if the view is present.
-  template <int count, class Value>
-  FASTTTS_DEVICE void store(int row, Slots slots, const Value& value) const {
+  /// Stores the values that lie within the row, if the view is present.
+  template <int count>
+  FASTTTS_DEVICE void store(int row, Share share, const float (&values)[count]) const {
     if (!is_present()) return;
-    visit(row, slots, [&](auto* to, std::int64_t step) {
-      using T = std::decay_t<decltype(*to)>;
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < count; ++slot)
-        simt::store_if(slots.has(slot), to + slot * step, simt::from_float<T>(value(slot)));
-    });
+    if (holds_vectors(row, share)) {
+      loops::store_vectors(element(), start_of(row), share.quads(), values);
+    } else {
+      loops::store_each(element(), accesses(row, share), values);
+    }
+  }
+
+  /// These two are for a view that is present, and [rows,1].
+  FASTTTS_DEVICE float load(int row) const { return loops::load_one(element(), start_of(row)); }
+
+  FASTTTS_DEVICE void store(int row, float value) const {
+    loops::store_one(element(), start_of(row), value);
   }
 
  private:
-  /// Calls `use` with the first slot's address and the distance to the next. Hiding the step stops
-  /// the compiler from keeping every slot's offset in registers.
-  template <class Use>
-  FASTTTS_DEVICE void visit(int row, Slots slots, const Use& use) const {
-    const std::int64_t start =
-        std::int64_t{row} * row_stride_ + std::int64_t{slots.first} * stride_;
-    const std::int64_t step = std::int64_t{simt::opaque(slots.step)} * stride_;
-    if (is_wide_) {
-      use(static_cast<float*>(data_) + start, step);
-    } else if (is_float16_) {
-      use(static_cast<Float16*>(data_) + start, step);
-    } else {
-      use(static_cast<BFloat16*>(data_) + start, step);
-    }
+  constexpr loops::Element element() const {
+    return is_wide_      ? loops::Element::float32
+           : is_float16_ ? loops::Element::float16
+                         : loops::Element::bfloat16;
+  }
+
+  constexpr int bytes() const { return is_wide_ ? 4 : 2; }
+
+  FASTTTS_DEVICE std::byte* start_of(int row) const {
+    return simt::indexed(static_cast<std::byte*>(data_), row, row_stride_ * bytes());
+  }
+
+  FASTTTS_DEVICE bool holds_vectors(int row, Share share) const {
+    return Share::has_quads(share.length) && stride_ == 1 &&
+           loops::misalignment<loops::quad_size>(element(), start_of(row)) == 0;
   }
 
   void* data_;

@@ -13,7 +13,7 @@ namespace fasttts::detail::lists {
 
 struct Differences {
   static constexpr int block_size = 256;
-  static constexpr int slots = 16;
+  static constexpr int slots = 24;
   static constexpr int segment_length = block_size * slots;
 
   Rows x, y;
@@ -28,19 +28,23 @@ struct Differences {
     return mean.x.extent(0) * ceil_div(mean.x.extent(1), std::int64_t{segment_length});
   }
 
-  /// Calls `use(row, slots, differences)` with this thread's share of the job's `block`.
+  /// Calls `use(row, share, differences)` with this thread's share of the job's `block`.
   template <class Use>
   FASTTTS_DEVICE void visit(int block, const Use& use) const {
-    const int segments = (length + segment_length - 1) / segment_length;
-    const int row = block / segments;
-    const Slots share{block % segments * segment_length + simt::thread_index(), block_size, length};
+    const int segments = loops::quotient(length + segment_length - 1, segment_length);
+    const int row = block < segments ? 0 : loops::quotient(block, segments);
+    const Share share = Share::of((block - row * segments) * segment_length, simt::thread_index(),
+                                  block_size, length);
     float differences[slots];
     float others[slots];
     x.load(row, share, differences);
     y.load(row, share, others);
     FASTTTS_UNROLL
-    for (int slot = 0; slot < slots; ++slot)
-      differences[slot] = share.has(slot) ? differences[slot] - others[slot] - target : 0;
+    for (int slot = 0; slot < slots; ++slot) differences[slot] -= others[slot];
+    if (target != 0) {
+      FASTTTS_UNROLL
+      for (int slot = 0; slot < slots; ++slot) differences[slot] -= share.has(slot) ? target : 0;
+    }
     use(row, share, differences);
   }
 };
@@ -57,12 +61,16 @@ struct SumDistances {
   FASTTTS_DEVICE void operator()() const {
     const int index = list.find();
     float sum = 0;
-    list.jobs[index].visit(simt::block_index() - list.first_blocks[index],
-                           [&](int /*row*/, Slots /*share*/, const auto& differences) {
-                             FASTTTS_UNROLL
-                             for (const float d : differences)
-                               sum += distance == Distance::squared ? d * d : std::fabs(d);
-                           });
+    const auto add = [&](int /*row*/, Share /*share*/, const auto& differences) {
+      if (distance == Distance::squared) {
+        FASTTTS_UNROLL
+        for (const float d : differences) sum += d * d;
+      } else {
+        FASTTTS_UNROLL
+        for (const float d : differences) sum += std::fabs(d);
+      }
+    };
+    list.jobs[index].visit(simt::block_index() - list.first_blocks[index], add);
     sum = block_sum(sum);
     if (simt::thread_index() == 0) simt::store(sums + simt::block_index(), sum);
   }
@@ -125,13 +133,20 @@ struct DistanceGradients {
     const Job& job = list.jobs[index];
     float upstream = grad_loss != nullptr ? weight * simt::load(grad_loss) : 0;
     if (grad_terms != nullptr) upstream += simt::load(grad_terms + index * term_stride);
-    const auto store = [&](int row, Slots share, auto& values) {
+    const auto store = [&](int row, Share share, auto& values) {
       const float scale = upstream / job.size;
+      if (distance == Distance::squared) {
+        FASTTTS_UNROLL
+        for (float& d : values) d = scale * (2 * d);
+      } else {
+        FASTTTS_UNROLL
+        for (float& d : values) d = scale * (d > 0 ? 1.0F : d < 0 ? -1.0F : 0.0F);
+      }
+      job.grad_x.store(row, share, values);
+      if (!job.grad_y.is_present()) return;
       FASTTTS_UNROLL
-      for (float& d : values)
-        d = scale * (distance == Distance::squared ? 2 * d : d > 0 ? 1.0F : d < 0 ? -1.0F : 0.0F);
-      job.grad_x.store<Differences::slots>(row, share, [&](int slot) { return values[slot]; });
-      job.grad_y.store<Differences::slots>(row, share, [&](int slot) { return -values[slot]; });
+      for (float& d : values) d = -d;
+      job.grad_y.store(row, share, values);
     };
     job.differences.visit(simt::block_index() - list.first_blocks[index], store);
   }

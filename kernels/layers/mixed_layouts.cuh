@@ -17,7 +17,7 @@ namespace fasttts::detail::loops::mixed {
 class Tile {
  public:
   static constexpr int size = simt::warp_size;
-  static constexpr int warps = 8;
+  static constexpr int warps = 4;
   static constexpr int slots = size / warps;
   static constexpr int pitch = size + 1;
   using Values = float[slots];
@@ -30,45 +30,43 @@ class Tile {
   FASTTTS_DEVICE Tile(int channels, int frames) : channels_(channels), frames_(frames) {
     const int across = (frames + size - 1) / size;
     const int down = (channels + size - 1) / size;
-    frame_ = simt::block_index() % across * size;
-    channel_ = simt::block_index() / across % down * size;
-    item_ = simt::block_index() / across / down;
+    const int band = quotient(simt::block_index(), across);
+    item_ = quotient(band, down);
+    frame_ = (simt::block_index() - band * across) * size;
+    channel_ = (band - item_ * down) * size;
   }
 
-  FASTTTS_DEVICE bool has(int slot) const {
-    return channel_ + line(slot) < channels_ && frame_ + simt::lane_index() < frames_;
-  }
+  FASTTTS_DEVICE bool has(int slot) const { return own(false).has(slot); }
 
-  /// Starts the loads, for which `arrange` waits. An absent operand reads as `otherwise`.
+  /// Starts the loads, for which `arrange` waits. An absent operand reads as `otherwise`. What is
+  /// the same for every channel is read only for the first slot.
   FASTTTS_DEVICE void fetch(const Operand& operand, float otherwise, Values& values) const {
     FASTTTS_UNROLL
-    for (int slot = 0; slot < slots; ++slot) {
-      values[slot] = otherwise;
-      if (operand.data == nullptr || (operand.row_stride == 0 && line(slot) > 0)) continue;
-      visit(operand, slot,
-            [&](const auto* from) { values[slot] = simt::to_float(simt::load(from)); });
-    }
+    for (float& value : values) value = otherwise;
+    if (operand.data == nullptr) return;
+    if (operand.row_stride != 0) return fetch_each(operand.element, accesses(operand), values);
+    const int frame = frame_ + simt::lane_index();
+    float bits[1];
+    fetch_one(operand.element, {frame < frames_, address_in(operand, item_, 0, frame)}, bits);
+    values[0] = bits[0];
   }
 
-  /// What is the same for every channel was read for the first, and is now given to the others.
   FASTTTS_DEVICE void arrange(const Operand& operand, Values& values) const {
     if (operand.data == nullptr) return;
     if (operand.row_stride == 0) {
-      exchange(values, 1, 0);
-    } else if (is_transposed(operand)) {
-      exchange(values, pitch, 1);
+      const float shared = widened(operand.element, values[0]);
+      FASTTTS_UNROLL
+      for (float& value : values) value = shared;
+      return;
     }
+    widen(operand.element, values);
+    if (is_transposed(operand)) transpose(values);
   }
 
   FASTTTS_DEVICE void store(const Operand& operand, Values& values) const {
     if (operand.data == nullptr) return;
-    if (is_transposed(operand)) exchange(values, pitch, 1);
-    FASTTTS_UNROLL
-    for (int slot = 0; slot < slots; ++slot) {
-      visit(operand, slot, [&](auto* to) {
-        simt::store(to, simt::from_float<std::remove_pointer_t<decltype(to)>>(values[slot]));
-      });
-    }
+    if (is_transposed(operand)) transpose(values);
+    store_each(operand.element, accesses(operand), values);
   }
 
  private:
@@ -78,17 +76,23 @@ class Tile {
     return operand.row_stride == operand.element_bytes();
   }
 
-  /// Calls `use` with the address of the element that this thread moves, if there is one.
-  template <class Use>
-  FASTTTS_DEVICE void visit(const Operand& operand, int slot, const Use& use) const {
-    const int channel = channel_ + (is_transposed(operand) ? simt::lane_index() : line(slot));
-    const int frame = frame_ + (is_transposed(operand) ? line(slot) : simt::lane_index());
-    if (channel < channels_ && frame < frames_)
-      operand.visit(operand.address(item_, channel, frame), use);
+  /// The frames of this lane's channel if the tensor `is_transposed`, and else the channels of its
+  /// frame.
+  FASTTTS_DEVICE Slots own(bool is_transposed) const {
+    const int lane = simt::lane_index();
+    if (is_transposed) return {frame_ + line(0), warps, channel_ + lane < channels_ ? frames_ : 0};
+    return {channel_ + line(0), warps, frame_ + lane < frames_ ? channels_ : 0};
   }
 
-  /// Writes the tile to shared memory a line at a time, and reads it back with these strides.
-  static FASTTTS_DEVICE void exchange(Values& values, int lane_stride, int line_stride) {
+  FASTTTS_DEVICE Slots::Accesses accesses(const Operand& operand) const {
+    const bool transposed = is_transposed(operand);
+    const int lane = simt::lane_index();
+    std::byte* start = address_in(operand, item_, transposed ? channel_ + lane : 0,
+                                  transposed ? 0 : frame_ + lane);
+    return own(transposed).in(start, transposed ? operand.stride : operand.row_stride);
+  }
+
+  static FASTTTS_DEVICE void transpose(Values& values) {
     auto* shared = reinterpret_cast<float*>(simt::shared_memory());
     FASTTTS_UNROLL
     for (int slot = 0; slot < slots; ++slot)
@@ -96,8 +100,7 @@ class Tile {
     simt::sync_block();
     FASTTTS_UNROLL
     for (int slot = 0; slot < slots; ++slot)
-      values[slot] =
-          simt::load(shared + simt::lane_index() * lane_stride + line(slot) * line_stride);
+      values[slot] = simt::load(shared + simt::lane_index() * pitch + line(slot));
     simt::sync_block();
   }
 
@@ -108,7 +111,7 @@ class Tile {
 template <class Formula, int inputs_count, int outputs_count, bool sums>
 struct TiledLoop {
   static constexpr int max_threads = Tile::warps * simt::warp_size;
-  static constexpr int min_blocks = 3;
+  static constexpr int min_blocks = 4;
   static constexpr int shared_bytes = Tile::size * Tile::pitch * sizeof(float);
 
   Formula formula;

@@ -1,10 +1,10 @@
-// Weight norm on a GPU. A team of one to eight warps holds a row in registers while it finds the
+// Weight norm on a GPU. A team of 8 to 256 threads holds a row in registers while it finds the
 // norm, so that each element is read once.
 #pragma once
 
 #include <cmath>
 
-#include "core/warp_reduce.cuh"
+#include "core/loops/butterfly.cuh"
 #include "fasttts/layers/detail/lists.hpp"
 #include "fasttts/layers/weight_norm.hpp"
 #include "layers/lists.cuh"
@@ -25,64 +25,65 @@ class RowShare {
   /// The longest that a row is made where the tensor is only converted.
   static constexpr int longest_joined = block_size * slots - sector;
 
-  static constexpr int team_size(int length) {
-    int size = simt::warp_size;
-    while (size < block_size && size * slots < length + overhang(length)) size *= 2;
-    return size;
-  }
-
   static constexpr int blocks(int rows, int length) {
-    return ceil_div(rows, block_size / team_size(length));
+    return ceil_div(rows, block_size >> team_bits(length));
   }
 
   /// A team beyond the last row has no elements, and still takes part in the block's sums.
-  FASTTTS_DEVICE RowShare(int block, int rows, int length) : size_(team_size(length)) {
-    const int own = block * (block_size / size_) + simt::thread_index() / size_;
+  FASTTTS_DEVICE RowShare(int block, int rows, int length) {
+    const int bits = team_bits(length);
+    const int own = block * (block_size >> bits) + (simt::thread_index() >> bits);
+    size_ = 1 << bits;
     row_ = own < rows ? own : 0;
     length_ = own < rows ? length : 0;
-    // In a contiguous tensor, this makes each warp start at a sector. It uses no address, so nor
+    // In a contiguous tensor, this makes each team start at a sector. It uses no address, so nor
     // does the order of a sum.
-    first_ = simt::thread_index() % size_ - row_ % sector * (length % sector) % sector;
-    pieces_ = (length + overhang(length) + size_ * slots - 1) / (size_ * slots);
+    start_ = -((row_ & (sector - 1)) * (length & (sector - 1)) & (sector - 1));
+    pieces_ = (threads_for(length) + size_ - 1) >> bits;
   }
 
   FASTTTS_DEVICE int row() const { return row_; }
   FASTTTS_DEVICE int pieces() const { return pieces_; }
-  FASTTTS_DEVICE Slots piece(int index) const {
-    return {first_ + index * size_ * slots, size_, length_};
+  FASTTTS_DEVICE Share piece(int index) const {
+    return Share::of(start_ + index * size_ * slots, member(), size_, length_);
   }
 
   /// The one element that a [rows,1] view has for the row.
-  FASTTTS_DEVICE float load(const Rows& column) const {
-    float value[1];
-    column.load(row_, {0, 0, length_}, value);
-    return value[0];
-  }
+  FASTTTS_DEVICE float load(const Rows& column) const { return column.load(row_); }
 
   FASTTTS_DEVICE void store(const Rows& column, float value) const {
-    const int member = simt::thread_index() % size_;
-    column.store<1>(row_, {member, 0, length_ > 0}, [&](int /*slot*/) { return value; });
+    if (column.is_present() && length_ > 0 && member() == 0) column.store(row_, value);
   }
 
   /// The whole block must call it.
   FASTTTS_DEVICE float total(float sum) const {
-    sum = warp_sum(sum);
-    if (size_ == simt::warp_size) return sum;
+    sum = loops::add_lanes<5>(sum, simt::min(size_, simt::warp_size) / 2);
+    if (size_ <= simt::warp_size) return sum;
     auto* sums = reinterpret_cast<float*>(simt::shared_memory());
     const int warp = simt::thread_index() / simt::warp_size;
     const int warps = size_ / simt::warp_size;
     if (simt::lane_index() == 0) simt::store(sums + warp, sum);
     simt::sync_block();
-    sum = 0;
-    for (int i = 0; i < warps; ++i) sum += simt::load(sums + (warp & -warps) + i);
+    sum = simt::load(sums + (warp & -warps) + (simt::lane_index() & (warps - 1)));
     simt::sync_block();
-    return sum;
+    return loops::add_lanes<3>(sum, warps / 2);
   }
 
  private:
-  static constexpr int overhang(int length) { return length % sector == 0 ? 0 : sector; }
+  static constexpr int threads_for(int length) {
+    return loops::quotient(length + (length % sector == 0 ? 0 : sector) + slots - 1, slots);
+  }
 
-  int size_, row_, length_, first_, pieces_;
+  /// The least team moves a whole sector of 16-bit elements at once.
+  static constexpr int team_bits(int length) {
+    const int threads = threads_for(length);
+    if (threads > 32) return threads > 128 ? 8 : threads > 64 ? 7 : 6;
+    return threads > 16 ? 5 : threads > 8 || !Share::has_quads(length) ? 4 : 3;
+  }
+
+  FASTTTS_DEVICE int member() const { return simt::thread_index() & (size_ - 1); }
+
+  int size_, row_, length_, start_, pieces_;
 };
 
 /// What the two kernels have in common.
@@ -123,8 +124,9 @@ struct WeightNormJob {
     FASTTTS_ROLLED
     for (int piece = 0; piece < share.pieces(); ++piece) {
       if (piece > 0 || !g.is_present()) v.load(share.row(), share.piece(piece), values);
-      weight.store<RowShare::slots>(share.row(), share.piece(piece),
-                                    [&](int slot) { return scale * values[slot]; });
+      FASTTTS_UNROLL
+      for (float& value : values) value *= scale;
+      weight.store(share.row(), share.piece(piece), values);
     }
   }
 };
@@ -166,9 +168,10 @@ struct WeightNormBackwardJob {
     FASTTTS_ROLLED
     for (int piece = 0; piece < share.pieces(); ++piece) {
       if (piece > 0 || !g.is_present()) load(piece);
-      grad_v.store<RowShare::slots>(share.row(), share.piece(piece), [&](int slot) {
-        return scale * (upstream[slot] - along_v * values[slot]);
-      });
+      FASTTTS_UNROLL
+      for (int slot = 0; slot < RowShare::slots; ++slot)
+        values[slot] = scale * (upstream[slot] - along_v * values[slot]);
+      grad_v.store(share.row(), share.piece(piece), values);
     }
   }
 };

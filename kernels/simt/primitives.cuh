@@ -80,6 +80,13 @@ FASTTTS_DEVICE T load_if(bool wanted, const T* address, detail::NonDeduced<T> ot
   return wanted ? *address : otherwise;
 }
 
+/// A predicated load of 16 or 32 bits, padded with zeros. To pad what `load_if` gives would take
+/// an instruction that waits for the load.
+template <class Word>
+FASTTTS_DEVICE std::uint32_t load_bits_if(bool wanted, const Word* address) {
+  return wanted ? std::uint32_t{*address} : 0U;
+}
+
 template <class T>
 FASTTTS_DEVICE void store_if(bool wanted, T* address, detail::NonDeduced<T> value) {
   if (wanted) *address = value;
@@ -90,6 +97,14 @@ FASTTTS_DEVICE void store_if(bool wanted, T* address, detail::NonDeduced<T> valu
 template <class T>
 FASTTTS_DEVICE T* advanced(T* address, std::int64_t stride) {
   asm("add.s64 %0, %0, %1;" : "+l"(address) : "l"(stride * std::int64_t{sizeof(T)}));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+/// `address + index * stride`, in global memory, as one instruction. The compiler would often widen
+/// both factors first, and then multiply in 64 bits.
+FASTTTS_DEVICE std::byte* indexed(std::byte* address, int index, int stride) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(index), "r"(stride));
   __builtin_assume(__isGlobal(address));
   return address;
 }

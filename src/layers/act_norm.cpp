@@ -37,6 +37,7 @@ struct Formulas {
 #ifdef FASTTTS_LOOPS_ON_CUDA
 struct ActNorm : loops::Elementwise {
   [[maybe_unused]] static constexpr int extra_registers = 16;
+  [[maybe_unused]] static constexpr bool has_forward_sums = true;
 
   Formulas formulas;
 

@@ -10,9 +10,13 @@ namespace loops = detail::loops;
 using detail::Gates;
 using loops::Space;
 
-struct Lstm : loops::Elementwise {
-  bool drops;
+struct CellFunctor : loops::Elementwise {
+  [[maybe_unused]] static constexpr bool has_vector_kernel = false;
 
+  bool drops;
+};
+
+struct Lstm : CellFunctor {
   template <class Real>
   FASTTTS_FORMULA auto forward(Real i, Real f, Real g, Real o, Real hidden, Real cell,
                                Real mask) const {
@@ -27,9 +31,7 @@ struct Lstm : loops::Elementwise {
   }
 };
 
-struct Gru : loops::Elementwise {
-  bool drops;
-
+struct Gru : CellFunctor {
   template <class Real>
   FASTTTS_FORMULA auto forward(Real r, Real z, Real n, Real hidden_r, Real hidden_z, Real hidden_n,
                                Real hidden, Real mask) const {
@@ -112,7 +114,7 @@ void lstm_cell(loops::Where where, const LstmInputs<Space>& inputs, const LstmOu
       {i, f, g, o, layout.input("hidden", inputs.hidden), layout.input("cell", inputs.cell),
        layout.input("mask", inputs.mask)},
       {layout.output("the new hidden", out.hidden), layout.output("the new cell", out.cell)}};
-  loops::forward({name, where}, Lstm{{}, drops(inputs.mask, options)}, operands);
+  loops::forward({name, where}, Lstm{{{}, drops(inputs.mask, options)}}, operands);
 }
 
 template <>
@@ -130,7 +132,7 @@ void lstm_cell_backward(loops::Where where, const LstmInputs<Space>& inputs,
        layout.input("of_hidden", upstream.of_hidden), layout.input("of_cell", upstream.of_cell)},
       {grad_i, grad_f, grad_g, grad_o, layout.output("the gradient of hidden", gradients.hidden),
        layout.output("the gradient of cell", gradients.cell)}};
-  loops::backward({name, where}, Lstm{{}, drops(inputs.mask, options)}, operands);
+  loops::backward({name, where}, Lstm{{{}, drops(inputs.mask, options)}}, operands);
 }
 
 template <>
@@ -145,7 +147,7 @@ void gru_cell(loops::Where where, const GruInputs<Space>& inputs, const RealOutp
       {r, z, n, hidden_r, hidden_z, hidden_n, layout.input("hidden", inputs.hidden),
        layout.input("mask", inputs.mask)},
       {layout.output("out", out)}};
-  loops::forward({name, where}, Gru{{}, drops(inputs.mask, options)}, operands);
+  loops::forward({name, where}, Gru{{{}, drops(inputs.mask, options)}}, operands);
 }
 
 template <>
@@ -164,7 +166,7 @@ void gru_cell_backward(loops::Where where, const GruInputs<Space>& inputs,
        layout.input("mask", inputs.mask), layout.input("gradient", gradient)},
       {of_input[0], of_input[1], of_input[2], of_hidden[0], of_hidden[1], of_hidden[2],
        layout.output("the gradient of hidden", gradients.hidden)}};
-  loops::backward({name, where}, Gru{{}, drops(inputs.mask, options)}, operands);
+  loops::backward({name, where}, Gru{{{}, drops(inputs.mask, options)}}, operands);
 }
 
 }  // namespace fasttts

@@ -20,6 +20,8 @@ constexpr const char* backward_name = "depthwise_conv1d_backward";
 /// gradients in their places. The first line is the mask.
 struct Depthwise {
   static constexpr int mask_line = 0;
+  [[maybe_unused]] static constexpr int strip_rows = 1;
+  [[maybe_unused]] static constexpr int strip_frames = 5;
 
   Operand x, weight, mask;
   int taps;
@@ -34,8 +36,8 @@ struct Depthwise {
   }
 
   /// Each of the row's weights times `line`, at the tap's offset in the direction `sign`.
-  template <class Tile, class Strip>
-  FASTTTS_FORMULA auto filtered(const Tile& tile, const Strip& strip, int row, int line,
+  template <class Tile, class Strip, class Row>
+  FASTTTS_FORMULA auto filtered(const Tile& tile, const Strip& strip, Row row, Row line,
                                 int sign) const {
     typename Tile::Real sum = 0;
     for (int tap = 0; tap < taps; ++tap)
@@ -53,11 +55,11 @@ struct DepthwiseForward : Depthwise {
     tile.load_values(0, weight, taps);
     tile.load_values(taps, bias);
     tile.wait();
-    tile.for_each_row(tile.channels(), [&](int row) {
+    tile.for_each_row([&](auto row) {
       tile.for_each_strip_and_halo(
           row, x, [&](const auto& strip) { strip.write(1 + row, masked(strip, strip.load(x))); });
     });
-    tile.for_each_row(tile.channels(), [&](int row) {
+    tile.for_each_row([&](auto row) {
       tile.for_each_strip(row, out, [&](const auto& strip) {
         strip.store(out, filtered(tile, strip, row, 1 + row, 1) + tile.value(taps, row));
       });
@@ -73,27 +75,27 @@ struct DepthwiseBackward : Depthwise {
     using Real = typename Tile::Real;
     tile.load_line(mask_line, mask, 1);
     tile.load_values(0, weight, taps);
-    tile.for_each_row(tile.channels(), [&](int row) {
+    tile.for_each_row([&](auto row) {
       tile.for_each_strip_and_halo(
           row, gradient, [&](const auto& strip) { strip.write(1 + row, strip.load(gradient)); });
     });
-    tile.for_each_row(tile.channels(), [&](int row) {
+    tile.for_each_row([&](auto row) {
       tile.for_each_strip(row, grad_x, [&](const auto& strip) {
         strip.store(grad_x, masked(strip, filtered(tile, strip, row, 1 + row, -1)));
       });
       if (partials.data == nullptr) return;
       // Each of these loops has the same lead, so a GPU's lane reads only the x that it wrote.
-      const int x_line = 1 + tile.channels() + row;
+      const auto x_line = 1 + tile.channels() + row;
       Real grad_bias = 0;
       tile.for_each_strip(row, x, [&](const auto& strip) {
         strip.write(x_line, masked(strip, strip.load(x)));
-        grad_bias = grad_bias + strip.inside(strip.read(1 + row));
+        strip.add(grad_bias, strip.read(1 + row));
       });
       tile.set_total(taps, row, grad_bias);
       for (int tap = 0; tap < taps; ++tap) {
         Real sum = 0;
         tile.for_each_strip(row, x, [&](const auto& strip) {
-          sum = sum + strip.inside(strip.read(x_line) * strip.read(1 + row, -offset_of(tap)));
+          strip.add(sum, strip.read(x_line) * strip.read(1 + row, -offset_of(tap)));
         });
         tile.set_total(tap, row, sum);
       }

@@ -74,8 +74,9 @@ struct TileJob {
   }
 
   constexpr Tile tile(int item, int index) const {
-    const int start = index % row_tiles * width;
-    return {item, index / row_tiles, start, length - start < width ? length - start : width};
+    const int group = quotient(index, row_tiles);
+    const int start = (index - group * row_tiles) * width;
+    return {item, group, start, length - start < width ? length - start : width};
   }
 };
 

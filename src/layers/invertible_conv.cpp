@@ -48,6 +48,14 @@ struct Convolution {
     return static_cast<float>(count);
   }
 
+  /// Calls `use` with a copy of this layout. Glow-TTS's order is then a constant, so that the loops
+  /// over a group unroll.
+  template <class Use>
+  FASTTTS_FORMULA void with_layout(const Use& use) const {
+    if (order == 4) return use(Convolution{4, half_channels});
+    use(*this);
+  }
+
   /// Gauss-Jordan elimination with partial pivoting.
   template <class Constants>
   FASTTTS_FORMULA void prepare(const Constants& constants) const {
@@ -100,13 +108,32 @@ struct Convolution {
       }
     }
   }
+
+  template <class Frame>
+  FASTTTS_FORMULA void add_grad_weight(const Frame& frame, bool has_grad_log_det) const {
+    using Real = typename Frame::Number;
+    const Real weight = frame[mask];
+    for (int i = 0; i < order; ++i) {
+      for (int j = 0; j < order; ++j) {
+        Real sum = 0;
+        if (frame.group == 0 && has_grad_log_det)
+          sum = groups() * frame.constants[inverse() + j * order + i] * frame[log_det];
+        for (int first = 0; first < rows; first += half_order) {
+          if (first < rows_in(frame.group))
+            sum = sum + frame[y() + first + offset(i)] * frame[x + first + offset(j)];
+        }
+        const int slot = grad_weight() + i * order + j;
+        frame.set(slot, frame[slot] + masked(sum, weight));
+      }
+    }
+  }
 };
 
 struct ConvolutionForward : Convolution {
   template <class Frame>
   FASTTTS_FORMULA void operator()(const Frame& frame) const {
     using Real = typename Frame::Number;
-    multiply(frame, x, y(), order, 1);
+    with_layout([&](const Convolution& own) { own.multiply(frame, x, own.y(), own.order, 1); });
     if (frame.group > 0) return;
     const Real term = groups() * frame.constants[log_magnitude()];
     frame.set(log_det, frame[log_det] + masked(term, frame[mask]));
@@ -119,19 +146,10 @@ struct ConvolutionBackward : Convolution {
 
   template <class Frame>
   FASTTTS_FORMULA void operator()(const Frame& frame) const {
-    using Real = typename Frame::Number;
-    for (int i = 0; finds_grad_weight && i < order; ++i) {
-      for (int j = 0; j < order; ++j) {
-        Real sum = 0;
-        if (frame.group == 0 && has_grad_log_det)
-          sum = groups() * frame.constants[inverse() + j * order + i] * frame[log_det];
-        for (int first = 0; first < rows_in(frame.group); first += half_order)
-          sum = sum + frame[y() + first + offset(i)] * frame[x + first + offset(j)];
-        const int slot = grad_weight() + i * order + j;
-        frame.set(slot, frame[slot] + masked(sum, frame[mask]));
-      }
-    }
-    multiply(frame, y(), x, 1, order);
+    with_layout([&](const Convolution& own) {
+      if (finds_grad_weight) own.add_grad_weight(frame, has_grad_log_det);
+      own.multiply(frame, own.y(), x, 1, own.order);
+    });
   }
 };
 

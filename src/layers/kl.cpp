@@ -37,6 +37,10 @@ struct KlSlopes {
 
 /// It is row-wise so that a row of any length has one sum.
 struct Kl : loops::RowWise {
+  [[maybe_unused]] static constexpr bool has_vector_kernel = true;
+  [[maybe_unused]] static constexpr bool has_forward_sums = true;
+  [[maybe_unused]] static constexpr int extra_registers = 8;
+
   template <class Row>
   FASTTTS_FORMULA void forward(Row& row) const {
     row.write(KlTerm{});

@@ -8,12 +8,17 @@ namespace fasttts::detail::layer_norm {
 
 using loops::Operand;
 
-/// A sum over the channels is found in this many parts, which a GPU gives to different warps.
-inline constexpr int parts = 16;
-
 /// After these lines come one of h for each channel, and in the backward pass one of its gradient.
 namespace line {
-enum { mask, mean, scale, mean_gradient, mean_product, part, channel = part + parts };
+enum {
+  mask,
+  mean,
+  scale,
+  mean_gradient,
+  mean_product,
+  part,
+  channel = part + tiles::average_parts
+};
 }
 
 /// The backward pass leaves each parameter's gradient in its place.
@@ -23,34 +28,15 @@ enum { input_bias, weight, bias, count };
 
 /// What both passes do.
 struct Normalizer {
+  /// A GPU's strip covers a whole tile's width, wherever its rows are aligned.
+  static constexpr int strip_rows = 4;
+  static constexpr int strip_frames = 3;
+
   Operand x, input_bias, residual, weight, bias, mask;
   loops::Dropout input_dropout, dropout;
   float epsilon;
   bool input_relu;
   Activation activation;
-
-  /// Sets the line `into` to `finish` of the mean over the channels of `term(strip, channel)`.
-  template <class Tile, class Term, class Finish>
-  FASTTTS_FORMULA void average(const Tile& tile, int into, Term term, Finish finish) const {
-    using Real = typename Tile::Real;
-    const int channels = tile.channels();
-    const int share = (channels + parts - 1) / parts;
-    tile.for_each_row(parts, [&](int part) {
-      const int end = (part + 1) * share < channels ? (part + 1) * share : channels;
-      tile.for_each_strip(0, {}, [&](const auto& strip) {
-        Real sum = 0;
-        for (int channel = part * share; channel < end; ++channel) sum = sum + term(strip, channel);
-        strip.write(line::part + part, sum);
-      });
-    });
-    tile.for_each_row(1, [&](int /*row*/) {
-      tile.for_each_strip(0, {}, [&](const auto& strip) {
-        Real sum = 0;
-        for (int part = 0; part < parts; ++part) sum = sum + strip.read(line::part + part);
-        strip.write(into, finish(sum / static_cast<float>(channels)));
-      });
-    });
-  }
 
   /// Fills the lines of h and of its statistics. A masked frame is zero, and so hides any NaN.
   template <class Tile, class Dropout>
@@ -61,7 +47,7 @@ struct Normalizer {
     tile.load_values(value::weight, weight, 1, 1);
     tile.load_values(value::bias, bias);
     tile.wait();
-    tile.for_each_row(tile.channels(), [&](int channel) {
+    tile.for_each_row([&](auto channel) {
       const Real shift = tile.value(value::input_bias, channel);
       const auto fill = [&](const auto& strip, const Real& keep) {
         const Real added = strip.load(residual);
@@ -72,21 +58,21 @@ struct Normalizer {
       };
       tile.for_each_strip(channel, x, fill, drop_input);
     });
-    average(
-        tile, line::mean,
-        [](const auto& strip, int channel) { return strip.read(line::channel + channel); },
-        [](const Real& mean) { return mean; });
-    average(
-        tile, line::scale,
-        [](const auto& strip, int channel) {
+    tile.average(
+        line::mean, line::part,
+        [](const auto& strip, auto channel) { return strip.read(line::channel + channel); },
+        [](const auto& mean) { return mean; });
+    tile.average(
+        line::scale, line::part,
+        [](const auto& strip, auto channel) {
           const Real centered = strip.read(line::channel + channel) - strip.read(line::mean);
           return centered * centered;
         },
-        [&](const Real& variance) { return rsqrt(variance + epsilon); });
+        [&](const auto& variance) { return rsqrt(variance + epsilon); });
   }
 
-  template <class Strip>
-  static FASTTTS_FORMULA auto normalized(const Strip& strip, int channel) {
+  template <class Strip, class Row>
+  static FASTTTS_FORMULA auto normalized(const Strip& strip, Row channel) {
     return (strip.read(line::channel + channel) - strip.read(line::mean)) * strip.read(line::scale);
   }
 
@@ -110,7 +96,7 @@ struct LayerNormForward : Normalizer {
     using Real = typename Tile::Real;
     prepare(tile, tile.dropout(input_dropout));
     const auto& drop = tile.dropout(dropout);
-    tile.for_each_row(tile.channels(), [&](int channel) {
+    tile.for_each_row([&](auto channel) {
       const Real gain = tile.value(value::weight, channel);
       const Real shift = tile.value(value::bias, channel);
       const auto finish = [&](const auto& strip, const Real& keep) {
@@ -137,7 +123,7 @@ struct LayerNormBackward : Normalizer {
 
     // From the gradient of the result to that of the normalized value.
     const auto& drop = tile.dropout(dropout);
-    tile.for_each_row(tile.channels(), [&](int channel) {
+    tile.for_each_row([&](auto channel) {
       const Real gain = tile.value(value::weight, channel);
       const Real shift = tile.value(value::bias, channel);
       Real grad_gain = 0;
@@ -151,8 +137,8 @@ struct LayerNormBackward : Normalizer {
         if (activation == Activation::relu) grad_y = select(y <= 0, 0, grad_y);
         if (activation == Activation::gelu)
           grad_y = grad_y * (normal_cdf(y) + y * 0.39894228F * exp(-0.5F * y * y));
-        grad_gain = grad_gain + strip.inside(grad_y * unit);
-        grad_shift = grad_shift + strip.inside(grad_y);
+        strip.add(grad_gain, grad_y * unit);
+        strip.add(grad_shift, grad_y);
         strip.write(grad_lines + channel, grad_y * gain);
       };
       tile.for_each_strip(channel, gradient, step, drop);
@@ -160,18 +146,19 @@ struct LayerNormBackward : Normalizer {
       tile.set_total(value::bias, channel, grad_shift);
     });
 
-    const auto as_it_is = [](const Real& mean) { return mean; };
-    average(
-        tile, line::mean_gradient,
-        [&](const auto& strip, int channel) { return strip.read(grad_lines + channel); }, as_it_is);
-    average(
-        tile, line::mean_product,
-        [&](const auto& strip, int channel) {
+    const auto as_it_is = [](const auto& mean) { return mean; };
+    tile.average(
+        line::mean_gradient, line::part,
+        [&](const auto& strip, auto channel) { return strip.read(grad_lines + channel); },
+        as_it_is);
+    tile.average(
+        line::mean_product, line::part,
+        [&](const auto& strip, auto channel) {
           return strip.read(grad_lines + channel) * normalized(strip, channel);
         },
         as_it_is);
 
-    tile.for_each_row(tile.channels(), [&](int channel) {
+    tile.for_each_row([&](auto channel) {
       Real grad_shift = 0;
       const auto step = [&](const auto& strip, const Real& keep) {
         const Real explained = strip.read(line::mean_gradient) +
@@ -183,7 +170,7 @@ struct LayerNormBackward : Normalizer {
         // With no residual, h is positive exactly where the ReLU and the dropout let x through.
         if (input_relu) found = select(strip.read(line::channel + channel) <= 0, 0, found);
         strip.store(grad_x, found);
-        grad_shift = grad_shift + strip.inside(found);
+        strip.add(grad_shift, found);
       };
       tile.for_each_strip(channel, grad_x, step, drop_input);
       tile.set_total(value::input_bias, channel, grad_shift);

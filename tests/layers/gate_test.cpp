@@ -151,6 +151,7 @@ TEST_CASE("wavenet_gate: one launch each way, in vectors although the length is 
   gate.run([&](const auto& call) { launches = launches_of(call); });
   REQUIRE(launches.size() == 2);
   CHECK(ran(launches[0], "Gate"));
+  for (const auto& launch : launches) CHECK(ran(launch, "VectorRow"));
   CHECK(launches[1].nvtx_range == "fasttts::wavenet_gate_backward");
   const double result_bytes = 2 * 2 * 16 * 1001;
   const double forward = launches[0].global_bytes() / (3 * result_bytes);

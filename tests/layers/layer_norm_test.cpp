@@ -132,6 +132,8 @@ TEST_CASE("channel_layer_norm: values and gradients, with each option") {
                    trial % 6 == 0 ? 150 : random.integer(1, 40)};
     if (trial == 5) shape = {1, fasttts::layer_norm_max_channels, 3};
     if (trial == 9) shape[1] = 1;
+    // A GPU's warp has four rows at a time, and these leave some warps fewer the second time.
+    if (trial == 7 || trial == 8 || trial == 10) shape = {1, 64 + 19 * (trial - 6) % 64, 83};
     NormCase layer{{shape, random}, {shape, random}, {shape, random}, {shape, random}};
     const auto sometimes = [&] { return random.integer(0, 1) == 1; };
     const Shape<3> each{1, shape[1], 1};

@@ -131,6 +131,7 @@ TEST_CASE("wavenet_residual: one launch each way, and one more for the gradient 
     layer.run([&](const auto& call) { launches = launches_of(call); });
     REQUIRE(launches.size() == 3);
     CHECK(ran(launches[0], "Residual"));
+    for (const int pass : {0, 1}) CHECK(ran(launches[pass], "VectorRow"));
     const double elements = 2 * 32 * length;
     const double forward = launches[0].global_bytes() / (elements * (2 * 2 + 4 * 4));
     const double backward =

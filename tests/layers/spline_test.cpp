@@ -67,6 +67,8 @@ TEST_CASE("rational_quadratic_spline: values and gradients, in both directions")
     if (trial % 3 == 1) options.bins = random.integer(1, 5);
     if (trial == 2 || trial == 3) options.bins = fasttts::max_spline_bins, x = {1, 1, 131};
     if (trial == 4 || trial == 7) options.bins = 2, x = {2, trial - 2, 300};
+    // These cross the edge of a CPU's tile too.
+    if (trial == 8 || trial == 9) options.bins = 2, x = {1, 1, 1030};
     if (trial == 5 || trial == 6) x[trial == 5 ? 0 : 2] = 0;
     const int each = 3 * options.bins - 1;
     const bool unchanged = random.integer(0, 2) > 0;

@@ -71,12 +71,14 @@ Weight dense_weight(int rows, int length, bool has_g) {
 
 TEST_CASE("weight_norm: values and gradients, for a list that takes several launches") {
   Random random(0);
-  // A GPU's team changes size at 768, 1536 and 3072. Beyond 6144, a row is read in pieces.
-  const int lengths[] = {1, 752, 767, 768, 769, 1537, 3071, 6143, 6144, 6145, 13001};
+  // A GPU's team changes size at 192 and each of its doubles. Beyond 6144, a row is read in pieces.
+  // Only lengths that are multiples of four move as vectors.
+  const int lengths[] = {1,    192,  196,  369,  752,  767,  768,  769,
+                         1537, 3071, 3072, 6143, 6144, 6145, 6148, 13001};
   std::vector<Weight> weights;
   for (int i = 0; i < 75; ++i) {
     const bool is_long = i < 2 * static_cast<int>(std::size(lengths));
-    const int rows = i == 30 ? 0 : is_long ? 3 : random.integer(1, 19);
+    const int rows = i == 40 ? 0 : is_long ? 3 : random.integer(1, 19);
     const Shape<3> shape{1, rows, is_long ? lengths[i / 2] : random.integer(2, 70)};
     Weight each{{shape, random}, {shape, random}, {shape, random}};
     if (i % 7 != 6) each.grad_v.emplace(shape, random);

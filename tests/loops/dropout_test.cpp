@@ -16,16 +16,26 @@ TEST_CASE("loops: dropout depends on the position, and not on strides, types or 
   constexpr double rates[] = {0, 0.1, 0.5, 0.9, 1};
   for (int trial = 0; trial < cases(54); ++trial) {
     const int length = lengths[trial % std::size(lengths)];
-    const Shape<3> shape{random.integer(1, 3), random.integer(1, length > 300 ? 5 : 37), length};
+    // A GPU moves these as vectors, once for each length.
+    const bool is_dense = trial % 2 == 0 && trial < 18;
+    const int rows = random.integer(1, length > 300 ? 5 : 37);
+    const Shape<3> shape{random.integer(1, 3), is_dense ? 8 : rows, length};
+    const auto draw = [&](const Shape<3>& extents) {
+      RealTensor tensor =
+          is_dense ? RealTensor(extents, Type::float16) : RealTensor(extents, random);
+      tensor.fill([&](int, int, int) { return random.real(1, 2); });
+      return tensor;
+    };
     const bool is_row_wise = trial % 2 == 1;
     const double first_rate = rates[random.integer(0, 4)];
     const double second_rate = rates[random.integer(0, 4)];
-    RealTensor a = trial % 3 == trial / 9 % 3 ? RealTensor(shape, Type::float32, Layout::transposed)
-                                              : RealTensor(shape, random);
+    const bool is_transposed = !is_dense && trial % 3 == trial / 9 % 3;
+    RealTensor a =
+        is_transposed ? RealTensor(shape, Type::float32, Layout::transposed) : draw(shape);
     a.fill([&](int, int, int) { return random.real(1, 2); });
-    RealTensor b(shape, random);
-    RealTensor first(shape, random);
-    RealTensor second({shape[0], shape[1], is_row_wise ? 1 : length}, random);
+    RealTensor b = draw(shape);
+    RealTensor first = draw(shape);
+    RealTensor second = draw({shape[0], shape[1], is_row_wise ? 1 : length});
     Seed seed((std::int64_t{trial} << 40) - 7);
     Call call;
     const auto given = seed.input(call);

@@ -8,6 +8,8 @@ namespace {
 namespace loops = fasttts::detail::loops;
 
 struct Compare : loops::Elementwise {
+  [[maybe_unused]] static constexpr bool has_forward_sums = true;
+
   template <class Real>
   FASTTTS_FORMULA auto forward(Real a, Real b) const {
     return std::array{a * b, abs(a - b)};

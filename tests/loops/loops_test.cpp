@@ -96,6 +96,43 @@ TEST_CASE("loops: any types, strides, broadcasts, masks and sums, alone or in a 
   }
 }
 
+/// On the emulator, it checks which kind of row the first launch has.
+Watcher expecting([[maybe_unused]] const char* row) {
+#ifdef FASTTTS_TEST_EMULATOR
+  return [row](const auto& work) { CHECK(ran(launches_of(work).at(0), row)); };
+#else
+  return unwatched;
+#endif
+}
+
+TEST_CASE("loops: contiguous tensors of any types move as vectors, with each kind of mask") {
+  Random random(4);
+  int trial = 0;
+  for (const int length : {2, 3, 61, 176, 177, 368, 369, 1022, 1025, 2100}) {
+    const Shape<3> shape{2, length > 400 ? 12 : 36, length};
+    const auto dense = [&](const Shape<3>& extents) {
+      RealTensor tensor(extents, static_cast<Type>(random.integer(0, 2)));
+      tensor.fill([&](int, int, int) { return 0.5F * static_cast<float>(random.integer(0, 3)); });
+      return tensor;
+    };
+    Pair pair(shape, random);
+    pair.a = dense(shape);
+    pair.b = dense(trial % 2 == 0 ? shape : Shape<3>{1, shape[1], 1});
+    pair.product = RealTensor(shape, static_cast<Type>(trial % 3));
+    pair.distance = RealTensor({trial % 2 + 1, shape[1], 1}, Type::float32);
+    pair.mask.reset();
+    if (trial % 4 > 0)
+      pair.mask = dense(trial % 4 == 2 ? Shape<3>{2, shape[1], 1} : Shape<3>{2, 1, length});
+    pair.a.fill([&](int i, int c, int t) {
+      return pair.mask && (*pair.mask)(i, c, t) == 0 ? NAN : random.real(-2, 2);
+    });
+    Call call;
+    run(call, {pair.operands(call)}, expecting("VectorRow"));
+    pair.check();
+    ++trial;
+  }
+}
+
 TEST_CASE("loops: a sum of nothing is zero") {
   Random random(2);
   std::deque<Pair> pairs;
@@ -108,17 +145,23 @@ TEST_CASE("loops: a sum of nothing is zero") {
 
 TEST_CASE("loops: the bits of a row's sum do not depend on its alignment or its neighbors") {
   for (const Type type : {Type::float32, Type::float16}) {
-    for (const int length : {7, 61, 1001, 2501}) {
-      // The rows are equal, and an odd length puts them at every alignment.
-      const Shape<3> shape{1, 9, length};
-      RealTensor a(shape, type);
-      a.fill([](int, int, int t) { return std::exp(9 * std::sin(static_cast<float>(t))); });
-      RealTensor b({1, 1, 1}, type);
-      b.fill([](int, int, int) { return 0.3F; });
-      RealTensor sums({1, 9, 1}, Type::float32);
-      Call call;
-      run(call, {{shape, {a.input(call), b.input(call)}, {sums.output(call)}}});
-      for (int row = 1; row < 9; ++row) CHECK(sums(0, row, 0) == sums(0, 0, 0));
+    for (const int length : {7, 61, 257, 1001, 2501}) {
+      // The rows are equal, and an odd length puts them at every alignment. With 17 of them, an
+      // item does not end at the end of a vector.
+      std::optional<double> first;
+      for (const int rows : {16, 17}) {
+        const Shape<3> shape{1, rows, length};
+        RealTensor a(shape, type);
+        a.fill([](int, int, int t) { return std::exp(9 * std::sin(static_cast<float>(t))); });
+        RealTensor b({1, 1, 1}, type);
+        b.fill([](int, int, int) { return 0.3F; });
+        RealTensor sums({1, rows, 1}, Type::float32);
+        Call call;
+        run(call, {{shape, {a.input(call), b.input(call)}, {sums.output(call)}}},
+            expecting(rows == 16 ? "VectorRow" : "StridedRow"));
+        if (!first) first = sums(0, 0, 0);
+        for (int row = 0; row < rows; ++row) CHECK(sums(0, row, 0) == *first);
+      }
     }
   }
 }

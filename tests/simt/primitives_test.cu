@@ -37,6 +37,36 @@ TEST_CASE("simt: advanced") {
   CHECK(run_kernel(Advance{-2}, {1, 1}, std::vector<int>(4)) == std::vector{7, 0, 0, 0});
 }
 
+struct LoadBits {
+  FASTTTS_DEVICE void operator()(int* data) const {
+    const int thread = simt::thread_index();
+    const auto* low_half = reinterpret_cast<const std::uint16_t*>(data + 2);
+    simt::store(data + thread, static_cast<int>(simt::load_bits_if(thread == 0, low_half)));
+  }
+};
+
+TEST_CASE("simt: load_bits_if") {
+  CHECK(run_kernel(LoadBits{}, {1, 2}, std::vector{-1, -1, -2}) == std::vector{0xfffe, 0, -2});
+}
+
+struct Index {
+  int index;
+  int stride;
+
+  /// The first offset needs more than 32 bits.
+  FASTTTS_DEVICE void operator()(int* data) const {
+    std::byte* far =
+        simt::indexed(reinterpret_cast<std::byte*>(data + 2), index * (1 << 20), 1 << 20);
+    std::byte* near = simt::advanced(far, index * -(std::int64_t{1} << 40));
+    simt::store(reinterpret_cast<int*>(simt::indexed(near, index, stride)), 7);
+  }
+};
+
+TEST_CASE("simt: indexed") {
+  CHECK(run_kernel(Index{-1, -4}, {1, 1}, std::vector<int>(4)) == std::vector{0, 0, 0, 7});
+  CHECK(run_kernel(Index{2, -4}, {1, 1}, std::vector<int>(4)) == std::vector{7, 0, 0, 0});
+}
+
 struct Shuffles {
   bool up;
 

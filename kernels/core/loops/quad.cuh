@@ -1,12 +1,8 @@
-// A thread moves four neighboring elements of a row at a time: as one vector if they are contiguous
-// and aligned, and otherwise one by one. Every branch on an operand's type is uniform.
+// Moves four neighboring elements of a row, a quad, as one vector. A thread takes several quads in
+// a step, which share the cost of the branches on each operand's type.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-
-#include "core/loops/job.hpp"
-#include "simt/simt.cuh"
+#include "core/loops/elements.cuh"
 
 namespace fasttts::detail::loops {
 
@@ -14,93 +10,80 @@ inline constexpr int quad_size = 4;
 
 using Quad = simt::Pack<float, quad_size>;
 
-/// Where a quad lies in a segment. It may overhang either end.
-struct Span {
+/// Where a thread's quads lie in a row. They may overhang either end, or lie beyond it.
+struct Quads {
   int first;
-  int length;  ///< Of the segment.
+  int step;    ///< From one quad to the next.
+  int length;  ///< Of the row.
 
-  constexpr bool is_whole() const { return first >= 0 && first + quad_size <= length; }
+  constexpr int start(int quad) const { return first + quad * step; }
+  constexpr int index(int slot) const { return start(slot / quad_size) + slot % quad_size; }
 
-  /// In bytes. Hiding the stride keeps this to one instruction, and its 64-bit copy out of
-  /// registers.
-  FASTTTS_DEVICE std::int64_t offset(int slot, const Operand& operand) const {
-    return std::int64_t{first + slot} * simt::opaque(operand.stride);
+  constexpr bool has(int slot) const { return is_below(index(slot), length); }
+
+  /// An empty row must have no quad before its start.
+  constexpr bool touches(int quad) const {
+    return is_below(start(quad) + quad_size - 1, length + quad_size - 1);
   }
 
-  constexpr bool has(int slot) const {
-    return static_cast<unsigned>(first + slot) < static_cast<unsigned>(length);
+  constexpr bool is_whole(int quad) const {
+    return is_below(start(quad), simt::max(length - (quad_size - 1), 0));
   }
 };
 
-/// How many elements `address` lies past the start of an aligned run of `size`.
-template <int size = quad_size>
-FASTTTS_DEVICE int misalignment(const Operand& operand, const std::byte* address) {
-  const auto low_bits = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address));
-  return (low_bits >> (operand.element == Element::float32 ? 2 : 1)) % size;
-}
-
-/// Starts the loads of a quad, and leaves its bits in `quad` for `convert`. The loads of all the
-/// inputs are then in flight together. `start` is where the segment begins.
-template <bool as_vector>
-FASTTTS_DEVICE void fetch(const Operand& operand, const std::byte* start, Span span, Quad& quad) {
+/// Starts a vector load of each quad that touches the row, for `widen<true>`. The other quads keep
+/// their bits.
+template <int count>
+FASTTTS_DEVICE void fetch_vectors(Element element, const std::byte* row, Quads quads,
+                                  float (&bits)[count]) {
   const auto fetch_as = [&](auto word) {
-    using Word = decltype(word);
-    if constexpr (as_vector) {
-      using Words = simt::Pack<std::uint32_t, quad_size * sizeof(Word) / 4>;
-      const Word* from = reinterpret_cast<const Word*>(start) + span.first;
-      const Words words = simt::load(reinterpret_cast<const Words*>(from));
-      std::memcpy(&quad, &words, sizeof words);
-    } else {
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot) {
-        const std::byte* from = start + span.offset(slot, operand);
-        const std::uint32_t bits =
-            span.has(slot) ? std::uint32_t{simt::load(reinterpret_cast<const Word*>(from))} : 0U;
-        std::memcpy(&quad[slot], &bits, sizeof bits);
-      }
+    using Words = simt::Pack<std::uint32_t, quad_size * sizeof word / 4>;
+    const auto* from = reinterpret_cast<const decltype(word)*>(row);
+    FASTTTS_UNROLL
+    for (int quad = 0; quad < count / quad_size; ++quad) {
+      from = simt::advanced(from, quad == 0 ? quads.first : quads.step);
+      Words words;
+      std::memcpy(&words, bits + quad * quad_size, sizeof words);
+      words = simt::load_if(quads.touches(quad), reinterpret_cast<const Words*>(from), words);
+      std::memcpy(bits + quad * quad_size, &words, sizeof words);
     }
   };
-  if (operand.element == Element::float32) {
+  if (element == Element::float32) {
     fetch_as(std::uint32_t{});
   } else {
     fetch_as(std::uint16_t{});
   }
 }
 
-/// A vector load leaves two 16-bit elements in a word, and separate loads leave one.
-template <bool as_vector>
-FASTTTS_DEVICE void convert(const Operand& operand, Quad& quad) {
-  std::uint32_t words[quad_size];
-  std::memcpy(words, &quad, sizeof words);
-  const auto widen_as = [&](auto half) {
+/// Stores each whole quad as a vector.
+template <int count>
+FASTTTS_DEVICE void store_vectors(Element element, std::byte* row, Quads quads,
+                                  const float (&values)[count]) {
+  visit(element, row, [&](auto* to) {
+    using T = std::remove_pointer_t<decltype(to)>;
     FASTTTS_UNROLL
-    for (int slot = 0; slot < quad_size; ++slot) {
-      half.bits = as_vector ? words[slot / 2] >> (slot % 2 * 16) : words[slot];
-      quad[slot] = simt::to_float(half);
+    for (int quad = 0; quad < count / quad_size; ++quad) {
+      to = simt::advanced(to, quad == 0 ? quads.first : quads.step);
+      simt::Pack<T, quad_size> pack{};
+      FASTTTS_UNROLL
+      for (int i = 0; i < quad_size; ++i)
+        pack[i] = simt::from_float<T>(values[quad * quad_size + i]);
+      simt::store_if(quads.is_whole(quad), simt::as_pack<quad_size>(to), pack);
     }
-  };
-  if (operand.element == Element::float16) {
-    widen_as(Float16{});
-  } else if (operand.element == Element::bfloat16) {
-    widen_as(BFloat16{});
-  }
+  });
 }
 
-template <bool as_vector>
-FASTTTS_DEVICE void store_quad(const Operand& operand, std::byte* start, Span span, Quad quad) {
-  operand.visit(start, [&](auto* to) {
-    using T = std::remove_pointer_t<decltype(to)>;
-    simt::Pack<T, quad_size> pack{};
+/// Stores the elements of one quad that lie within the row.
+template <int count>
+FASTTTS_DEVICE void store_partial_quad(Element element, std::byte* row, Quads quads, int quad,
+                                       const float (&values)[count]) {
+  visit(element, row, [&](auto* start) {
+    using T = std::remove_pointer_t<decltype(start)>;
+    T* to = simt::advanced(start, quads.start(quad));
     FASTTTS_UNROLL
-    for (int slot = 0; slot < quad_size; ++slot) pack[slot] = simt::from_float<T>(quad[slot]);
-    if constexpr (as_vector) {
-      simt::store(simt::as_pack<quad_size>(to + span.first), pack);
-    } else {
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot) {
-        std::byte* address = start + span.offset(slot, operand);
-        simt::store_if(span.has(slot), reinterpret_cast<T*>(address), pack[slot]);
-      }
+    for (int i = 0; i < quad_size; ++i) {
+      const int slot = quad * quad_size + i;
+      simt::store_if(quads.has(slot), to + i, simt::from_float<T>(values[slot]));
     }
   });
 }

@@ -1,65 +1,62 @@
 #pragma once
 
+#include "core/loops/butterfly.cuh"
 #include "core/loops/quad.cuh"
-#include "core/warp_reduce.cuh"
 
 namespace fasttts::detail::loops {
 
 /// The threads of one segment. They are neighboring lanes, or if the lanes take rows, the same lane
 /// of each of the block's warps.
+///
+/// Each member has four sums, and the elements of a segment are dealt to those in a cycle. A row's
+/// alignment rotates that cycle. Each step of a total adds sums that are half of the remaining
+/// cycle apart, so neither a rotation nor the way in which the threads hold the cycle changes a
+/// bit.
 class Team {
  public:
-  static constexpr int block_size = 256;
+  static constexpr int block_bits = 8;
+  static constexpr int block_size = 1 << block_bits;
   static constexpr int warps = block_size / simt::warp_size;
   static constexpr int shared_bytes = block_size * sizeof(float);
 
+  /// A short row has a small team, so that each thread has several steps to show for its setup.
   explicit constexpr Team(const Partition& partition)
-      : spans_warps_(partition.lanes_take_rows),
-        is_small_(partition.lanes_take_rows || partition.length <= 64) {}
+      : size_bits_(partition.lanes_take_rows || partition.length <= 176 ? 3
+                   : partition.length <= 368                            ? 4
+                                                                        : 5) {}
 
-  constexpr int size() const { return is_small_ ? warps : simt::warp_size; }
-  constexpr int teams_per_block() const { return is_small_ ? simt::warp_size : warps; }
+  constexpr int size() const { return 1 << size_bits_; }
+  constexpr int teams_per_block() const { return 1 << (block_bits - size_bits_); }
 
-  FASTTTS_DEVICE int index_in_block() const {
-    const unsigned thread = simt::thread_index();
-    return spans_warps_ ? simt::lane_index()
-           : is_small_  ? thread / warps
-                        : thread / simt::warp_size;
+  /// These two are for a team of neighboring lanes.
+  FASTTTS_DEVICE int index_in_block() const { return simt::thread_index() >> size_bits_; }
+  FASTTTS_DEVICE int member() const { return simt::thread_index() & (size() - 1); }
+
+  /// For members whose four sums are neighbors in the cycle. The whole warp must call it.
+  FASTTTS_DEVICE float total_of_quads(const Quad& sums) const {
+    return add_lanes<2>(add_lanes_by_quarter(sums.values, size()), size() / 2);
   }
 
-  FASTTTS_DEVICE int member() const {
-    const unsigned thread = simt::thread_index();
-    return spans_warps_ ? thread / simt::warp_size : thread & (size() - 1);
+  /// For members whose four sums are a team apart in the cycle. The whole warp must call it.
+  FASTTTS_DEVICE float total_of_strided(const Quad& sums) const {
+    return add_lanes<5>((sums[0] + sums[2]) + (sums[1] + sums[3]), size() / 2);
   }
 
-  /// Adds the team's sums, and gives every member the total. The whole block must call it.
-  ///
-  /// A row's alignment rotates its elements among the lanes and their slots. Each step here adds
-  /// sums that are half of the remaining cycle apart, so a rotation changes no bit of the total.
-  FASTTTS_DEVICE float total(Quad sums) const {
-    const auto add = [](float a, float b) { return a + b; };
-    if (!spans_warps_) {
-      FASTTTS_UNROLL
-      for (int slot = 0; slot < quad_size; ++slot)
-        sums[slot] = is_small_ ? warp_reduce<warps>(sums[slot], add) : warp_sum(sums[slot]);
-    }
-    float sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    if (spans_warps_) {
-      auto* shared = reinterpret_cast<float*>(simt::shared_memory());
-      simt::store(shared + simt::thread_index(), sum);
-      simt::sync_block();
-      sum = 0;
-      FASTTTS_UNROLL
-      for (int warp = 0; warp < warps; ++warp)
-        sum += simt::load(shared + warp * simt::warp_size + simt::lane_index());
-      simt::sync_block();
-    }
+  /// For a team that spans the warps. The whole block must call it.
+  static FASTTTS_DEVICE float total_of_warps(const Quad& sums) {
+    auto* shared = reinterpret_cast<float*>(simt::shared_memory());
+    simt::store(shared + simt::thread_index(), (sums[0] + sums[2]) + (sums[1] + sums[3]));
+    simt::sync_block();
+    float sum = 0;
+    FASTTTS_UNROLL
+    for (int warp = 0; warp < warps; ++warp)
+      sum += simt::load(shared + warp * simt::warp_size + simt::lane_index());
+    simt::sync_block();
     return sum;
   }
 
  private:
-  bool spans_warps_;
-  bool is_small_;
+  int size_bits_;
 };
 
 }  // namespace fasttts::detail::loops

@@ -11,6 +11,14 @@ namespace fasttts::detail::loops {
 
 enum class Element : std::int32_t { float32, float16, bfloat16 };
 
+/// Calls `use` with `address` as a pointer to the elements' type.
+template <class Use>
+constexpr auto visit(Element element, void* address, Use use) {
+  if (element == Element::float32) return use(static_cast<float*>(address));
+  if (element == Element::float16) return use(static_cast<Float16*>(address));
+  return use(static_cast<BFloat16*>(address));
+}
+
 /// One tensor. Its strides are in bytes, and are 0 along the axes on which it is broadcast. They
 /// have 32 bits so that a list fits in a kernel's arguments, and offsets are computed in 64.
 struct Operand {
@@ -31,12 +39,9 @@ struct Operand {
                    std::int64_t{index} * stride);
   }
 
-  /// Calls `use` with `address` as a pointer to the elements' type.
   template <class Use>
   constexpr auto visit(void* address, Use use) const {
-    if (element == Element::float32) return use(static_cast<float*>(address));
-    if (element == Element::float16) return use(static_cast<Float16*>(address));
-    return use(static_cast<BFloat16*>(address));
+    return loops::visit(element, address, use);
   }
 };
 
@@ -56,6 +61,11 @@ struct Segment {
   }
 };
 
+/// For numbers that are not negative, which a GPU divides in fewer instructions.
+constexpr int quotient(unsigned dividend, unsigned divisor) {
+  return static_cast<int>(dividend / divisor);
+}
+
 /// How a pass is cut into segments.
 struct Partition {
   int items;
@@ -68,24 +78,22 @@ struct Partition {
   /// take neighboring rows.
   bool lanes_take_rows;
 
-  /// Whether each row starts where the one before it ends, in every input that varies along a row.
-  bool rows_adjoin = false;
-
   /// The number of tasks, if each takes one segment of `group` neighboring rows.
   constexpr int tasks(int group = 1) const { return items * segments * groups(group); }
 
   /// The segment of the task's first row.
   constexpr Segment segment(int task, int group = 1) const {
-    const int band = task / groups(group);
-    const int index = band % segments;
+    const int band = quotient(task, groups(group));
+    const int item = segments == 1 ? band : quotient(band, segments);
+    const int index = band - item * segments;
     const int start = index * segment_length;
     const int rest = length - start;
-    return {band / segments, task % groups(group) * group, index, start,
+    return {item, (task - band * groups(group)) * group, index, start,
             rest < segment_length ? rest : segment_length};
   }
 
  private:
-  constexpr int groups(int group) const { return (rows + group - 1) / group; }
+  constexpr int groups(int group) const { return quotient(rows + group - 1, group); }
 };
 
 template <int inputs_count, int outputs_count>
@@ -96,10 +104,12 @@ struct Job {
   Operand inputs[inputs_count + 1];
   Operand outputs[outputs_count];
   Partition partition;
-  std::uint32_t sums = 0;  ///< Bit k is set if output k is a sum.
+  std::uint32_t sums = 0;    ///< Bit k is set if output k is a sum.
+  std::uint32_t wholes = 0;  ///< Bit k is set if output k is present, and is not a sum.
 
   static_assert(outputs_count <= 32);
   constexpr bool is_sum(int output) const { return (sums >> output & 1) != 0; }
+  constexpr bool is_whole(int output) const { return (wholes >> output & 1) != 0; }
 };
 
 /// As many jobs as one launch takes. They travel as the kernel's argument, so a launch needs no

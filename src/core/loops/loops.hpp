@@ -39,6 +39,9 @@ enum class Pass { forward, backward };
 /// One pass of a functor, as a function of a row.
 template <class Functor, Pass pass>
 struct RowFunction {
+  static constexpr bool is_row_wise = Functor::is_row_wise;
+  static constexpr bool has_vector_kernel = Functor::has_vector_kernel;
+  static constexpr bool has_vector_sums = pass == Pass::backward || Functor::has_forward_sums;
   static constexpr int extra_registers = Functor::extra_registers;
 
   Functor functor;
@@ -54,7 +57,7 @@ struct RowFunction {
 
   template <class Row>
   FASTTTS_FORMULA void operator()(Row& row) const {
-    if constexpr (Functor::is_row_wise) {
+    if constexpr (is_row_wise) {
       apply(row);
     } else {
       write(row, std::make_index_sequence<Functor::dropout_count>());

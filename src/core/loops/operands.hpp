@@ -15,6 +15,13 @@ struct FunctorDefaults {
   /// A kernel's registers are bounded by its number of operands. If ptxas reports a spill, the
   /// functor asks for more by redefining this, in steps of 8.
   static constexpr int extra_registers = 0;
+
+  /// Whether a GPU has a second kernel, for contiguous tensors. A functor whose tensors are always
+  /// small does without, and saves the time to compile it.
+  static constexpr bool has_vector_kernel = true;
+
+  /// Whether that kernel also serves a forward pass with sums, which take registers.
+  static constexpr bool has_forward_sums = false;
 };
 
 /// The base of a functor whose `forward` and `backward` take one `Real` for each input, and return
@@ -30,6 +37,8 @@ struct Elementwise : FunctorDefaults {};
 template <int count = 1>
 struct ElementwiseWithDropout {
   static constexpr bool is_row_wise = false;
+  static constexpr bool has_vector_kernel = true;
+  static constexpr bool has_forward_sums = false;
   static constexpr int dropout_count = count;
   static constexpr int extra_registers = 8 * count;
 
@@ -48,6 +57,9 @@ struct ElementwiseWithDropout {
 /// second argument, and their function then takes its factor after the inputs.
 struct RowWise : FunctorDefaults {
   static constexpr bool is_row_wise = true;
+
+  /// A functor that uses only `row.write` may set it.
+  static constexpr bool has_vector_kernel = false;
 };
 
 /// The tensors of one pass over `shape`, which is [items,rows,length]. They may have any strides

@@ -126,14 +126,13 @@ Plan<inputs_count, outputs_count> plan_of(const Check& check,
   auto& job = plan.job;
   job.partition = partition_of(check, shape, is_row_wise, lanes_take_rows);
   for (int i = 0; i < inputs_count; ++i) job.inputs[i] = operand_of(check, inputs[i], shape);
-  job.partition.rows_adjoin =
-      std::all_of(job.inputs, job.inputs + inputs_count, [length = shape[2]](const Operand& input) {
-        return input.stride == 0 || input.row_stride == length * input.stride;
-      });
   job.inputs[job.mask] = operand_of(check, mask, shape);
   for (int i = 0; i < outputs_count; ++i) {
     job.outputs[i] = operand_of(check, outputs[i], shape);
-    if (!is_sum(outputs[i])) continue;
+    if (!is_sum(outputs[i])) {
+      if (!is_absent(outputs[i])) job.wholes |= 1U << i;
+      continue;
+    }
     const Shape<3>& kept = outputs[i].shape();
     check.that(kept[2] == 1, "an output of shape ", Printed<3>{kept}, " cannot hold sums of ",
                Printed<3>{shape}, ", since its last extent is not 1");

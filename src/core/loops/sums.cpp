@@ -3,7 +3,7 @@
 namespace fasttts::detail::loops {
 namespace {
 
-struct AddPartialSums : FunctorDefaults {
+struct AddPartialSums : RowWise {
   template <class Row>
   FASTTTS_FORMULA void operator()(Row& row) const {
     row.store(0, row.sum([](const auto& term) { return term; }));

@@ -46,8 +46,9 @@ struct Strip {
 
   void write(int line, const Real& real) const { store_floats(real.value, column + line * pitch); }
 
-  Real inside(const Real& real) const {
-    return count == lanes ? real : Real(hn::IfThenElseZero(hn::FirstN(floats, count), real.value));
+  void add(Real& sum, const Real& terms) const {
+    sum = sum + (count == lanes ? terms
+                                : Real(hn::IfThenElseZero(hn::FirstN(floats, count), terms.value)));
   }
 
  private:
@@ -80,8 +81,29 @@ class Tile {
   const Dropout& dropout(const Dropout& given) const { return given; }
 
   template <class Use>
-  void for_each_row(int count, const Use& use) const {
-    for (int row = 0; row < count; ++row) use(row);
+  void for_each_row(const Use& use) const {
+    for (int row = 0; row < channels(); ++row) use(row);
+  }
+
+  /// Adding in parts keeps the sums short, and each part's rows in the L1 cache.
+  template <class Term, class Finish>
+  void average(int into, int parts, const Term& term, const Finish& finish) const {
+    const int share = ceil_div(channels(), tiles::average_parts);
+    for (int part = 0; part < tiles::average_parts; ++part) {
+      const int end = std::min((part + 1) * share, channels());
+      for (int first = 0; first < place_.width; first += lanes) {
+        const Strip strip = strip_at(0, first);
+        Real sum = 0;
+        for (int row = part * share; row < end; ++row) sum = sum + term(strip, row);
+        strip.write(parts + part, sum);
+      }
+    }
+    for (int first = 0; first < place_.width; first += lanes) {
+      const Strip strip = strip_at(0, first);
+      Real sum = 0;
+      for (int part = 0; part < tiles::average_parts; ++part) sum = sum + strip.read(parts + part);
+      strip.write(into, finish(sum / static_cast<float>(channels())));
+    }
   }
 
   template <class Use, class... Dropouts>

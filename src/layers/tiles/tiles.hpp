@@ -6,7 +6,10 @@
 // A functor is called with a `tile`. Its rows are its channels, and tiling.hpp has its scratch.
 //
 //     tile.channels()                    The number of its channels.
-//     tile.for_each_row(count, use)      Calls `use(row)` in any order, and waits for them all.
+//     tile.for_each_row(use)             Calls `use(row)` in any order, and waits for them all.
+//     tile.average(line, parts, term, finish)
+//                                        Sets a line to `finish` of the mean over the rows of
+//                                        `term(strip, row)`. It overwrites the lines from `parts`.
 //     tile.load_values(first, operand, count = 1, x = 0)
 //                                        Copies values from [count,C,1]. An absent one reads as x.
 //     tile.load_line(line, operand, x)   Copies [B,1,T] to a line. An absent operand reads as x.
@@ -22,13 +25,15 @@
 //     tile.value(value, row)             Reads a value.
 //     tile.set_total(value, row, sum)    Sets it to the total of a `Real` that the strips added to.
 //
-// A strip is as many frames of one row as a `Real` holds:
+// A strip is as much of a row as a `Real` holds. On a GPU, `row` stands for the functor's
+// `strip_rows` rows, and a lane has `strip_frames` of each. So a row's type is left to `auto`, and
+// the line that holds it is `first_line + row`.
 //
 //     strip.load(operand)                It is zero outside the tensor, and for an absent operand.
 //     strip.store(operand, real)         It does nothing if the operand is absent.
 //     strip.read(line, offset = 0)       A line, `offset` frames later.
-//     strip.write(line, real)
-//     strip.inside(real)                 It is zero for frames that the strip does not have.
+//     strip.write(line, real)            The line must be the row's own.
+//     strip.add(sum, real)               Adds the frames that the strip has, for `set_total`.
 #pragma once
 
 #define FASTTTS_LOOPS_TARGET_INCLUDE "layers/tiles/tile-inl.hpp"
@@ -48,7 +53,7 @@ namespace fasttts::detail::tiles {
 class Sums {
  public:
   Sums(const Check& check, const Tiling& tiling, Carver& carver)
-      : terms_(tiling.items * tiling.runs()) {
+      : terms_(tiling.items * tiling.runs) {
     constexpr int bytes = sizeof(float);
     const std::int64_t size = std::int64_t{tiling.values} * tiling.channels;
     check.range("the number of parameters", size, 0, loops::max_size);

@@ -7,6 +7,9 @@
 
 namespace fasttts::detail::tiles {
 
+/// The lines that `tile.average` needs for its partial sums.
+inline constexpr int average_parts = 16;
+
 /// The scratch memory holds lines, each with a float for every frame of the tile and its halo, and
 /// values, each with a float for every channel of the tile.
 struct Needs {
@@ -29,10 +32,10 @@ struct Tiling {
   int pitch;  ///< From one line to the next
   int lines;
   int values;
+  int groups;  ///< Of channels
+  int runs;    ///< Of frames
 
-  constexpr int groups() const { return (channels + tile_channels - 1) / tile_channels; }
-  constexpr int runs() const { return (length + width - 1) / width; }
-  constexpr int count() const { return items * runs() * groups(); }
+  constexpr int count() const { return items * runs * groups; }
   constexpr std::int64_t scratch_floats() const {
     return std::int64_t{lines} * pitch + std::int64_t{values} * tile_channels;
   }
@@ -55,7 +58,9 @@ inline Tiling tiling_of(const Check& check, const Shape<3>& shape, const Needs& 
                   halo,
                   width + 2 * halo,
                   needs.lines_per_channel * tile_channels + needs.other_lines,
-                  needs.values};
+                  needs.values,
+                  ceil_div(static_cast<int>(shape[1]), tile_channels),
+                  ceil_div(length, width)};
   };
   int max_width = needs.max_width;
   Tiling tiling = with(std::max(needs.channels, 1), max_width);
@@ -68,28 +73,27 @@ inline Tiling tiling_of(const Check& check, const Shape<3>& shape, const Needs& 
       tiling = with(tiling.tile_channels, max_width);
     }
   }
-  check.that(shape[0] * tiling.runs() <= loops::max_size / std::max(tiling.groups(), 1),
-             "the shape ", Printed<3>{shape}, " is too large: it has more than ", loops::max_size,
-             " tiles");
+  check.that(shape[0] * tiling.runs <= loops::max_size / std::max(tiling.groups, 1), "the shape ",
+             Printed<3>{shape}, " is too large: it has more than ", loops::max_size, " tiles");
   return tiling;
 }
 
 /// Where one tile lies.
 struct Place {
+  int term;  ///< Its place among the tiles that have these channels
   int item;
   int first_channel;
   int channels;
   int start;  ///< Its first frame
   int width;
-  int term;  ///< Its place among the tiles that have these channels
 
   constexpr Place(const Tiling& tiling, int index)
-      : item(index / tiling.groups() / tiling.runs()),
-        first_channel(index % tiling.groups() * tiling.tile_channels),
+      : term(loops::quotient(index, tiling.groups)),
+        item(loops::quotient(term, tiling.runs)),
+        first_channel((index - term * tiling.groups) * tiling.tile_channels),
         channels(least(tiling.tile_channels, tiling.channels - first_channel)),
-        start(index / tiling.groups() % tiling.runs() * tiling.width),
-        width(least(tiling.width, tiling.length - start)),
-        term(index / tiling.groups()) {}
+        start((term - item * tiling.runs) * tiling.width),
+        width(least(tiling.width, tiling.length - start)) {}
 
  private:
   static constexpr int least(int a, int b) { return a < b ? a : b; }

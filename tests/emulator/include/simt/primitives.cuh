@@ -77,6 +77,11 @@ T load_if(bool wanted, const T* address, detail::NonDeduced<T> otherwise,
   return otherwise;
 }
 
+template <class Word>
+std::uint32_t load_bits_if(bool wanted, const Word* address, Site site = Site::here()) {
+  return load_if(wanted, address, 0, site);
+}
+
 template <class T>
 void store_if(bool wanted, T* address, detail::NonDeduced<T> value, Site site = Site::here()) {
   if (wanted) return store(address, value, site);
@@ -86,6 +91,10 @@ void store_if(bool wanted, T* address, detail::NonDeduced<T> value, Site site = 
 template <class T>
 T* advanced(T* address, std::int64_t stride) {
   return detail::bit_cast<T*>(detail::bit_cast<std::uintptr_t>(address) + stride * sizeof(T));
+}
+
+inline std::byte* indexed(std::byte* address, int index, int stride) {
+  return advanced(address, std::int64_t{index} * stride);
 }
 
 inline constexpr bool copies_are_asynchronous = true;
