@@ -1,7 +1,5 @@
-// An elementwise pass over [B,C,T] tensors of which some have their frames contiguous, and others
-// their channels. The shared loops would move the second kind an element to a sector. Here a block
-// takes a square tile, moves each tensor along its own contiguous axis, and transposes it in shared
-// memory where it has to.
+// The CUDA back end of src/layers/mixed_layouts.hpp. A block takes a square tile, and transposes in
+// shared memory.
 #pragma once
 
 #include <tuple>
@@ -21,11 +19,6 @@ class Tile {
   static constexpr int slots = size / warps;
   static constexpr int pitch = size + 1;
   using Values = float[slots];
-
-  static std::int64_t count(const Shape<3>& shape) {
-    return shape[0] * ceil_div(shape[1], std::int64_t{size}) *
-           ceil_div(shape[2], std::int64_t{size});
-  }
 
   FASTTTS_DEVICE Tile(int channels, int frames) : channels_(channels), frames_(frames) {
     const int across = (frames + size - 1) / size;
@@ -107,7 +100,6 @@ class Tile {
   int channels_, frames_, item_, channel_, frame_;
 };
 
-/// With `sums`, each output is an array of floats that gets one sum for each tile.
 template <class Formula, int inputs_count, int outputs_count, bool sums>
 struct TiledLoop {
   static constexpr int max_threads = Tile::warps * simt::warp_size;
@@ -115,17 +107,15 @@ struct TiledLoop {
   static constexpr int shared_bytes = Tile::size * Tile::pitch * sizeof(float);
 
   Formula formula;
-  Operand inputs[inputs_count + 1];  ///< The mask is the last.
-  Operand outputs[outputs_count];
-  int channels, frames;
+  Job<inputs_count, outputs_count> job;
 
   FASTTTS_DEVICE void operator()() const {
-    const Tile tile(channels, frames);
+    const Tile tile(job.partition.rows, job.partition.length);
     Tile::Values values[inputs_count + 1];
     FASTTTS_UNROLL
-    for (int k = 0; k <= inputs_count; ++k) tile.fetch(inputs[k], k == inputs_count, values[k]);
+    for (int k = 0; k <= inputs_count; ++k) tile.fetch(job.inputs[k], k == inputs_count, values[k]);
     FASTTTS_UNROLL
-    for (int k = 0; k <= inputs_count; ++k) tile.arrange(inputs[k], values[k]);
+    for (int k = 0; k <= inputs_count; ++k) tile.arrange(job.inputs[k], values[k]);
 
     Tile::Values results[outputs_count];
     FASTTTS_UNROLL
@@ -145,9 +135,9 @@ struct TiledLoop {
         for (const float result : results[k]) sum += result;
         sum = block_sum(sum);
         if (simt::thread_index() == 0)
-          simt::store(reinterpret_cast<float*>(outputs[k].data) + simt::block_index(), sum);
+          simt::store(reinterpret_cast<float*>(job.outputs[k].data) + simt::block_index(), sum);
       } else {
-        tile.store(outputs[k], results[k]);
+        tile.store(job.outputs[k], results[k]);
       }
     }
   }
@@ -159,24 +149,16 @@ struct TiledLoop {
   }
 };
 
-/// `formula` takes a `Real` for each input, and returns an array with one for each output.
+inline std::int64_t tile_count(Cuda /*where*/, const Partition& partition) {
+  return std::int64_t{partition.items} * ceil_div(partition.rows, Tile::size) *
+         ceil_div(partition.length, Tile::size);
+}
+
 template <bool sums, class Formula, int inputs_count, int outputs_count>
-void run_tiles(const Call& call, const Formula& formula,
-               const Operands<inputs_count, outputs_count, Device>& operands) {
-  const Check check(call.operation);
-  const Shape<3>& shape = operands.shape;
-  const Partition partition = partition_of(check, shape, true, false);
-  check.range("the number of blocks", Tile::count(shape), 0, INT32_MAX);
-  TiledLoop<Formula, inputs_count, outputs_count, sums> loop{
-      formula, {}, {}, partition.rows, partition.length};
-  for (int k = 0; k <= inputs_count; ++k)
-    loop.inputs[k] =
-        operand_of(check, k < inputs_count ? operands.inputs[k] : operands.mask, shape);
-  for (int k = 0; k < outputs_count; ++k) {
-    const auto& output = operands.outputs[k];
-    loop.outputs[k] = operand_of(check, output, sums ? output.shape() : shape);
-  }
-  lists::launch(call.operation, call.where, static_cast<int>(Tile::count(shape)), loop);
+void run_job(const Call& call, const Formula& formula, const Job<inputs_count, outputs_count>& job,
+             int tiles) {
+  lists::launch(call.operation, call.where, tiles,
+                TiledLoop<Formula, inputs_count, outputs_count, sums>{formula, job});
 }
 
 }  // namespace fasttts::detail::loops::mixed

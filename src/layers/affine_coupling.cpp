@@ -1,31 +1,23 @@
-// The affine coupling. It runs on tiles of frames, since flipped rows are aligned differently from
-// their inputs, and the shared loops would then move them one element at a time.
+// The affine coupling: its formulas and checks.
 #include "fasttts/layers/affine_coupling.hpp"
 
-#include "layers/coupling.hpp"
+#include "layers/affine_passes.hpp"
 
 namespace fasttts {
 namespace {
 
 namespace loops = detail::loops;
 using loops::CouplingSlots;
-using loops::masked;
 using loops::Space;
 
-struct Affine {
-  static constexpr bool has_matrix = false;
-  static constexpr int rows = 8;
+struct Affine : loops::Elementwise {
+  static constexpr int rows = 8;  ///< In a tile
   static constexpr float least_scale = 1e-6F;
 
   AffineCouplingOptions options;
-  int channels;
 
   constexpr CouplingSlots slots() const { return {rows, options.mean_only ? 1 : 2, 1}; }
   constexpr float sign() const { return options.inverse ? -1 : 1; }
-
-  constexpr int rows_in(int group) const {
-    return channels - group * rows < rows ? channels - group * rows : rows;
-  }
 
   /// The scale, or for the inverse its reciprocal.
   template <class Real>
@@ -34,67 +26,40 @@ struct Affine {
     const Real scale = least_scale + sigmoid(s + 2);
     return options.inverse ? 1 / scale : scale;
   }
-};
 
-struct AffineForward : Affine {
-  template <class Frame>
-  FASTTTS_FORMULA void operator()(const Frame& frame) const {
-    using Real = typename Frame::Number;
-    const Real mask = frame[CouplingSlots::mask];
-    Real log_det = 0;
-    for (int row = 0; row < rows_in(frame.group); ++row) {
-      const Real x = frame[CouplingSlots::x + row];
-      const Real mean = frame[slots().parameters(0) + row];
-      Real factor = 1;
-      if (!options.mean_only) {
-        const Real s = frame[slots().parameters(1) + row];
-        factor = factor_of(s);
-        log_det = log_det + (options.sigmoid_scale ? log(factor) : sign() * s);
-      }
-      frame.set(CouplingSlots::x + row,
-                masked(options.inverse ? (x - mean) * factor : mean + factor * x, mask));
+  /// y, and its term of the log-determinant.
+  template <class Real>
+  FASTTTS_FORMULA auto forward(Real x, Real mean, Real s) const {
+    if (options.mean_only) return std::array{options.inverse ? x - mean : mean + x, Real(0)};
+    const Real factor = factor_of(s);
+    return std::array{options.inverse ? (x - mean) * factor : mean + factor * x,
+                      options.sigmoid_scale ? log(factor) : sign() * s};
+  }
+
+  /// The gradients of x, the mean and s.
+  template <class Real>
+  FASTTTS_FORMULA auto backward(Real x, Real mean, Real s, Real grad_y, Real grad_log_det) const {
+    if (options.mean_only) return std::array{grad_y, sign() * grad_y, Real(0)};
+    const Real grad_x = grad_y * factor_of(s);
+    Real grad_s = sign() * (grad_x * (options.inverse ? x - mean : x) + grad_log_det);
+    if (options.sigmoid_scale) {
+      const Real gate = sigmoid(s + 2);
+      grad_s = grad_s * gate * (1 - gate) / (least_scale + gate);
     }
-    frame.set(CouplingSlots::log_det, frame[CouplingSlots::log_det] + masked(log_det, mask));
+    return std::array{grad_x, options.inverse ? -grad_x : grad_y, grad_s};
   }
 };
 
-struct AffineBackward : Affine {
-  template <class Frame>
-  FASTTTS_FORMULA void operator()(const Frame& frame) const {
-    using Real = typename Frame::Number;
-    const Real mask = frame[CouplingSlots::mask];
-    for (int row = 0; row < rows_in(frame.group); ++row) {
-      const int mean = slots().parameters(0) + row;
-      const Real gradient = frame[slots().grad_y() + row];
-      Real grad_x = gradient;
-      if (!options.mean_only) {
-        const Real x = frame[CouplingSlots::x + row];
-        const Real s = frame[slots().parameters(1) + row];
-        grad_x = gradient * factor_of(s);
-        Real grad_s = grad_x * (options.inverse ? x - frame[mean] : x);
-        grad_s = sign() * (grad_s + frame[CouplingSlots::log_det]);
-        if (options.sigmoid_scale) {
-          const Real gate = sigmoid(s + 2);
-          grad_s = grad_s * gate * (1 - gate) / (least_scale + gate);
-        }
-        frame.set(slots().parameters(1) + row, masked(grad_s, mask));
-      }
-      frame.set(CouplingSlots::x + row, masked(grad_x, mask));
-      frame.set(mean, masked(options.inverse ? -grad_x : gradient, mask));
-    }
-  }
-};
+using Coupling = loops::Coupling<loops::Where>;
 
-Affine affine_of(const CouplingInputs<Space>& inputs, const AffineCouplingOptions& options) {
-  return {options, static_cast<int>(inputs.x.extent(1))};
-}
-
-loops::Coupling<loops::Where> coupling_of(const char* name, const CouplingInputs<Space>& inputs,
-                                          const AffineCouplingOptions& options) {
-  detail::Check(name).that(!options.mean_only || !options.sigmoid_scale,
+Coupling coupling_of(const char* name, const CouplingInputs<Space>& inputs, const Affine& affine) {
+  detail::Check(name).that(!affine.options.mean_only || !affine.options.sigmoid_scale,
                            "sigmoid_scale needs a scale, but mean_only is set");
-  return {name, inputs, affine_of(inputs, options).slots(), options.flip};
+  return {name, inputs, affine.slots(), affine.options.flip};
 }
+
+constexpr const char* forward_name = "affine_coupling";
+constexpr const char* backward_name = "affine_coupling_backward";
 
 }  // namespace
 
@@ -102,9 +67,9 @@ template <>
 void affine_coupling(loops::Where where, const CouplingInputs<Space>& inputs,
                      const AffineCouplingOptions& options, const FlowOutputs<Space>& out,
                      Workspace<Space> workspace) {
-  coupling_of("affine_coupling", inputs, options)
-      .forward(out, options.mean_only)
-      .run(where, AffineForward{affine_of(inputs, options)}, workspace);
+  const Affine affine{{}, options};
+  loops::run_coupling({forward_name, where, workspace}, coupling_of(forward_name, inputs, affine),
+                      affine, out);
 }
 
 template <>
@@ -112,9 +77,9 @@ std::int64_t affine_coupling_workspace_bytes(loops::Where /*where*/,
                                              const CouplingInputs<Space>& inputs,
                                              const AffineCouplingOptions& options,
                                              const FlowOutputs<Space>& out) {
-  return coupling_of("affine_coupling", inputs, options)
-      .forward(out, options.mean_only)
-      .workspace_bytes();
+  const Affine affine{{}, options};
+  return loops::coupling_workspace_bytes(forward_name, coupling_of(forward_name, inputs, affine),
+                                         affine, out);
 }
 
 template <>
@@ -122,9 +87,9 @@ void affine_coupling_backward(loops::Where where, const CouplingInputs<Space>& i
                               const AffineCouplingOptions& options,
                               const FlowUpstream<Space>& upstream,
                               const CouplingGradients<Space>& gradients) {
-  coupling_of("affine_coupling_backward", inputs, options)
-      .backward(upstream, gradients, options.mean_only)
-      .run(where, AffineBackward{affine_of(inputs, options)});
+  const Affine affine{{}, options};
+  loops::run_coupling_backward({backward_name, where}, coupling_of(backward_name, inputs, affine),
+                               affine, upstream, gradients);
 }
 
 }  // namespace fasttts

@@ -33,10 +33,26 @@ class Coupling {
     check_.range("the number of channels", channels(), 0, max_size);
     check_.input("parameters", inputs.parameters, with_channels(slots.parts * slots.each));
     if (has_unchanged()) check_.input("unchanged", inputs.unchanged, inputs.x.shape());
+    if (inputs.mask.data() != nullptr)
+      check_.input("mask", inputs.mask, {inputs.x.extent(0), 1, inputs.x.extent(2)});
+  }
+
+  void check(const FlowOutputs<Memory>& out) const {
+    check_flow(check_, out, with_channels(has_unchanged() ? 2 : 1));
+  }
+
+  void check(const FlowUpstream<Memory>& upstream,
+             const CouplingGradients<Memory>& gradients) const {
+    check_flow(check_, upstream, with_channels(has_unchanged() ? 2 : 1));
+    check_.optional_output("the gradient of x", gradients.x, inputs_.x.shape());
+    check_.optional_output("the gradient of parameters", gradients.parameters,
+                           inputs_.parameters.shape());
+    check_.optional_output("the gradient of unchanged", gradients.unchanged,
+                           with_channels(has_unchanged() ? 1 : 0));
   }
 
   TilePass<Place> forward(const FlowOutputs<Memory>& out, bool keeps_volume) const {
-    check_flow(check_, out, with_channels(has_unchanged() ? 2 : 1));
+    check(out);
     TilePass<Place> pass = start(slots_.grad_y(), true);
     if (has_unchanged()) pass.read(band(pass, inputs_.unchanged, slots_.unchanged()));
     for_each_half(pass, out.y, slots_.x, [&](const Band& half) { pass.write(half); });
@@ -46,12 +62,7 @@ class Coupling {
 
   TilePass<Place> backward(const FlowUpstream<Memory>& upstream,
                            const CouplingGradients<Memory>& gradients, bool keeps_volume) const {
-    check_flow(check_, upstream, with_channels(has_unchanged() ? 2 : 1));
-    check_.optional_output("the gradient of x", gradients.x, inputs_.x.shape());
-    check_.optional_output("the gradient of parameters", gradients.parameters,
-                           inputs_.parameters.shape());
-    check_.optional_output("the gradient of unchanged", gradients.unchanged,
-                           with_channels(has_unchanged() ? 1 : 0));
+    check(upstream, gradients);
     TilePass<Place> pass = start(slots_.grad_y() + slots_.rows, !keeps_volume);
     if (!keeps_volume) pass.read({pass.operand(per_item(upstream.grad_log_det)), slots_.log_det});
     for_each_half(pass, upstream.grad_y, slots_.grad_y(), [&](Band half) {
@@ -66,10 +77,10 @@ class Coupling {
   }
 
   bool has_unchanged() const { return inputs_.unchanged.shape() != Shape<3>{}; }
+  std::int64_t channels() const { return inputs_.x.extent(1); }
+  const CouplingInputs<Memory>& inputs() const { return inputs_; }
 
  private:
-  std::int64_t channels() const { return inputs_.x.extent(1); }
-
   Shape<3> with_channels(int factor) const {
     return {inputs_.x.extent(0), factor * channels(), inputs_.x.extent(2)};
   }

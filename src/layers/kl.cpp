@@ -2,11 +2,7 @@
 // their totals.
 #include "fasttts/layers/kl.hpp"
 
-#include "core/loops/loops.hpp"
-
-#ifdef FASTTTS_LOOPS_ON_CUDA
-#include "layers/mixed_layouts.cuh"
-#endif
+#include "layers/mixed_layouts.hpp"
 
 namespace fasttts {
 namespace {
@@ -79,21 +75,18 @@ const Shape<3>& checked_shape(const detail::Check& check, const KlInputs<Space>&
 
 /// The sums of the term, and those of the mask.
 std::array<float*, 2> take_sums(detail::Carver& carver, const Shape<3>& shape) {
-  std::int64_t count = shape[0] * shape[1];
-#ifdef FASTTTS_LOOPS_ON_CUDA
-  count = std::max(count, loops::mixed::Tile::count(shape));
-#endif
+  // This also checks the limits.
+  const std::int64_t tiles = loops::mixed::tile_count(detail::Check("kl_loss"), shape);
+  const std::int64_t count = std::max(shape[0] * shape[1], tiles);
   return {carver.take<float>(count), carver.take<float>(count)};
 }
 
-#ifdef FASTTTS_LOOPS_ON_CUDA
 /// In VITS the prior comes from a matrix product, which leaves its channels contiguous.
 bool mixes_layouts(const KlInputs<Space>& inputs) {
   const bool lead = loops::has_adjacent_rows(inputs.z_p);
   return loops::has_adjacent_rows(inputs.m_p) != lead ||
          loops::has_adjacent_rows(inputs.logs_p) != lead;
 }
-#endif
 
 /// Returns the number of sums that it wrote to each array.
 std::int64_t find_sums(const loops::Call& call, const KlInputs<Space>& inputs, float* kl,
@@ -105,12 +98,11 @@ std::int64_t find_sums(const loops::Call& call, const KlInputs<Space>& inputs, f
                                         {Floats(kl, sums), Floats(mask, sums)},
                                         inputs.mask};
   };
-#ifdef FASTTTS_LOOPS_ON_CUDA
   if (mixes_layouts(inputs)) {
-    loops::mixed::run_tiles<true>(call, KlTerm{}, into({1, 1, loops::mixed::Tile::count(shape)}));
-    return loops::mixed::Tile::count(shape);
+    const std::int64_t tiles = loops::mixed::tile_count(detail::Check(call.operation), shape);
+    loops::mixed::run_tiles<true>(call, KlTerm{}, into({1, 1, tiles}));
+    return tiles;
   }
-#endif
   if (shape[2] == 0) return 0;
   loops::forward(call, Kl{}, into({shape[0], shape[1], 1}));
   return shape[0] * shape[1];
@@ -120,7 +112,6 @@ std::int64_t find_sums(const loops::Call& call, const KlInputs<Space>& inputs, f
 
 template <>
 std::int64_t kl_loss_workspace_bytes(loops::Where /*where*/, const Shape<3>& shape) {
-  loops::partition_of(detail::Check("kl_loss"), shape, true, false);  // It checks the limits.
   detail::Carver measure;
   take_sums(measure, shape);
   return measure.bytes();
@@ -164,10 +155,8 @@ void kl_loss_backward(loops::Where where, const KlInputs<Space>& inputs,
       {inputs.z_p, inputs.m_p, inputs.logs_p, as_scalar(frames), as_scalar(grad_loss)},
       {gradients.z_p, gradients.logs_q, gradients.m_p, gradients.logs_p},
       inputs.mask};
-#ifdef FASTTTS_LOOPS_ON_CUDA
   if (mixes_layouts(inputs))
     return loops::mixed::run_tiles<false>({name, where}, KlSlopes{}, operands);
-#endif
   loops::backward({name, where}, Kl{}, operands);
 }
 

@@ -20,6 +20,16 @@ std::array<AnyTensor, 2> halves_of(const AnyTensor& view) {
   return split_at(view, view.extent(1) / 2);
 }
 
+/// The channels of [B,C,T] in reverse order.
+template <class AnyTensor>
+AnyTensor flipped(const AnyTensor& any) {
+  if (any.data() == nullptr || any.extent(1) == 0) return any;
+  return any.visit([](auto view) -> AnyTensor {
+    return decltype(view)(view.address(0, view.extent(1) - 1, 0), view.shape(),
+                          {view.stride(0), -view.stride(1), view.stride(2)});
+  });
+}
+
 /// [C] as [1,C,1].
 template <class Space, class... Types>
 AnyView<3, Space, Types...> per_channel(const AnyView<1, Space, Types...>& any) {

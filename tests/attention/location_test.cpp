@@ -32,6 +32,8 @@ TEST_CASE("location: the largest filters, and no items, tokens or memory") {
 
 TEST_CASE("location: a long text, and more tiles than a GPU runs at once") {
   run({2049, {2049, 300, 2047}, 8, 8, {3, 2, 5}});
+  // With Tacotron 2's filters, sm_86 uses the compact layout. A block takes tiles of two items.
+  run({1312, {70, 0, 0, 33, 40}, 12, 1});
   run({2500, {2500, 2400, 2300, 90}, 3, 1, {1, 1, 3}, Normalize::sigmoid});
 }
 

@@ -68,9 +68,10 @@ struct KlCase {
 };
 
 /// VITS under mixed precision. There the prior has its channels contiguous.
-KlCase dense_case(const Shape<3>& shape, Layout prior_layout = Layout::transposed) {
+KlCase dense_case(const Shape<3>& shape, Layout prior_layout = Layout::transposed,
+                  Type prior_type = Type::float16) {
   const RealTensor posterior(shape, Type::float32);
-  const RealTensor prior(shape, Type::float16, prior_layout);
+  const RealTensor prior(shape, prior_type, prior_layout);
   KlCase kl{{posterior, posterior, prior, prior}, {posterior, posterior, prior, prior}};
   kl.mask.emplace(Shape<3>{shape[0], 1, shape[2]}, Type::float32);
   kl.mask->fill([&](int b, int, int t) { return t < shape[2] - 50 * b; });
@@ -97,8 +98,13 @@ TEST_CASE("kl_loss: its value and gradients, with NaN where the mask is zero") {
     }
     kl.check(kl.run());
   }
-  KlCase vits = dense_case({2, 40, 131});
-  vits.check(vits.run());
+  for (const Type type : {Type::float16, Type::float32}) {
+    KlCase vits = dense_case({2, 40, 131}, Layout::transposed, type);
+    vits.check(vits.run());
+  }
+  // A CPU's tiles end at 64 channels and 1,024 frames.
+  KlCase wide = dense_case({1, 66, 1030}, Layout::transposed, Type::float32);
+  wide.check(wide.run());
 }
 
 TEST_CASE("kl_loss: with no frames, the loss is NaN") {

@@ -52,6 +52,11 @@ struct EnergiesBackward {
         projection_backward(first, partial);
         simt::sync_block();
       }
+      if (job.layout.is_compact) {
+        job.stage_filters();
+        tile.stage_patches();
+        simt::sync_block();
+      }
       convolution_backward(partial);
       sum_diagonals(tile);
       partial.is_unwritten = false;

@@ -23,48 +23,63 @@ struct TileLayout {
   int taps;   ///< H * width
   int slab;   ///< The channels whose rows of the projection are in shared memory together
 
+  /// Whether the backward pass lends the place of the filters and the patches to the tanh's
+  /// gradients, and then stages them again.
+  bool is_compact;
+
   SharedMatrix<> filters;         ///< [depth,taps]
   SharedMatrix<> projection;      ///< [slab,depth]
   SharedMatrix<> patches;         ///< [tokens,taps]: the history around each token
   SharedMatrix<> features;        ///< [tokens,depth]
   SharedMatrix<> grad_features;   ///< [tokens,depth]
   SharedMatrix<> grad_arguments;  ///< [tokens,slab]: the gradient of what the tanh is given
-  SharedMatrix<> grad_patches;    ///< [tokens,taps], in the place of `grad_arguments`
+  SharedMatrix<> grad_patches;    ///< [tokens,taps], in the place of `projection`
   SharedMatrix<> grad_v;          ///< [warps,slab]
   std::int64_t forward_bytes;
   std::int64_t backward_bytes;
 
-  TileLayout(const Problem& problem, int warp_count)
+  TileLayout(const Problem& problem, int warp_count, bool compact = false)
       : warps(warp_count),
         tiles_per_item(ceil_div(problem.tokens, tokens())),
         depth(round_up(problem.features, 4)),
         width(round_up(problem.width, 4)),
         taps(problem.histories * width),
-        slab(depth <= 32 ? 4 * simt::warp_size : 2 * simt::warp_size) {
-    simt::SharedLayout shared;
-    const auto take = [&](int rows, int pitch) {
-      return SharedMatrix<>{shared.take<float>(rows * pitch), pitch};
+        slab(depth <= 32 ? 4 * simt::warp_size : 2 * simt::warp_size),
+        is_compact(compact) {
+    const auto take = [](simt::SharedLayout& from, int rows, int pitch) {
+      return SharedMatrix<>{from.take<float>(rows * pitch), pitch};
     };
+    simt::SharedLayout shared;
     shared.take<std::byte>(block_reduce_bytes);
-    filters = take(depth, conflict_free_pitch(taps));
-    projection = take(slab, conflict_free_pitch(depth));
-    patches = take(tokens(), taps);
-    features = take(tokens(), conflict_free_pitch(depth));
+    projection = {shared.take<float>(simt::max(slab * conflict_free_pitch(depth), tokens() * taps)),
+                  conflict_free_pitch(depth)};
+    grad_patches = {projection.cells, taps};
+    features = take(shared, tokens(), conflict_free_pitch(depth));
+    grad_features = take(shared, tokens(), depth);
+    simt::SharedLayout rest = shared;
+    filters = take(shared, depth, conflict_free_pitch(taps));
+    patches = take(shared, tokens(), taps);
     forward_bytes = shared.bytes();
-    grad_features = take(tokens(), depth);
-    grad_arguments = take(tokens(), simt::max(slab, taps));
-    grad_patches = {grad_arguments.cells, taps};
-    grad_v = take(warps, slab);
-    backward_bytes = shared.bytes();
+    if (!is_compact) rest = shared;
+    grad_arguments = take(rest, tokens(), slab);
+    grad_v = take(rest, warps, slab);
+    backward_bytes = simt::max(rest.bytes(), forward_bytes);
   }
 
   /// Large tiles stage the parameters half as often, but small ones spread a small batch over more
-  /// of the GPU.
+  /// of the GPU. The compact layout is for sm_86 and sm_89, where it makes room for a second block.
   static TileLayout choose(const Problem& problem, const DeviceLimits& limits) {
     const TileLayout large(problem, max_warps);
-    const bool suits = problem.batch * large.tiles_per_item >= limits.multiprocessors &&
-                       large.backward_bytes <= limits.shared_bytes_per_block;
-    return suits ? large : TileLayout(problem, max_warps / 2);
+    const TileLayout compact(problem, max_warps, true);
+    const auto fits_twice = [&](const TileLayout& layout) {
+      return 2 * (layout.backward_bytes + limits.shared_bytes_reserved_per_block) <=
+             limits.shared_bytes_per_multiprocessor;
+    };
+    if (problem.batch * large.tiles_per_item >= limits.multiprocessors) {
+      if (!fits_twice(large) && fits_twice(compact)) return compact;
+      if (large.backward_bytes <= limits.shared_bytes_per_block) return large;
+    }
+    return {problem, max_warps / 2};
   }
 
   constexpr int tokens() const { return warps * warp_rows; }
