@@ -15,17 +15,17 @@ namespace fasttts::detail::loops {
 
 using Where = Cuda;
 
-/// An operand takes about eight registers for each quad of a step.
+/// An operand takes about eight registers, so a functor's extra ones count as more operands.
 template <class Function, class Job>
-inline constexpr int weight_of = Job::operands + Function::extra_registers / 8;
+inline constexpr int operands_of = Job::operands + Function::extra_registers / 8;
 
 template <class Row, class Function, class List>
 struct Loop {
   static constexpr int max_threads = Team::block_size;
 
   /// Without a bound, ptxas spends more registers than it needs.
-  static constexpr int weight = weight_of<Function, typename List::Job>;
-  static constexpr int min_blocks = weight <= 5 ? 3 : weight <= 9 ? 2 : 1;
+  static constexpr int operands = operands_of<Function, typename List::Job>;
+  static constexpr int min_blocks = operands <= 5 ? 3 : operands <= 9 ? 2 : 1;
 
   Function function;
   List list;
@@ -44,10 +44,10 @@ struct Loop {
   }
 };
 
-/// Shortens the segments of a pass that would leave most multiprocessors idle, such as a cell's.
-/// Only a sum's order would show it.
+/// For a pass that would leave most multiprocessors idle, such as a cell's.
+/// It must have no sums, whose order follows from the segments.
 template <class Row>
-void spread(Partition& partition) {
+void shorten_segments(Partition& partition) {
   constexpr int few_blocks = 64;
   const int step = Row::slots * Team(partition).size();
   while (Row::blocks(partition) < few_blocks && partition.segment_length > step) {
@@ -65,7 +65,7 @@ void launch_loop(const char* operation, Cuda where, const Function& function, co
   for (int i = 0; i < list.count; ++i) {
     auto& job = loop.list.jobs[i];
     if (!Function::has_vector_kernel && !Function::is_row_wise && job.sums == 0)
-      spread<Row>(job.partition);
+      shorten_segments<Row>(job.partition);
     loop.first_blocks[i] = static_cast<int>(blocks);
     blocks += Row::blocks(job.partition);
     shared_bytes = std::max(shared_bytes, Row::shared_bytes(job));
@@ -81,7 +81,7 @@ void run_jobs(const char* operation, Cuda where, const Function& function, const
   std::snprintf(name, sizeof name, "fasttts::%s", operation);
   const NvtxRange range(name);
   if constexpr (Function::has_vector_kernel) {
-    using Row = VectorRow<Job, weight_of<Function, Job> <= 9 ? 2 : 1, Function::has_vector_sums>;
+    using Row = VectorRow<Job, operands_of<Function, Job> <= 9 ? 2 : 1, Function::has_vector_sums>;
     if (std::all_of(list.jobs, list.jobs + list.count, Row::serves))
       return launch_loop<Row>(operation, where, function, list);
   }
