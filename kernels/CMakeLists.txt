@@ -12,6 +12,7 @@ set(sources
   attention/location/backward.cu
   attention/location/forward.cu
   attention/relative.cu
+  attention/tf32.cu
   attention/xl/launch.cu
   core/cublas.cpp
   core/runtime.cpp

@@ -11,11 +11,11 @@
 
 namespace fasttts::detail::attention {
 
-template <class Tile>
+template <class Tile, int step = Tile::backward_keys.step>
 class BackwardKeys {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
-  static constexpr int step = Tile::queries_per_step;
+  static constexpr bool holds = Tile::backward_keys.holds;
 
  public:
   static constexpr int max_threads = block_threads;
@@ -25,7 +25,7 @@ class BackwardKeys {
                const AttentionGradients<Device>& out)
       : job_(job), buffers_(buffers), grad_keys_(out.keys), grad_values_(out.values) {
     keys_ = take_tile<Tile>(shared_, block_rows);
-    values_ = take_tile<Tile>(shared_, block_rows);
+    values_ = holds ? keys_ : take_tile<Tile>(shared_, block_rows);
     queries_ = take_tile<Tile>(shared_, step);
     gradient_ = take_tile<Tile>(shared_, step);
     statistics_ = shared_.take<float>(3 * step);
@@ -60,14 +60,17 @@ class BackwardKeys {
       return Tile::fetch(buffer.get(), job_.tokens(view, place).from(place.first), block_rows)
           .below(place.warp_row);
     };
-    const Tile keys = fetch_own(keys_, operands.keys);
-    const Tile values = fetch_own(values_, operands.values);
+    const Tile staged_values = fetch_own(values_, operands.values);
     Tile queries = fetch_queries(place, steps.begin);
     const Band score_band(bands_[0], problem, place);
     const Band weight_band(bands_[1], problem, place);
     score_band.fetch_mirrored(buffers_.bands[place.matrix][0], place);
     weight_band.fetch_mirrored(buffers_.bands[place.matrix][1], place);
     const Dropout dropout(problem, place);
+    if constexpr (holds) wait_for_tiles();
+    const auto values = held_if<holds>(staged_values);
+    if constexpr (holds) simt::sync_block();
+    const Tile keys = fetch_own(keys_, operands.keys);
 
     for (int first = steps.begin; first < steps.end; first += step) {
       wait_for_tiles();
@@ -139,7 +142,7 @@ class BackwardKeys {
   Output<width> grad_values_;
   simt::SharedLayout shared_;
   simt::SharedArray<T> keys_{};
-  simt::SharedArray<T> values_{};
+  simt::SharedArray<T> values_{};  ///< Values that are held only pass through the keys' buffer.
   simt::SharedArray<T> queries_{};
   simt::SharedArray<T> gradient_{};
   simt::SharedArray<float> statistics_{};

@@ -19,7 +19,8 @@ template <class Tile>
 class BackwardQueries {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
-  static constexpr int step = Tile::keys_per_backward_step;
+  static constexpr int step = Tile::backward_queries.step;
+  static constexpr bool holds = Tile::backward_queries.holds;
 
  public:
   static constexpr int max_threads = block_threads;
@@ -30,7 +31,7 @@ class BackwardQueries {
       : job_(job), saved_(job.problem, saved), buffers_(buffers), grad_queries_(out.queries) {
     const int rows = std::max(step, table_rows(job.problem));
     queries_ = take_tile<Tile>(shared_, block_rows);
-    gradient_ = take_tile<Tile>(shared_, block_rows);
+    gradient_ = holds ? queries_ : take_tile<Tile>(shared_, block_rows);
     keys_ = take_tile<Tile>(shared_, rows);
     values_ = take_tile<Tile>(shared_, rows);
     for (auto& band : bands_) band = Band::take(shared_, job.problem);
@@ -55,27 +56,26 @@ class BackwardQueries {
     const Rows<T> all_values = job_.tokens(operands.values, place);
     const Span steps = steps_of<step>(place, problem.reach);
 
-    const auto fetch_own = [&](simt::SharedArray<T> buffer, const DeviceView<const T, 4>& view) {
-      return Tile::fetch(buffer.get(), job_.tokens(view, place).from(place.first), block_rows);
-    };
-    const Tile block_queries = fetch_own(queries_, operands.queries);
-    const Tile block_gradient = fetch_own(gradient_, operands.gradient);
-    const Tile queries = block_queries.below(place.warp_row);
-    const Tile gradient = block_gradient.below(place.warp_row);
+    Tile block_gradient = fetch_own(gradient_, operands.gradient, place);
     const Tile rel_keys = job_.fetch_table(keys_.get(), operands.rel_keys, place);
     const Tile rel_values = job_.fetch_table(values_.get(), operands.rel_values, place);
     const Band score_band(bands_[0], problem, place);
     const Band weight_band(bands_[1], problem, place);
     const Dropout dropout(problem, place);
     const QueryStatistics rows[] = {statistics(place, 0), statistics(place, 1)};
+    wait_for_tiles();
+    const auto gradient = held_if<holds>(block_gradient.below(place.warp_row));
+    weight_band.set_to_dots(gradient, rel_values, problem.reach, place.length, 0);
+    simt::sync_block();
+
+    const Tile block_queries = fetch_own(queries_, operands.queries, place);
+    const Tile queries = block_queries.below(place.warp_row);
+    Tile values = Tile::fetch(values_.get(), all_values.from(steps.begin), step);
     if (job_.has_tables()) {
       wait_for_tiles();
       score_band.set_to_dots(queries, rel_keys, problem.reach, place.length, 0);
-      weight_band.set_to_dots(gradient, rel_values, problem.reach, place.length, 0);
-      simt::sync_block();
     }
 
-    Tile values = Tile::fetch(values_.get(), all_values.from(steps.begin), step);
     for (int first = steps.begin; first < steps.end; first += step) {
       wait_for_tiles();
       const Tile keys = Tile::fetch(keys_.get(), all_keys.from(first), step);
@@ -118,23 +118,35 @@ class BackwardQueries {
     if (!job_.has_tables()) return;
 
     wait_for_tiles();
+    write_table_partial(0, score_band, block_queries, place);
+    if constexpr (holds) {
+      simt::sync_block();
+      block_gradient = fetch_own(gradient_, operands.gradient, place);
+    }
     const Tile& rel_keys_again = values;
     score_band.add_weighted(rel_keys_again, sums, [](float grad, Cell) { return grad; });
     if (place.is_first_slice()) {
       score_band.send(buffers_.bands[place.matrix][0], place);
       weight_band.send(buffers_.bands[place.matrix][1], place);
     }
-    // The warps take turns at 16 rows of a table.
+    if constexpr (holds) wait_for_tiles();
+    write_table_partial(1, weight_band, block_gradient, place);
+  }
+
+  FASTTTS_DEVICE Tile fetch_own(simt::SharedArray<T> buffer, const DeviceView<const T, 4>& view,
+                                const Place& place) const {
+    return Tile::fetch(buffer.get(), job_.tokens(view, place).from(place.first), block_rows);
+  }
+
+  /// The warps take turns at 16 rows of 32 channels of a table's gradient.
+  FASTTTS_DEVICE void write_table_partial(int table, const Band& band, Tile tokens,
+                                          const Place& place) const {
+    constexpr int across = width / 32;
+    float* partial = buffers_.tables.address(place.matrix, place.first / block_rows, table, 0,
+                                             place.first_channel);
     FASTTTS_ROLLED
-    for (int turn = place.warp_row / warp_rows; turn / 2 * 16 < problem.slots;
-         turn += block_warps) {
-      const int table = turn % 2;
-      table_partial(Band(bands_[table], problem, place), turn / 2 * 16,
-                    table == 0 ? block_queries : block_gradient,
-                    buffers_.tables.address(place.matrix, place.first / block_rows, table, 0,
-                                            place.first_channel),
-                    job_.depth);
-    }
+    for (int turn = place.warp_row / warp_rows; band.has(turn / across * 16); turn += block_warps)
+      table_partial(band, turn / across * 16, turn % across * 32, tokens, partial, job_.depth);
   }
 
   /// Returns the statistics of one of the lane's two rows, and stores them for the second kernel.
@@ -156,7 +168,7 @@ class BackwardQueries {
   Output<width> grad_queries_;
   simt::SharedLayout shared_;
   simt::SharedArray<T> queries_{};
-  simt::SharedArray<T> gradient_{};
+  simt::SharedArray<T> gradient_{};  ///< If it is held, it takes turns with the queries.
   simt::SharedArray<T> keys_{};
   simt::SharedArray<T> values_{};
   simt::SharedArray<float> bands_[2]{};

@@ -9,36 +9,33 @@
 
 namespace fasttts::detail::attention {
 
-/// A warp multiplies 16 slots of the band, from `top`, by all the block's `tokens`. It takes 32
-/// channels at a time, since the queries' gradient is still in its registers.
+/// A warp multiplies 16 slots of the band, from `top`, by 32 channels of all the block's `tokens`,
+/// from `left`. It has room for no more, since the queries' gradient is still in its registers.
 template <class Tile>
-FASTTTS_DEVICE void table_partial(const Band& band, int top, Tile tokens, float* partial,
+FASTTTS_DEVICE void table_partial(const Band& band, int top, int left, Tile tokens, float* partial,
                                   int pitch) {
+  Sums<32> sums{};
   FASTTTS_ROLLED
-  for (int from = 0; from < Tile::width; from += 32) {
-    Sums<32> sums{};
-    FASTTTS_ROLLED
-    for (int row = 0; row < block_rows; row += 16) {
-      Sums<16> weights;
-      weights.each([&](Cell cell) {
-        const int slot = top + cell.row();
-        weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
-      });
-      tokens.below(row).add_weighted(weights, sums, from);
-    }
-    sums.each_pair([&](Cell cell) {
+  for (int row = 0; row < block_rows; row += 16) {
+    Sums<16> weights;
+    weights.each([&](Cell cell) {
       const int slot = top + cell.row();
-      simt::store_if(band.has(slot),
-                     simt::as_pack<2>(partial + slot * pitch + from + cell.column()),
-                     sums.pair(cell));
+      weights[cell] = simt::load_if(band.has(slot), band.at(slot, row + cell.column()), 0);
     });
+    tokens.below(row).add_weighted(weights, sums, left);
   }
+  sums.each_pair([&](Cell cell) {
+    const int slot = top + cell.row();
+    simt::store_if(band.has(slot), simt::as_pack<2>(partial + slot * pitch + left + cell.column()),
+                   sums.pair(cell));
+  });
 }
 
 /// Adds up the partial sums in a fixed order. A block takes 32 channels of one row, and its warps
 /// take turns at the items.
 struct SumTables {
   static constexpr int warps = 32;
+  static constexpr int in_flight = 8;  ///< The tiles whose loads a lane issues together
   static constexpr int max_threads = warps * simt::warp_size;
   static constexpr int min_blocks = 1;
   static constexpr int shared_bytes = max_threads * sizeof(float);
@@ -63,11 +60,20 @@ struct SumTables {
 
     float sum = 0;
     const int stride = static_cast<int>(tables[table].extent(0));
-    for (std::int64_t matrix = head + warp * stride; matrix < partials.extent(0);
+    FASTTTS_ROLLED
+    for (int matrix = head + warp * stride; matrix < static_cast<int>(partials.extent(0));
          matrix += warps * stride) {
-      const int tiles = tiles_of(length_of(problem, static_cast<int>(matrix) / problem.heads));
-      for (int tile = 0; tile < tiles; ++tile)
-        sum += simt::load(partials.address(matrix, tile, table, slot, channel));
+      const int tiles = tiles_of(length_of(problem, matrix / problem.heads));
+      const float* partial = partials.address(matrix, 0, table, slot, channel);
+      FASTTTS_ROLLED
+      for (int tile = 0; tile < tiles; tile += in_flight) {
+        float held[in_flight];
+        FASTTTS_UNROLL
+        for (int i = 0; i < in_flight; ++i, partial = simt::advanced(partial, partials.stride(1)))
+          held[i] = simt::load_if(tile + i < tiles, partial, 0);
+        FASTTTS_UNROLL
+        for (const float value : held) sum += value;
+      }
     }
     auto* sums = reinterpret_cast<float*>(simt::shared_memory());
     simt::store(sums + simt::thread_index(), sum);

@@ -5,6 +5,21 @@
 
 namespace fasttts::detail::attention {
 
+/// Adds four channels' terms to each of a lane's sums. `others` is the row of its first column.
+template <int rows>
+FASTTTS_DEVICE void add_dots(const simt::Pack<float, 4> (&own)[2], const float* others, int pitch,
+                             Sums<rows>& sums) {
+  FASTTTS_UNROLL
+  for (int i = 0; i < rows / 4; ++i) {
+    const auto right = simt::load(simt::as_pack<4>(others + (i / 2 * 8 + i % 2) * pitch));
+    FASTTTS_UNROLL
+    for (int j = 0; j < 8; ++j) {
+      float& sum = sums.octets[i / 2][j % 2 * 2 + i % 2];
+      sum = fmaf(own[j % 2][j / 2], right[j / 2], sum);
+    }
+  }
+}
+
 template <int rows>
 FASTTTS_DEVICE Sums<rows> float_dots(const float* own, const float* others, int pitch, int depth) {
   own += quad_index() * pitch;
@@ -14,16 +29,7 @@ FASTTTS_DEVICE Sums<rows> float_dots(const float* own, const float* others, int 
   for (int channel = 0; channel < depth; channel += 4) {
     const simt::Pack<float, 4> left[] = {simt::load(simt::as_pack<4>(own + channel)),
                                          simt::load(simt::as_pack<4>(own + 8 * pitch + channel))};
-    FASTTTS_UNROLL
-    for (int i = 0; i < rows / 4; ++i) {
-      const auto right =
-          simt::load(simt::as_pack<4>(others + (i / 2 * 8 + i % 2) * pitch + channel));
-      FASTTTS_UNROLL
-      for (int j = 0; j < 8; ++j) {
-        float& sum = sums.octets[i / 2][j % 2 * 2 + i % 2];
-        sum = fmaf(left[j % 2][j / 2], right[j / 2], sum);
-      }
-    }
+    add_dots(left, others + channel, pitch, sums);
   }
   return sums;
 }
@@ -52,15 +58,44 @@ FASTTTS_DEVICE void float_add_weighted(const Sums<rows>& weights, const float* t
   }
 }
 
+/// A warp's 16 rows in registers. A quad has two rows, and each of its lanes four channels of
+/// every 16. Neighboring quads have rows that are four apart, since those lie in different banks.
+template <int depth>
+struct HeldFloats {
+  simt::Pack<float, 4> fours[depth / 16][2];
+
+  static constexpr int row_of(int quad) { return quad / 2 + quad % 2 * 4; }
+  static constexpr int quad_of(int row) { return row % 4 * 2 + row / 4; }
+};
+
+/// Each lane multiplies its channels by each lane's columns in turn, and passes on its shares of
+/// their sums. The terms are thus in another order than `float_dots` has, so this is not for
+/// scores.
+template <int rows, int depth>
+FASTTTS_DEVICE Sums<rows> held_dots(const HeldFloats<depth>& own, const float* others, int pitch) {
+  const int holder = 4 * own.quad_of(quad_index()) + quad_lane();
+  Sums<rows> sums{};
+  FASTTTS_ROLLED
+  for (int turn = 0; turn < 4; ++turn) {
+    const float* first = others + 2 * (quad_lane() ^ turn) * pitch + 4 * quad_lane();
+    Sums<rows> shares{};
+    FASTTTS_UNROLL
+    for (int run = 0; run < depth / 16; ++run)
+      add_dots(own.fours[run], first + 16 * run, pitch, shares);
+    sums.each([&](Cell cell) { sums[cell] += simt::shuffle(shares[cell], holder ^ turn); });
+  }
+  return sums;
+}
+
 /// A tile in shared memory.
 template <int depth>
 struct FloatTile {
   using Element = float;
   static constexpr int width = depth;
   static constexpr int pitch = depth + 4;  // So that 8 rows of a column lie in different banks.
-  static constexpr int keys_per_step = depth <= 96 ? 32 : 16;  // To fit in sm_86's 99 KiB.
-  static constexpr int queries_per_step = keys_per_step;
-  static constexpr int keys_per_backward_step = keys_per_step;
+  static constexpr Stepping forward{depth <= 96 ? 32 : 16, false, depth <= 64 ? 32 : 16};
+  static constexpr Stepping backward_queries{depth <= 64 ? 32 : 16, depth <= 96};
+  static constexpr Stepping backward_keys = backward_queries;
   static constexpr int forward_blocks = 2;
 
   float* data;
@@ -71,7 +106,6 @@ struct FloatTile {
   }
 
   constexpr FloatTile below(int rows) const { return {data + rows * pitch}; }
-  constexpr FloatTile held() const { return *this; }
 
   struct Cursor {
     int row;
@@ -84,6 +118,21 @@ struct FloatTile {
   template <int rows>
   FASTTTS_DEVICE Sums<rows> dots(FloatTile own) const {
     return float_dots<rows>(own.data, data, pitch, depth);
+  }
+
+  FASTTTS_DEVICE HeldFloats<depth> held() const {
+    const float* first = data + HeldFloats<depth>::row_of(quad_index()) * pitch + 4 * quad_lane();
+    HeldFloats<depth> result;
+    FASTTTS_UNROLL
+    for (int i = 0; i < depth / 8; ++i)
+      result.fours[i / 2][i % 2] =
+          simt::load(simt::as_pack<4>(first + i % 2 * 8 * pitch + i / 2 * 16));
+    return result;
+  }
+
+  template <int rows>
+  FASTTTS_DEVICE Sums<rows> dots(const HeldFloats<depth>& own) const {
+    return held_dots<rows>(own, data, pitch);
   }
 
   template <int rows, int columns>
@@ -100,9 +149,9 @@ struct GlobalTile {
   using Element = float;
   static constexpr int width = 96;
   static constexpr int pitch = 0;  // It needs no buffer.
-  static constexpr int keys_per_step = 16;
-  static constexpr int queries_per_step = 16;
-  static constexpr int keys_per_backward_step = 16;
+  static constexpr Stepping forward{16};
+  static constexpr Stepping backward_queries{16};
+  static constexpr Stepping backward_keys{16};
   static constexpr int forward_blocks = 2;
 
   const float* data;
@@ -114,7 +163,6 @@ struct GlobalTile {
   }
 
   constexpr GlobalTile below(int rows) const { return {data + rows * depth, depth, first_channel}; }
-  constexpr GlobalTile held() const { return *this; }
 
   template <int rows>
   FASTTTS_DEVICE Sums<rows> dots(GlobalTile own) const {

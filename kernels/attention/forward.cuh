@@ -13,11 +13,10 @@
 
 namespace fasttts::detail::attention {
 
-template <class Tile>
+template <class Tile, int step = Tile::forward.step>
 class AttentionForward {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
-  static constexpr int step = Tile::keys_per_step;
 
  public:
   static constexpr int max_threads = block_threads;
@@ -57,7 +56,7 @@ class AttentionForward {
     const Band band(band_, problem, place);
     const Dropout dropout(problem, place);
     wait_for_tiles();
-    const auto queries = own.below(place.warp_row).held();
+    const auto queries = held_if<Tile::forward.holds>(own.below(place.warp_row));
     if (job_.has_tables()) {
       band.set_to_dots(queries, rel_keys, problem.reach, place.length, minus_infinity);
       simt::sync_block();

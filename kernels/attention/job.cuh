@@ -16,6 +16,11 @@ FASTTTS_DEVICE int length_of(const Problem& problem, std::int64_t item) {
   return problem.usable(detail::length_of(problem.lengths, item, problem.tokens));
 }
 
+/// A tile in shared memory gets its rows of padding as it is fetched. Any other needs them packed,
+/// up to a whole tile.
+template <class Tile>
+inline constexpr int packing_granule = Tile::pitch == 0 ? block_rows : 1;
+
 /// Some tokens of one head of one item, and some of their channels.
 struct Place {
   int item;

@@ -22,63 +22,79 @@ class Output {
   /// Padding becomes zero, whatever its sums are. It does nothing if the view is absent.
   FASTTTS_DEVICE void write(const Sums<width>& sums, const Place& place) const {
     if (view_.data() == nullptr) return;
-    auto* staged = reinterpret_cast<float*>(simt::shared_memory());
     simt::sync_block();
-    if (in_fours_) {
-      sums.each_pair([&](Cell cell) {
-        const int row = place.warp_row + cell.row();
-        simt::store(simt::as_pack<2>(staged + row * row_pitch + cell.column()), sums.pair(cell));
-      });
-    } else {
-      sums.each([&](Cell cell) {
-        simt::store(staged + cell.column() * column_pitch + place.warp_row + cell.row(),
-                    sums[cell]);
-      });
-    }
+    float* own = staged(place.warp_row + quad_index(), Cell{0}.column());
+    sums.each_pair([&](Cell cell) {
+      simt::store(simt::as_pack<2>(own + cell.down() * pitch + cell.across()), sums.pair(cell));
+    });
     simt::sync_block();
     view_.visit([&](auto typed) {
       const auto head = typed[place.item][place.head];
-      in_fours_ ? along_channels(staged, head, place) : along_tokens(staged, head, place);
+      in_fours_ ? along_channels(head, place) : along_tokens(head, place);
     });
   }
 
  private:
-  static constexpr int row_pitch = width + 8;
-  static constexpr int column_pitch = block_rows + 4;
-  static_assert(width * column_pitch <= block_rows * row_pitch);
+  static constexpr int pitch = width + 8;
 
+  /// The pitch suits the stores of the sums. Every second four rows swap the halves of each 8
+  /// columns, so that a column of fours has no bank conflicts either.
+  static FASTTTS_DEVICE float* staged(int row, int column) {
+    return reinterpret_cast<float*>(simt::shared_memory()) + (row * pitch + (column ^ (row & 4)));
+  }
+
+  /// Four staged channels, rounded, or zeros for padding.
   template <class T>
-  static FASTTTS_DEVICE void along_channels(const float* staged, DeviceView<T, 2> to,
-                                            const Place& place) {
-    for (int i = simt::thread_index(); i < block_rows * width / 4; i += block_threads) {
-      const int row = i / (width / 4);
-      const int column = i % (width / 4) * 4;
-      const int token = place.first + row;
-      const auto four = simt::load(simt::as_pack<4>(staged + row * row_pitch + column));
-      simt::Pack<T, 4> rounded;
+  static FASTTTS_DEVICE simt::Pack<T, 4> rounded(const float* from, bool is_valid) {
+    const auto four = simt::load_if(is_valid, simt::as_pack<4>(from), {});
+    simt::Pack<T, 4> result;
+    FASTTTS_UNROLL
+    for (int i = 0; i < 4; ++i) result[i] = simt::from_float<T>(four[i]);
+    return result;
+  }
+
+  /// Eight lanes take 32 channels of a token.
+  template <class T>
+  static FASTTTS_DEVICE void along_channels(DeviceView<T, 2> to, const Place& place) {
+    constexpr int down = block_threads / 8;
+    const int column = simt::thread_index() % 8 * 4;
+    const int remaining = static_cast<int>(to.extent(1)) - place.first_channel - column;
+    const int rows = simt::min(block_rows, static_cast<int>(to.extent(0)) - place.first);
+    int row = simt::thread_index() / 8;
+    T* cell = to.address(place.first + row, 0) + place.first_channel + column;
+    FASTTTS_ROLLED
+    for (; row < rows; row += down, cell = simt::advanced(cell, down * to.stride(0))) {
+      const float* from = staged(row, column);
       FASTTTS_UNROLL
-      for (int j = 0; j < 4; ++j)
-        rounded[j] = simt::from_float<T>(token < place.length ? four[j] : 0);
-      const int channel = place.first_channel + column;
-      simt::store_if(token < to.extent(0) && channel < to.extent(1),
-                     simt::as_pack<4>(to.address(token, 0) + channel), rounded);
+      for (int left = 0; left < width; left += 32) {
+        simt::store_if(left < remaining, simt::as_pack<4>(cell + left),
+                       rounded<T>(from + left, place.first + row < place.length));
+      }
     }
   }
 
+  /// A thread takes one token, and half of its channels.
   template <class T>
-  static FASTTTS_DEVICE void along_tokens(const float* staged, DeviceView<T, 2> to,
-                                          const Place& place) {
-    constexpr int stride = block_threads / block_rows;
+  static FASTTTS_DEVICE void along_tokens(DeviceView<T, 2> to, const Place& place) {
+    constexpr int share = width * block_rows / block_threads;
     const int row = simt::thread_index() % block_rows;
     const int token = place.first + row;
-    if (token >= to.extent(0)) return;
-    const int columns = simt::min(width, static_cast<int>(to.extent(1)) - place.first_channel);
-    int column = simt::thread_index() / block_rows;
+    if (token >= static_cast<int>(to.extent(0))) return;
+    int column = simt::thread_index() / block_rows * share;
+    const int end = simt::min(column + share, static_cast<int>(to.extent(1)) - place.first_channel);
     T* cell = to.address(token, place.first_channel + column);
-    for (; column < columns; column += stride, cell = simt::advanced(cell, stride * to.stride(1))) {
-      const float value = simt::load(staged + column * column_pitch + row);
-      simt::store(cell, simt::from_float<T>(token < place.length ? value : 0));
+    FASTTTS_ROLLED
+    for (; column + 8 <= end; column += 8) {
+      const simt::Pack<T, 4> fours[] = {rounded<T>(staged(row, column), token < place.length),
+                                        rounded<T>(staged(row, column + 4), token < place.length)};
+      FASTTTS_UNROLL
+      for (int i = 0; i < 8; ++i, cell = simt::advanced(cell, to.stride(1)))
+        simt::store(cell, fours[i / 4][i % 4]);
     }
+    FASTTTS_ROLLED
+    for (; column < end; ++column, cell = simt::advanced(cell, to.stride(1)))
+      simt::store(cell,
+                  simt::from_float<T>(simt::load_if(token < place.length, staged(row, column), 0)));
   }
 
   RealOutput<4, Device> view_;

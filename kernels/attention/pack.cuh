@@ -1,8 +1,12 @@
 // Brings operands to the type and layout that tiles need, all in one launch. The trainers keep time
 // contiguous and of odd length, which no 16-byte copy can read.
+//
+// A warp takes a strip of 32 rows through all their channels, a square at a time, so that it finds
+// its place only once. The warps of a block do not meet.
 #pragma once
 
 #include "attention/job.cuh"
+#include "attention/pack_square.cuh"
 
 namespace fasttts::detail::attention {
 
@@ -15,72 +19,85 @@ inline RealInput<4, Device> expand_heads(const RealInput<3, Device>& table, int 
   });
 }
 
-/// Where a lane's values belong in their operand.
-struct PackedRun {
-  int item;
-  int head;
-  int row;
-  int channel;
-  bool exists;  ///< Whether the operand has that row
-};
+FASTTTS_DEVICE float load_real(const RealInput<2, Device>& view, int row, int column) {
+  return view.visit(
+      [=](auto typed) { return simt::to_float(simt::load(typed.address(row, column))); });
+}
 
-/// What packing does to an operand apart from copying it, which is nothing by default.
-struct Unchanged {
-  static constexpr int margin = 0;  ///< The rows of zeros before the first
+FASTTTS_DEVICE bool is_shown(const RealInput<2, Device>& mask, int item, int token) {
+  return mask.data() == nullptr || load_real(mask, item, token) != 0;
+}
 
-  /// Is given some neighbouring channels of a row, by a whole warp whose rows have 32 of them.
-  template <int size>
-  FASTTTS_DEVICE void apply(float (&/*values*/)[size], const PackedRun& /*run*/) const {}
-};
-
-template <class T, class Change = Unchanged>
+/// Each destination is dense, and what its source lacks of it becomes zero.
+template <class T>
 class PackOperands {
+  static constexpr int warps = 4;
+  static constexpr int side = simt::warp_size;
+
  public:
-  static constexpr int max_threads = 256;
-  static constexpr int min_blocks = 1;
+  static constexpr int max_threads = warps * simt::warp_size;
+  static constexpr int min_blocks = 4;
+  static constexpr int shared_bytes = warps * side * side * sizeof(float);
 
-  /// A block takes 64 rows of this many channels.
-  static constexpr int columns = 32;
-  static constexpr int pitch = columns + 1;
-  static constexpr int shared_bytes = block_rows * pitch * sizeof(float);
+  /// An item is written only up to its length, rounded up to a multiple of `granule`.
+  PackOperands(const Problem& problem, int granule)
+      : lengths_(problem.lengths),
+        tokens_(problem.tokens),
+        heads_(problem.heads),
+        granule_(granule) {}
 
-  explicit PackOperands(const Problem& problem) : problem_(problem) {}
-
-  /// `to` is dense, and what `from` lacks of it becomes zero. Tiles that are all padding are not
-  /// written.
-  void add(const RealInput<4, Device>& from, DeviceView<T, 4> to, bool is_ragged,
-           const Change& change = {}) {
-    parts_[count_++] = {from, to, is_ragged, change, blocks_};
-    blocks_ += static_cast<int>(to.extent(0) * to.extent(1) * ceil_div(to.extent(2), block_rows) *
-                                (to.extent(3) / columns));
+  /// It adds `bias` [H,d] to every token, and zeroes those that `mask` [B,T] hides.
+  void add_tokens(const RealInput<4, Device>& from, DeviceView<T, 4> to,
+                  const RealInput<2, Device>& bias = {}, const RealInput<2, Device>& mask = {}) {
+    add({from, to, bias, mask, true, 0});
   }
 
-  constexpr int blocks() const { return blocks_; }
+  /// It puts `margin` rows of zeros before the first.
+  void add_table(const RealInput<3, Device>& from, DeviceView<T, 4> to, int margin = 0) {
+    add({expand_heads(from, heads_), to, {}, {}, false, margin});
+  }
+
+  constexpr int blocks() const { return ceil_div(strips_, warps); }
 
   FASTTTS_DEVICE void operator()() const {
-    int index = count_ - 1;
-    while (simt::block_index() < parts_[index].first_block) --index;
+    const int warp = simt::warp_index();
+    const int strip = simt::block_index() * warps + warp;
+    if (strip >= strips_) return;
+    int index = 0;
+    while (strip >= parts_[index].strips.end) ++index;
     const Part& part = parts_[index];
-    int rest = simt::block_index() - part.first_block;
-    const auto next = [&](std::int64_t extent) {
-      const int digit = rest % static_cast<int>(extent);
-      rest /= static_cast<int>(extent);
-      return digit;
-    };
-    const int left = next(part.to.extent(3) / columns) * columns;
-    const int top = next(ceil_div(part.to.extent(2), block_rows)) * block_rows;
-    const int head = next(part.to.extent(1));
-    const int item = rest;
-    const int rows =
-        part.is_ragged ? length_of(problem_, item) : static_cast<int>(part.from.extent(2));
-    if (part.is_ragged && top >= rows) return;
+    const unsigned own = strip - part.strips.begin;
+    const unsigned matrix = own / part.strips_per_matrix;
+    const auto top = static_cast<int>(own % part.strips_per_matrix * side);
+    const auto item = static_cast<int>(matrix / heads_);
+    const auto head = static_cast<int>(matrix % heads_);
 
-    part.from.visit(
-        [&](auto from) { read(from[item][head], top - part.change.margin, left, rows); });
-    simt::sync_block();
-    write(part.to[item][head], top, left, [&](auto& values, int row, int channel) {
-      row -= part.change.margin;
-      part.change.apply(values, {item, head, row, channel, is_within(row, rows)});
+    auto rows = static_cast<int>(part.from.extent(2));
+    auto end = static_cast<int>(part.to.extent(2));
+    if (part.is_ragged) {
+      rows = usable_length(detail::length_of(lengths_, item, tokens_), tokens_);
+      end = (rows + granule_ - 1) & -granule_;
+    }
+    if (top >= end) return;
+    const int row = top - part.margin + simt::lane_index();
+    const bool exists = row >= 0 && row < rows && is_shown(part.mask, item, row);
+
+    part.from.visit([&](auto from) {
+      using From = std::remove_const_t<std::remove_pointer_t<decltype(from.data())>>;
+      PackSquare<From, T> square(from[item][head].sliced(0, top - part.margin, rows), exists,
+                                 simt::shared_memory() + warp * (shared_bytes / warps));
+      const auto to = part.to[item][head].sliced(0, top, end);
+      FASTTTS_ROLLED
+      for (int left = 0; left < static_cast<int>(to.extent(1)); left += side) {
+        square.read(part.order, left);
+        if (part.bias.data() == nullptr) {
+          square.write(to, left);
+        } else {
+          const int channel = left + simt::lane_index();
+          square.write_with_bias(
+              to, left, channel < from.extent(3) ? load_real(part.bias, head, channel) : 0);
+        }
+      }
     });
   }
 
@@ -88,65 +105,31 @@ class PackOperands {
   struct Part {
     RealInput<4, Device> from;
     DeviceView<T, 4> to;
+    RealInput<2, Device> bias;
+    RealInput<2, Device> mask;
     bool is_ragged;
-    Change change;
-    int first_block;
+    int margin;
+    ReadOrder order{};
+    int strips_per_matrix = 0;
+    Span strips{};
   };
 
-  static constexpr bool is_within(int row, int rows) {
-    return static_cast<unsigned>(row) < static_cast<unsigned>(rows);
+  void add(Part part) {
+    part.order = read_order<T>(part.from);
+    part.strips_per_matrix = static_cast<int>(ceil_div(part.to.extent(2), side));
+    part.strips.begin = strips_;
+    strips_ += static_cast<int>(part.to.extent(0)) * heads_ * part.strips_per_matrix;
+    part.strips.end = strips_;
+    parts_[count_++] = part;
   }
 
-  static FASTTTS_DEVICE float* staged() { return reinterpret_cast<float*>(simt::shared_memory()); }
-
-  /// Lanes run along whichever axis is contiguous.
-  template <class From>
-  static FASTTTS_DEVICE void read(DeviceView<const From, 2> from, int top, int left, int rows) {
-    constexpr int count = block_rows * columns / max_threads;
-    const bool by_channel = from.stride(1) == 1;
-    const int thread = simt::thread_index();
-    const int row = by_channel ? thread / columns : thread % block_rows;
-    const int column = by_channel ? thread % columns : thread / block_rows;
-    const int down = by_channel ? max_threads / columns : 0;
-    const int across = by_channel ? 0 : max_threads / block_rows;
-
-    const From* cell = from.address(top + row, left + column);
-    const std::int64_t stride = down * from.stride(0) + across * from.stride(1);
-    From held[count];
-    FASTTTS_UNROLL
-    for (int i = 0; i < count; ++i, cell = simt::advanced(cell, stride)) {
-      const bool exists =
-          is_within(top + row + i * down, rows) && left + column + i * across < from.extent(1);
-      held[i] = simt::load_if(exists, cell, From{});
-    }
-    FASTTTS_UNROLL
-    for (int i = 0; i < count; ++i)
-      simt::store(staged() + (row + i * down) * pitch + column + i * across,
-                  simt::to_float(held[i]));
-  }
-
-  template <class Apply>
-  static FASTTTS_DEVICE void write(DeviceView<T, 2> to, int top, int left, Apply apply) {
-    constexpr int size = 16 / sizeof(T);
-    for (int i = simt::thread_index() * size; i < block_rows * columns; i += max_threads * size) {
-      const int row = i / columns;
-      float values[size];
-      FASTTTS_UNROLL
-      for (int j = 0; j < size; ++j)
-        values[j] = simt::load(staged() + row * pitch + i % columns + j);
-      apply(values, top + row, left + i % columns);
-      simt::Pack<T, size> chunk;
-      FASTTTS_UNROLL
-      for (int j = 0; j < size; ++j) chunk[j] = simt::from_float<T>(values[j]);
-      simt::store_if(top + row < to.extent(0),
-                     simt::as_pack<size>(to.address(top + row, left + i % columns)), chunk);
-    }
-  }
-
-  Problem problem_;
+  Lengths<Device> lengths_;
+  int tokens_;
+  int heads_;
+  int granule_;  ///< A power of two
   Part parts_[6]{};
   int count_ = 0;
-  int blocks_ = 0;
+  int strips_ = 0;
 };
 
 }  // namespace fasttts::detail::attention

@@ -36,6 +36,7 @@ class Path {
 
 const Path& float16_path(int channels);
 const Path& bfloat16_path(int channels);
+const Path& tf32_path(int channels);
 const Path& float32_path(int channels);
 
 /// The path that reads tiles from global memory. It fits any problem.

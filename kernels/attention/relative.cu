@@ -15,6 +15,7 @@ const Path& path_for(const char* operation, const AttentionProblem<Device>& prob
     const Path* const choices[] = {
         is_all<Float16>(problem) ? &attention::float16_path(channels) : nullptr,
         is_all<BFloat16>(problem) ? &attention::bfloat16_path(channels) : nullptr,
+        problem.allow_tf32 ? &attention::tf32_path(channels) : nullptr,
         &attention::float32_path(channels)};
     for (const Path* path : choices) {
       if (path != nullptr && path->fits(operation, problem)) return *path;

@@ -4,16 +4,18 @@
 #include "attention/backward_keys.cuh"
 #include "attention/backward_tables.cuh"
 #include "attention/forward.cuh"
+#include "attention/launch.cuh"
 #include "attention/pack.cuh"
 #include "attention/path.hpp"
 #include "fasttts/core/detail/carver.hpp"
-#include "simt/launch.cuh"
 
 namespace fasttts::detail::attention {
 
 /// The workspace. It has room to pack every operand, so that its size does not depend on strides.
-template <class T>
+template <class Tile>
 struct Memory {
+  using T = typename Tile::Element;
+
   DeviceView<T, 4> tokens[4];  ///< For the queries, keys, values and gradient
   DeviceView<T, 4> tables[2];
   BackwardBuffers buffers;
@@ -21,9 +23,9 @@ struct Memory {
   Memory(Carver& carver, const Problem& problem, int depth, bool backward) {
     const std::int64_t tiles = tiles_of(problem.tokens);
     const std::int64_t matrices = problem.batch * problem.heads;
+    const std::int64_t rows = round_up(problem.tokens, packing_granule<Tile>);
     for (int i = 0; i < (backward ? 4 : 3); ++i)
-      tokens[i] = take_array<T, 4, Device>(
-          carver, {problem.batch, problem.heads, tiles * block_rows, depth});
+      tokens[i] = take_array<T, 4, Device>(carver, {problem.batch, problem.heads, rows, depth});
     for (auto& table : tables)
       table = take_array<T, 4, Device>(carver, {1, problem.heads, table_rows(problem), depth});
     if (!backward) return;
@@ -50,7 +52,7 @@ class TilePath final : public Path {
 
   std::int64_t workspace_bytes(const Problem& problem, bool backward) const override {
     Carver measure;
-    [[maybe_unused]] const Memory<T> dry_run(measure, problem, depth(problem), backward);
+    [[maybe_unused]] const Memory<Tile> dry_run(measure, problem, depth(problem), backward);
     return measure.bytes();
   }
 
@@ -58,9 +60,10 @@ class TilePath final : public Path {
                std::byte* workspace) const override {
     constexpr const char* operation = "relative_attention";
     Carver carver(workspace);
-    const Memory<T> memory(carver, problem, depth(problem), false);
+    const Memory<Tile> memory(carver, problem, depth(problem), false);
     const Job<Tile> job = prepare(operation, where, problem, {}, memory);
-    launch(operation, where, job, AttentionForward<Tile>(job, out));
+    launch_either(operation, where, job.blocks(), AttentionForward<Tile>(job, out),
+                  AttentionForward<Tile, Tile::forward.short_step>(job, out));
   }
 
   void backward(Cuda where, const Problem& problem, const float* saved,
@@ -68,11 +71,14 @@ class TilePath final : public Path {
                 std::byte* workspace) const override {
     constexpr const char* operation = "relative_attention_backward";
     Carver carver(workspace);
-    const Memory<T> memory(carver, problem, depth(problem), true);
+    const Memory<Tile> memory(carver, problem, depth(problem), true);
     const Job<Tile> job = prepare(operation, where, problem, gradient, memory);
-    launch(operation, where, job, BackwardQueries<Tile>(job, saved, memory.buffers, out));
-    if (out.keys.data() != nullptr || out.values.data() != nullptr)
-      launch(operation, where, job, BackwardKeys<Tile>(job, memory.buffers, out));
+    launch_blocks(operation, where, job.blocks(),
+                  BackwardQueries<Tile>(job, saved, memory.buffers, out));
+    if (out.keys.data() != nullptr || out.values.data() != nullptr) {
+      launch_either(operation, where, job.blocks(), BackwardKeys<Tile>(job, memory.buffers, out),
+                    BackwardKeys<Tile, Tile::backward_keys.short_step>(job, memory.buffers, out));
+    }
     const SumTables sum{problem, memory.buffers.tables, {out.rel_keys, out.rel_values}};
     if (const int blocks = sum.blocks_for(0) + sum.blocks_for(1); blocks > 0)
       simt::launch(operation, where, {blocks, SumTables::max_threads, SumTables::shared_bytes},
@@ -81,13 +87,6 @@ class TilePath final : public Path {
 
  private:
   static int depth(const Problem& problem) { return round_up(problem.channels, Tile::width); }
-
-  template <class Kernel>
-  static void launch(const char* operation, Cuda where, const Job<Tile>& job,
-                     const Kernel& kernel) {
-    if (job.blocks() > 0)
-      simt::launch(operation, where, {job.blocks(), block_threads, kernel.shared_bytes()}, kernel);
-  }
 
   /// Whether tiles can be fetched straight from the caller's memory.
   static bool is_ready(const RealInput<4, Device>& view) {
@@ -98,8 +97,8 @@ class TilePath final : public Path {
   }
 
   static Job<Tile> prepare(const char* operation, Cuda where, const Problem& problem,
-                           const RealInput<4, Device>& gradient, const Memory<T>& memory) {
-    PackOperands<T> pack(problem);
+                           const RealInput<4, Device>& gradient, const Memory<Tile>& memory) {
+    PackOperands<T> pack(problem, packing_granule<Tile>);
     const auto tokens = [&](const RealInput<4, Device>& view,
                             DeviceView<T, 4> room) -> DeviceView<const T, 4> {
       if (view.data() == nullptr) return {};
@@ -108,13 +107,13 @@ class TilePath final : public Path {
                 view.shape(),
                 {view.stride(0), view.stride(1), view.stride(2), 1}};
       }
-      pack.add(view, room, true);
+      pack.add_tokens(view, room);
       return room;
     };
     const auto table = [&](const RealInput<3, Device>& view,
                            DeviceView<T, 4> room) -> DeviceView<const T, 4> {
       if (problem.slots == 0) return {};
-      pack.add(expand_heads(view, problem.heads), room, false);
+      pack.add_table(view, room);
       return {room.data(), room.shape(), {0, room.stride(1), room.stride(2), 1}};
     };
     const Operands<T> operands{

@@ -3,23 +3,42 @@
 //
 //     Tile::fetch(buffer, rows, count)   Starts to copy `count` rows. See `wait_for_tiles`.
 //     tile.below(rows)                   The same tile, from a later row
-//     tile.held()                        Its first 16 rows, in registers if that is quicker
-//     tile.dots<n>(own)                  own[16,d] * tile[n,d]^T
-//     tile.add_weighted(w, sums)         sums[16,width] += w[16,n] * tile[n,width]
-//     tile.add_weighted(w, sums, from)   The same for fewer channels, from a multiple of 32
+//     tile.held()                        Its first 16 rows, in registers, for a `Stepping` that
+//     holds tile.dots<n>(own)                  own[16,d] * tile[n,d]^T tile.add_weighted(w, sums)
+//     sums[16,width] += w[16,n] * tile[n,width] tile.add_weighted(w, sums, from)   The same for
+//     fewer channels, from a multiple of 32
 #pragma once
 
 #include <type_traits>
 
 #include "attention/sums.cuh"
+#include "simt/tensor_cores.cuh"
 
 namespace fasttts::detail::attention {
 
 /// The first architecture that can multiply tiles of this type.
 template <class T>
-inline constexpr int oldest_architecture = std::is_same_v<T, BFloat16>  ? 80
-                                           : std::is_same_v<T, Float16> ? 75
-                                                                        : 0;
+inline constexpr int oldest_architecture =
+    std::is_same_v<T, BFloat16> || std::is_same_v<T, simt::Tf32> ? 80
+    : std::is_same_v<T, Float16>                                 ? 75
+                                                                 : 0;
+
+/// How one kernel goes through the other tokens. Each kind of tile chooses these, so that two
+/// blocks fit the registers and, where they can, the shared memory of sm_86 and sm_75.
+struct Stepping {
+  int step;               ///< The tokens that it takes at a time
+  bool holds = false;     ///< Whether a warp keeps its rows of one operand in registers
+  int short_step = step;  ///< For a GPU on which only this lets a second block fit
+};
+
+template <bool holds, class Tile>
+FASTTTS_DEVICE auto held_if(Tile tile) {
+  if constexpr (holds) {
+    return tile.held();
+  } else {
+    return tile;
+  }
+}
 
 /// Rows in global memory. Each is contiguous, and aligned to 16 bytes.
 template <class T>

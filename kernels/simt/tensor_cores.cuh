@@ -2,14 +2,35 @@
 // tests/simt/tensor_cores_test.cu holds them to CuTe's.
 //
 // The unit is an 8 x 8 matrix of 16-bit elements, spread over a warp at one word to a lane: lane
-// 4 * g + t has row g, columns 2 * t and 2 * t + 1.
+// 4 * g + t has row g, columns 2 * t and 2 * t + 1. In TF32 it is 8 x 4, and the lane has column t.
 //
-// Each traps on an architecture that lacks it: before sm_75, and for bfloat16 before sm_80.
+// Each traps on an architecture that lacks it: before sm_75, and for bfloat16 and TF32 before
+// sm_80.
 #pragma once
 
 #include "simt/primitives.cuh"
 
 namespace fasttts::simt {
+
+/// A float32 with 10 bits of mantissa. Tensor cores would truncate a float that had more.
+struct Tf32 {
+  std::uint32_t bits;
+};
+
+/// Rounds to nearest, ties away from zero.
+template <>
+FASTTTS_DEVICE Tf32 from_float<Tf32>(float value) {
+  Tf32 result{};
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(result.bits) : "f"(value));
+#else
+  __trap();
+#endif
+  return result;
+}
+
+/// PTX does not say what the unused bits hold.
+FASTTTS_DEVICE float to_float(Tf32 value) { return __uint_as_float(value.bits & ~0x1fffU); }
 
 /// Loads four matrices from shared memory. Lane 8 * m + r gives the address of row r of matrix m,
 /// aligned to 16 bytes.
@@ -36,8 +57,9 @@ FASTTTS_DEVICE void load_matrices_transposed(std::uint32_t (&matrices)[4], const
 #endif
 }
 
-/// sums[16,8] += left[16,16] * right[8,16]^T. The matrices of `left` run down and then across.
-/// Lane 4 * g + t has the sums of rows g and then g + 8, at columns 2 * t and 2 * t + 1.
+/// sums[16,8] += left[16,16] * right[8,16]^T, or with a depth of 8 in TF32. The matrices of `left`
+/// run down and then across. Lane 4 * g + t has the sums of rows g and then g + 8, at columns 2 * t
+/// and 2 * t + 1.
 template <class T>
 FASTTTS_DEVICE void multiply_add(float (&sums)[4], const std::uint32_t (&left)[4],
                                  std::uint32_t right_low, std::uint32_t right_high) {
@@ -50,8 +72,10 @@ FASTTTS_DEVICE void multiply_add(float (&sums)[4], const std::uint32_t (&left)[4
 #if __CUDA_ARCH__ >= 800
   if constexpr (std::is_same_v<T, Float16>) {
     FASTTTS_MMA("m16n8k16", "f16", "{%4, %5, %6, %7}, {%8, %9}");
-  } else {
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
     FASTTTS_MMA("m16n8k16", "bf16", "{%4, %5, %6, %7}, {%8, %9}");
+  } else {
+    FASTTTS_MMA("m16n8k8", "tf32", "{%4, %5, %6, %7}, {%8, %9}");
   }
 #elif __CUDA_ARCH__ >= 750
   if constexpr (std::is_same_v<T, Float16>) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "attention/rounding.hpp"
 #include "reference/attention.hpp"
 #include "support/call.hpp"
 #include "support/matrices.hpp"
@@ -106,9 +107,10 @@ struct AttentionBatch : AttentionCase {
             stacked(grad_values), stacked(grad_rel_keys), stacked(grad_rel_values)};
   }
 
-  Results expected(double (*stored)(double)) {
-    const MatrixXd given[] = {stacked(queries),  stacked(keys),     stacked(values),
-                              stacked(gradient), stacked(rel_keys), stacked(rel_values)};
+  Results expected(Rounding stored) {
+    MatrixXd given[] = {stacked(queries),  stacked(keys),     stacked(values),
+                        stacked(gradient), stacked(rel_keys), stacked(rel_values)};
+    for (int i = 0; i < 4; ++i) given[i] = given[i].unaryExpr(stored);
     Results all;
     for (int i = 0; i < 6; ++i) all[i].setZero(given[i].rows(), channels);
     for (int index = 0; index < batch * heads; ++index) {
@@ -135,16 +137,16 @@ struct AttentionBatch : AttentionCase {
     return all;
   }
 
-  /// In 16 bits the error may be twice plain PyTorch's, and three times for gradients. Any type may
-  /// also have float32's, which for the gradient of a score goes by its inputs and not its size.
+  /// In 16 bits and TF32 the error may be twice plain PyTorch's, and three times for gradients. Any
+  /// type may also have float32's, which for the gradient of a score goes by its inputs and not its
+  /// size.
   void expect(double float_error = 1e-5) {
     constexpr const char* names[] = {"output", "queries",  "keys",
                                      "values", "rel_keys", "rel_values"};
     const Results ours = found();
-    const Results exact = expected([](double x) { return x; });
-    const Results plain = std::is_same_v<T, float> ? exact : expected([](double x) -> double {
-      return static_cast<float>(T(static_cast<float>(x)));
-    });
+    const Results exact = expected(unrounded);
+    const Rounding stored = rounding_of<T>(options.allow_tf32);
+    const Results plain = stored == unrounded ? exact : expected(stored);
     for (int i = 0; i < 6; ++i) {
       const std::string name = names[i];
       CAPTURE(name);

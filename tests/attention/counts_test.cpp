@@ -2,6 +2,7 @@
 #include "support/counts.hpp"
 
 #include "attention/batch.hpp"
+#include "attention/occupancy.hpp"
 
 namespace test {
 namespace {
@@ -77,9 +78,50 @@ TEST_CASE("attention: each head size has tiles of its own, with no bank conflict
               "TensorTile<fasttts::BFloat16, " + depth) == (architecture >= 80));
     const Launches floats = launches<float>({1, 66, channels, {66}});
     CHECK(
-        ran(floats[1], architecture == 75 && channels > 64 ? "GlobalTile" : "FloatTile<" + depth));
+        ran(floats[1], architecture == 75 && channels > 96 ? "GlobalTile" : "FloatTile<" + depth));
     expect_no_conflicts_in_loops(floats);
   }
+}
+
+TEST_CASE("attention: TF32 runs only if allowed, and has its own error" *
+          doctest::test_suite("counts")) {
+  const bool has_tf32 = emulator::model().architecture >= 80;
+  AttentionCase sizes{1, 40, 96, {40}, 4, 1, 1, {0.1}};
+  const auto results = [&] {
+    Random random(0);
+    AttentionBatch<float> batch(random, sizes);
+    batch.check();
+    return batch.found();
+  };
+  const auto exact = results();
+  sizes.options.allow_tf32 = true;
+  const auto rounded = results();
+  for (int i = 0; i < 6; ++i) {
+    const double error = (rounded[i] - exact[i]).norm() / exact[i].norm();
+    CHECK((has_tf32 ? error > 1e-4 && error < 1e-3 : error == 0));
+  }
+  const Launches all = launches<float>(sizes);
+  for (const int i : {1, 3, 4}) CHECK(ran(all[i], has_tf32 ? "Tf32, 96>" : "FloatTile<96>"));
+  expect_no_conflicts_in_loops(all);
+  CHECK(ran(launches<Float16>(sizes)[1], "Float16, 96>"));
+}
+
+TEST_CASE("attention: shared memory has room for two blocks" * doctest::test_suite("counts")) {
+  const int architecture = emulator::model().architecture;
+  const int widest_halves = architecture == 75 ? 96 : 128;
+  const int widest_floats = architecture == 75 ? 32 : architecture == 86 ? 96 : 128;
+  for (const int channels : {32, 64, 96, 128}) {
+    CAPTURE(channels);
+    AttentionCase sizes{1, 9, channels, {9}};
+    if (channels <= widest_halves) CHECK(fewest_blocks(launches<Float16>(sizes)) >= 2);
+    if (channels > widest_floats) continue;
+    for (const bool allow_tf32 : {false, true}) {
+      sizes.options.allow_tf32 = allow_tf32;
+      CHECK(fewest_blocks(launches<float>(sizes)) >= 2);
+    }
+  }
+  // RVC's window is 10.
+  if (architecture >= 80) CHECK(fewest_blocks(launches<Float16>({1, 9, 96, {9}, 10})) >= 2);
 }
 
 TEST_CASE("attention: plain and channels last, nothing is packed" * doctest::test_suite("counts")) {

@@ -39,6 +39,17 @@ TEST_CASE_TEMPLATE("attention: any options, layouts and head size", T, float, Fl
   }
 }
 
+TEST_CASE("attention: any options, layouts and head size in TF32") {
+  constexpr int head_sizes[] = {96, 50, 128, 7};
+  Random random(5);
+  for (int index = 0; index < cases(4); ++index) {
+    CAPTURE(index);
+    AttentionCase sizes = draw_case(random, 80, head_sizes[index % 4]);
+    sizes.options.allow_tf32 = true;
+    AttentionBatch<float>(random, sizes).check();
+  }
+}
+
 TEST_CASE_TEMPLATE("attention: lengths at the edges of tiles", T, float, Float16) {
   check<T>(
       {1, 129, 32, {15, 16, 17, 31, 33, 63, 64, 65, 128, 129}, 4, 1, 1, {0.1}, Layout::transposed});
@@ -95,7 +106,7 @@ TEST_CASE_TEMPLATE("attention: very large scores", T, float, Float16, BFloat16) 
   batch.forward();
   batch.backward();
   const auto found = batch.found();
-  const auto exact = batch.expected([](double x) { return x; });
+  const auto exact = batch.expected(unrounded);
   for (const int i : {0, 2, 3, 5}) CHECK(found[i].isApprox(exact[i], sizeof(T) == 4 ? 1e-5 : 1e-2));
   // The queries' gradient is zero, as the difference of two terms of about 1e4.
   CHECK((found[1].array().abs() <= (sizeof(T) == 4 ? 0.1 : 100)).all());

@@ -12,7 +12,7 @@ namespace attention = fasttts::detail::attention;
 using attention::Cell;
 
 /// With x of 64 rows, it finds (x * x[16:48]^T) * x[32:64].
-template <class Tile>
+template <class Tile, bool holds>
 struct TwoProducts {
   attention::Rows<typename Tile::Element> rows;
 
@@ -21,22 +21,24 @@ struct TwoProducts {
     attention::wait_for_tiles();
     const int top = 16 * simt::warp_index();
     attention::Sums<Tile::width> sums{};
-    x.below(32).add_weighted(x.below(16).template dots<32>(x.below(top).held()), sums);
+    const auto own = attention::held_if<holds>(x.below(top));
+    x.below(32).add_weighted(x.below(16).template dots<32>(own), sums);
     sums.each([&](Cell cell) {
       simt::store(data + (top + cell.row()) * Tile::width + cell.column(), sums[cell]);
     });
   }
 };
 
-template <class Tile>
+template <class Tile, bool holds = false>
 void check_tile(int depth = Tile::width, int first_channel = 0, int count = 61) {
   using T = typename Tile::Element;
-  if (!std::is_same_v<T, float> && !has_tensor_cores<T, TwoProducts<Tile>>()) return;
+  if (!std::is_same_v<T, float> && !has_tensor_cores<T, TwoProducts<Tile, holds>>()) return;
   Random random(0);
   const auto x =
       table(64 * depth, [&](int i) { return i / depth < count ? random.integer(-1, 1) : 0; });
-  Tensor<T, 1> stored({64 * depth});
-  for (int i = 0; i < count * depth; ++i) stored(i) = T(static_cast<float>(x[i]));
+  using Stored = std::conditional_t<sizeof(T) == 4, float, T>;  // TF32 has the bits of a float.
+  Tensor<Stored, 1> stored({64 * depth});
+  for (int i = 0; i < count * depth; ++i) stored(i) = Stored(static_cast<float>(x[i]));
   Mirror on_device(stored);
 
   std::vector<float> expected(64 * Tile::width);
@@ -49,17 +51,20 @@ void check_tile(int depth = Tile::width, int first_channel = 0, int count = 61) 
             dot * x[(32 + other) * depth + first_channel + channel];
     }
   }
-  const TwoProducts<Tile> body{{on_device.view().data(), depth, count, depth, first_channel}};
+  const auto* data = reinterpret_cast<const T*>(on_device.view().data());
+  const TwoProducts<Tile, holds> body{{data, depth, count, depth, first_channel}};
   CHECK(run_kernel(body, {1, 128, 64 * Tile::pitch * sizeof(T)},
                    std::vector<float>(expected.size())) == expected);
 }
 
 TEST_CASE("attention: tiles") {
-  check_tile<attention::TensorTile<fasttts::Float16, 32>>();
-  check_tile<attention::TensorTile<fasttts::BFloat16, 64>>();
+  check_tile<attention::TensorTile<fasttts::Float16, 32>, true>();
+  check_tile<attention::TensorTile<fasttts::BFloat16, 64>, true>();
   check_tile<attention::TensorTile<fasttts::Float16, 96>>();
-  check_tile<attention::TensorTile<fasttts::Float16, 128>>();
+  check_tile<attention::TensorTile<fasttts::Float16, 128>, true>();
+  check_tile<attention::TensorTile<simt::Tf32, 96>, true>();
   check_tile<attention::FloatTile<96>>();
+  check_tile<attention::FloatTile<96>, true>();
   check_tile<attention::GlobalTile>(192, 96, 64);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "attention/rounding.hpp"
 #include "reference/attention.hpp"
 #include "reference/xl_attention.hpp"
 #include "support/call.hpp"
@@ -22,6 +23,7 @@ struct XlCase {
   Layout output_layout = layout;
   bool has_biases = true;
   float amplitude = 1.5F;  ///< The largest query or key
+  bool allow_tf32 = false;
 };
 
 /// The biases are float32 parameters, as they are under autocast.
@@ -91,7 +93,7 @@ struct XlBatch : XlCase {
     call.run(
         watch, fasttts::xl_attention_workspace_bytes(where(), inputs(call)), [&](auto workspace) {
           fasttts::xl_attention(where(), inputs(call), {call[output], call[saved], call[status]},
-                                workspace, {dropout});
+                                workspace, {dropout, allow_tf32});
         });
   }
 
@@ -110,7 +112,7 @@ struct XlBatch : XlCase {
     call.run(watch, fasttts::xl_attention_backward_workspace_bytes(where(), inputs(call)),
              [&](auto workspace) {
                fasttts::xl_attention_backward(where(), inputs(call), call[saved], call[gradient],
-                                              out, workspace, {dropout});
+                                              out, workspace, {dropout, allow_tf32});
              });
   }
 
@@ -127,10 +129,11 @@ struct XlBatch : XlCase {
             stacked(grad_position_bias)};
   }
 
-  Results expected(double (*stored)(double)) {
-    const MatrixXd given[] = {stacked(gradient),     stacked(queries),   stacked(keys),
-                              stacked(values),       stacked(positions), stacked(content_bias),
-                              stacked(position_bias)};
+  Results expected(Rounding stored) {
+    MatrixXd given[] = {stacked(gradient),     stacked(queries),   stacked(keys),
+                        stacked(values),       stacked(positions), stacked(content_bias),
+                        stacked(position_bias)};
+    for (int i = 0; i < 5; ++i) given[i] = given[i].unaryExpr(stored);
     Results all;
     for (int i = 0; i < 7; ++i) all[i].setZero(given[i].rows(), channels);
     for (int index = 0; index < batch * heads; ++index) {
@@ -156,16 +159,15 @@ struct XlBatch : XlCase {
     return all;
   }
 
-  /// In 16 bits the error may be twice plain PyTorch's, and three times for gradients. Any type may
-  /// also have float32's.
+  /// In 16 bits and TF32 the error may be twice plain PyTorch's, and three times for gradients. Any
+  /// type may also have float32's.
   void expect() {
     constexpr const char* names[] = {"output",    "queries",      "keys",         "values",
                                      "positions", "content_bias", "position_bias"};
     const Results ours = found();
-    const Results exact = expected([](double x) { return x; });
-    const Results plain = std::is_same_v<T, float> ? exact : expected([](double x) -> double {
-      return static_cast<float>(T(static_cast<float>(x)));
-    });
+    const Results exact = expected(unrounded);
+    const Rounding stored = rounding_of<T>(allow_tf32);
+    const Results plain = stored == unrounded ? exact : expected(stored);
     for (int i = 0; i < (has_biases ? 7 : 5); ++i) {
       const std::string name = names[i];
       CAPTURE(name);

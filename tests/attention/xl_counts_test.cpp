@@ -1,4 +1,5 @@
 // What Transformer-XL's attention costs a GPU, as far as counting can tell.
+#include "attention/occupancy.hpp"
 #include "attention/xl_batch.hpp"
 #include "support/counts.hpp"
 
@@ -46,9 +47,8 @@ TEST_CASE("xl_attention: ESPnet's ragged batch" * doctest::test_suite("counts"))
                            5 * tokens + 2 * passing + passing_table + 2 * cells,
                            3 * tokens + 4 * table + 3 * passing + 2 * passing_table + 2 * cells,
                            5 * table};
-  // Three launches miss the usual bound. Packing reads the queries once for each bias, and the
-  // products read the scores' gradients four times.
-  const double most[] = {1.4, 1.25, 1.4, 1.25, 1.35, 1.25};
+  // One launch misses the usual bound, since the products read the scores' gradients four times.
+  const double most[] = {1.25, 1.25, 1.25, 1.25, 1.35, 1.25};
   for (int i = 0; i < 6; ++i) {
     CAPTURE(all[i].kernel);
     CHECK(ran(all[i], kernels[i]));
@@ -65,7 +65,7 @@ TEST_CASE("xl_attention: the tiles for each type and head size" * doctest::test_
   for (const int channels : {64, 96, 128}) {
     CAPTURE(channels);
     const std::string depth = std::to_string(channels) + ">";
-    const XlCase sizes{1, 9, channels, {9}};
+    XlCase sizes{1, 9, channels, {9}};
     CHECK(ran(launches<Float16>(sizes)[1], architecture == 75 && channels == 128
                                                ? "GlobalTile"
                                                : "TensorTile<fasttts::Float16, " + depth));
@@ -73,7 +73,20 @@ TEST_CASE("xl_attention: the tiles for each type and head size" * doctest::test_
           (architecture >= 80));
     const bool is_staged = channels <= (architecture == 75 ? 64 : 96);
     CHECK(ran(launches<float>(sizes)[1], is_staged ? "FloatTile<" + depth : "GlobalTile"));
+    sizes.allow_tf32 = true;
+    const Launches rounded = launches<float>(sizes);
+    for (const int i : {1, 3, 4}) {
+      CHECK(ran(rounded[i], "Tf32, " + depth) ==
+            (architecture >= 80 && (architecture != 86 || channels <= 96)));
+      CHECK(rounded[i].conflicts_in("") == 0);
+    }
   }
+}
+
+TEST_CASE("xl_attention: shared memory has room for two blocks" * doctest::test_suite("counts")) {
+  const int architecture = emulator::model().architecture;
+  CHECK(fewest_blocks(launches<Float16>({1, 9, 64, {9}})) >= 2);
+  if (architecture >= 80) CHECK(fewest_blocks(launches<Float16>({1, 9, 96, {9}})) >= 2);
 }
 
 }  // namespace

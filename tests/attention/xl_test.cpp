@@ -32,6 +32,15 @@ TEST_CASE_TEMPLATE("xl_attention: any options, layouts and head size", T, float,
   }
 }
 
+TEST_CASE("xl_attention: each head size in TF32") {
+  for (const int channels : {50, 96, 128}) {
+    CAPTURE(channels);
+    XlCase sizes{1, 67, channels, {66}, 0.1, has_holes};
+    sizes.allow_tf32 = true;
+    check<float>(sizes);
+  }
+}
+
 TEST_CASE_TEMPLATE("xl_attention: lengths at the edges of tiles", T, float, Float16) {
   check<T>({1, 129, 8, {15, 16, 17, 32, 33, 63, 64, 65, 129}, 0.1});
   check<T>({1, 64, 8, {64}});

@@ -37,6 +37,8 @@ struct LaunchReport {
   /// The extra passes that shared-memory requests need, by the "file:line" that makes them.
   std::map<std::string, std::int64_t> bank_conflicts;
 
+  std::int64_t shared_bytes = 0;  ///< Of each block
+
   std::int64_t global_bytes() const { return 32 * sectors; }
 
   /// The bank conflicts at every site that contains `place`.

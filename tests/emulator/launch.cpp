@@ -64,7 +64,10 @@ cudaError_t enqueue(Launch launch, cudaStream_t stream) {
 
   Recording* const recorder = recording();
   const std::size_t index = recorder != nullptr ? recorder->launches.size() : 0;
-  if (recorder != nullptr) recorder->launches.push_back({name, nvtx_range(), 0, {}});
+  if (recorder != nullptr) {
+    recorder->launches.push_back(
+        {name, nvtx_range(), 0, {}, static_cast<std::int64_t>(launch.shared_bytes)});
+  }
 
   submit(stream, [=, launch = std::move(launch), device = current_device()] {
     const bool counted =

@@ -1,11 +1,20 @@
-// The matrix instructions, for `Float16` and `BFloat16`.
+// The matrix instructions, for `Float16`, `BFloat16` and `Tf32`.
 #pragma once
 
 #include <cstdint>
 
 #include "emulator/thread.hpp"
+#include "fasttts/core/detail/arithmetic.hpp"
 
 namespace emulator {
+
+struct Tf32 {
+  std::uint32_t bits;
+
+  explicit operator float() const { return fasttts::detail::bit_cast<float>(bits & ~0x1fffU); }
+};
+
+Tf32 round_to_tf32(float value);
 
 void load_matrices(std::uint32_t* matrices, const void* row, bool transposed, Site site);
 

@@ -22,10 +22,11 @@ void compare(const char* name, const test::LaneLayout& ours, int unit = 1, int p
 }
 
 template <class Instruction>
-void compare_product(const char* name, int part) {
+void compare_product(const char* name, int part, const test::LaneLayout& left = test::left_layout,
+                     const test::LaneLayout& right = test::right_layout) {
   using Traits = cute::MMA_Traits<Instruction>;
-  compare<typename Traits::ALayout>(name, test::left_layout, 1, part);
-  compare<typename Traits::BLayout>(name, test::right_layout, 1, part);
+  compare<typename Traits::ALayout>(name, left, 1, part);
+  compare<typename Traits::BLayout>(name, right, 1, part);
   compare<typename Traits::CLayout>(name, test::sums_layout);
 }
 
@@ -41,6 +42,8 @@ int main() {
   compare_product<cute::SM80_16x8x16_F32F16F16F32_TN>("mma.m16n8k16.f16", 1);
   compare_product<cute::SM80_16x8x16_F32BF16BF16F32_TN>("mma.m16n8k16.bf16", 1);
   compare_product<cute::SM75_16x8x8_F32F16F16F32_TN>("mma.m16n8k8.f16", 2);
+  compare_product<cute::SM80_16x8x8_F32TF32TF32F32_TN>(
+      "mma.m16n8k8.tf32", 1, test::tf32_left_layout, test::tf32_right_layout);
   compare_load<cute::SM75_U32x4_LDSM_N>("ldmatrix.x4", test::loaded_layout);
   compare_load<cute::SM75_U16x8_LDSM_T>("ldmatrix.x4.trans", test::transposed_layout);
   return failures;

@@ -33,7 +33,7 @@ std::vector<T> run_kernel(Body body, simt::Grid grid, const std::vector<T>& valu
 /// Whether kernels have the tensor cores' instructions for `T` here.
 template <class T, class Body>
 bool has_tensor_cores() {
-  const int oldest = std::is_same_v<T, fasttts::BFloat16> ? 80 : 75;
+  const int oldest = std::is_same_v<T, fasttts::Float16> ? 75 : 80;
   return simt::compiled_architecture<SmallKernel<Body, float>>("test") >= oldest;
 }
 

@@ -40,6 +40,10 @@ inline const LaneLayout left_layout{{{4, 32}, {8, 1}}, {{2, 16}, {2, 8}, {2, 128
 inline const LaneLayout right_layout{{{4, 16}, {8, 1}}, {{2, 8}, {2, 64}}};
 inline const LaneLayout sums_layout{{{4, 32}, {8, 1}}, {{2, 16}, {2, 8}}};
 
+// mma.m16n8k8 in TF32: [16,8] and [8,8]. Its sums are as above.
+inline const LaneLayout tf32_left_layout{{{4, 16}, {8, 1}}, {{2, 8}, {2, 64}}};
+inline const LaneLayout tf32_right_layout{{{4, 8}, {8, 1}}, {{2, 32}}};
+
 // ldmatrix.x4, into the 32 rows of 8 elements that the lanes point to.
 inline const LaneLayout loaded_layout{{{32, 2}}, {{2, 1}, {4, 64}}};
 inline const LaneLayout transposed_layout{{{4, 16}, {8, 1}}, {{2, 8}, {4, 64}}};

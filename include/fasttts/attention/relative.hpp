@@ -32,7 +32,8 @@ std::int64_t relative_attention_workspace_bytes(Where where,
 
 /// With `Cuda` it is at most two launches. It uses tensor cores if d is at most 128, and the
 /// queries, keys and values are all float16 (from sm_75, as its shared memory allows) or all
-/// bfloat16 (from sm_80). The tables and the weights are then rounded to that type.
+/// bfloat16 (from sm_80). The tables and the weights are then rounded to that type. `allow_tf32`
+/// does the same for other types, in TF32.
 template <class Where>
 void relative_attention(Where where, const AttentionInputs<SpaceOf<Where>>& inputs,
                         const AttentionOutputs<SpaceOf<Where>>& out,

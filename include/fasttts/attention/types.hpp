@@ -32,6 +32,10 @@ struct AttentionOptions {
   bool proximal_bias = false;                ///< Adds -ln(1 + |r|) to the scores
   std::optional<std::int64_t> band_limit{};  ///< Hides the keys with |r| above it
   bool causal = false;                       ///< Hides the keys with r above 0
+
+  /// Lets a GPU from sm_80 multiply float32 on its tensor cores, with each factor rounded to 10
+  /// bits of mantissa. The CPU ignores it, and it needs no more workspace.
+  bool allow_tf32 = false;
 };
 
 template <class Space>

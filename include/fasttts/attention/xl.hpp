@@ -40,7 +40,8 @@ struct XlAttentionInputs {
 };
 
 struct XlAttentionOptions {
-  double dropout = 0;  ///< The probability that a weight is dropped
+  double dropout = 0;       ///< The probability that a weight is dropped
+  bool allow_tf32 = false;  ///< As in `AttentionOptions`
 };
 
 /// Each gradient has the shape of its input, and is optional.
@@ -61,7 +62,7 @@ std::int64_t xl_attention_workspace_bytes(Where where,
 /// Its memory is linear in T. With `Cuda` it is at most two launches. It uses tensor cores if d is
 /// at most 128, and the queries, keys and values are all float16 (from sm_75, as its shared memory
 /// allows) or all bfloat16 (from sm_80). The biased queries, the positions and the weights are then
-/// rounded to that type.
+/// rounded to that type. `allow_tf32` does the same for other types, in TF32.
 template <class Where>
 void xl_attention(Where where, const XlAttentionInputs<SpaceOf<Where>>& inputs,
                   const AttentionOutputs<SpaceOf<Where>>& out, Workspace<SpaceOf<Where>> workspace,

@@ -16,7 +16,7 @@ namespace fasttts::detail::attention {
 template <class Tile>
 class XlBackwardScores {
   using T = typename Tile::Element;
-  static constexpr int step = XlScores<Tile>::step;
+  static constexpr int step = xl_step<Tile>;
 
  public:
   static constexpr int max_threads = block_threads;

@@ -9,11 +9,10 @@
 
 namespace fasttts::detail::attention {
 
-template <class Tile>
+template <class Tile, int step = xl_step<Tile>>
 class XlForward {
   using T = typename Tile::Element;
   static constexpr int width = Tile::width;
-  static constexpr int step = XlScores<Tile>::step;
 
  public:
   static constexpr int max_threads = block_threads;
@@ -35,7 +34,7 @@ class XlForward {
  private:
   FASTTTS_DEVICE void attend(const XlPlace& place, RunningSoftmax& softmax,
                              Sums<width>& sums) const {
-    XlScores<Tile> scores(job_, place, buffers_);
+    XlScores<Tile, step> scores(job_, place, buffers_);
     const Rows<T> all_values = job_.tokens(job_.operands.values, place);
     const Dropout dropout(job_.problem, place);
     for (int first = 0; first < place.keys; first += step) {
@@ -56,7 +55,7 @@ class XlForward {
   XlJob<Tile> job_;
   ForwardResults<width> results_;
   simt::SharedLayout shared_;
-  typename XlScores<Tile>::Buffers buffers_{shared_};
+  typename XlScores<Tile, step>::Buffers buffers_{shared_};
   simt::SharedArray<T> values_ = take_tile<Tile>(shared_, step);
 };
 

@@ -6,36 +6,6 @@
 
 namespace fasttts::detail::attention {
 
-FASTTTS_DEVICE float load_real(const RealInput<2, Device>& view, int row, int column) {
-  return view.visit(
-      [=](auto typed) { return simt::to_float(simt::load(typed.address(row, column))); });
-}
-
-FASTTTS_DEVICE bool is_shown(const RealInput<2, Device>& key_mask, int item, int key) {
-  return key_mask.data() == nullptr || load_real(key_mask, item, key) != 0;
-}
-
-/// Packing adds a bias to the queries, zeroes hidden keys and values, and pads the table.
-struct XlChange {
-  RealInput<2, Device> bias{};
-  RealInput<2, Device> key_mask{};
-  int margin = 0;
-
-  template <int size>
-  FASTTTS_DEVICE void apply(float (&values)[size], const PackedRun& run) const {
-    if (bias.data() != nullptr) {
-      const int own = round_down(run.channel, simt::warp_size) + simt::lane_index();
-      const float held = own < bias.extent(1) ? load_real(bias, run.head, own) : 0;
-      FASTTTS_UNROLL
-      for (int i = 0; i < size; ++i)
-        values[i] += simt::shuffle(held, run.channel % simt::warp_size + i);
-    }
-    const bool shown = run.exists && is_shown(key_mask, run.item, run.row);
-    FASTTTS_UNROLL
-    for (int i = 0; i < size; ++i) values[i] = shown ? values[i] : 0;
-  }
-};
-
 /// An item whose keys are all hidden counts as having no tokens.
 struct XlPlace : Place {
   int keys;  ///< One more than the last that is visible

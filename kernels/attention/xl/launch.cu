@@ -1,5 +1,6 @@
 // Chooses the tiles for Transformer-XL's attention, and launches its kernels.
 #include "attention/float_tile.cuh"
+#include "attention/launch.cuh"
 #include "attention/pack.cuh"
 #include "attention/path.hpp"
 #include "attention/tensor_tile.cuh"
@@ -8,7 +9,6 @@
 #include "attention/xl/backward_sums.cuh"
 #include "attention/xl/forward.cuh"
 #include "fasttts/core/detail/carver.hpp"
-#include "simt/launch.cuh"
 
 namespace fasttts::detail {
 namespace attention {
@@ -24,7 +24,10 @@ class XlCall {
   /// they find the same scores.
   static bool fits(const char* operation, const XlProblem<Device>& problem) {
     const XlJob<Tile> job{{problem, {}, Tile::width}, {}, {}, 0};
-    return problem.channels <= Tile::width && (std::is_same_v<T, float> || is_all<T>(problem)) &&
+    const bool takes_type = std::is_same_v<T, simt::Tf32>
+                                ? problem.allow_tf32
+                                : std::is_same_v<T, float> || is_all<T>(problem);
+    return problem.channels <= Tile::width && takes_type &&
            XlForward<Tile>(job, {}).shared_bytes() <=
                device_limits(operation).shared_bytes_per_block &&
            simt::compiled_architecture<XlForward<Tile>>(operation) >= oldest_architecture<T>;
@@ -35,8 +38,7 @@ class XlCall {
     const std::int64_t batch = problem.batch;
     const std::int64_t heads = problem.heads;
     const std::int64_t rows = problem.padded_tokens();
-    // A tile in shared memory gets its rows of padding as it is fetched.
-    const std::int64_t packed = Tile::pitch == 0 ? rows : problem.tokens;
+    const std::int64_t packed = round_up(problem.tokens, packing_granule<Tile>);
     for (int i = 0; i < (backward ? 5 : 4); ++i)
       tokens_[i] = take_array<T, 4, Device>(carver, {batch, heads, packed, depth_});
     table_ = take_array<T, 4, Device>(carver, {1, heads, 2 * rows, depth_});
@@ -49,16 +51,18 @@ class XlCall {
 
   void forward(Cuda where, const AttentionOutputs<Device>& out) const {
     const XlJob<Tile> job = pack(where, {});
-    launch(where, job.blocks(), XlForward<Tile>(job, out));
+    constexpr int short_step = Tile::width <= 96 ? 16 : xl_step<Tile>;
+    launch_either(operation_, where, job.blocks(), XlForward<Tile>(job, out),
+                  XlForward<Tile, short_step>(job, out));
   }
 
   void backward(Cuda where, const float* saved, const RealInput<4, Device>& gradient,
                 const XlAttentionGradients<Device>& out) const {
     if (problem_.batch > 0 && problem_.tokens > 0) {
       const XlJob<Tile> job = pack(where, gradient);
-      launch(where, job.blocks(), XlBackwardScores<Tile>(job, saved, buffers_));
+      launch_blocks(operation_, where, job.blocks(), XlBackwardScores<Tile>(job, saved, buffers_));
       const XlBackwardProducts<Tile> products(job, buffers_, out);
-      launch(where, products.blocks(), products);
+      launch_blocks(operation_, where, products.blocks(), products);
     }
     XlBackwardSums sums;
     sums.add(buffers_.biases.sliced(2, 0, 1), with_one_row(out.content_bias));
@@ -76,21 +80,14 @@ class XlCall {
     });
   }
 
-  template <class Kernel>
-  void launch(Cuda where, std::int64_t blocks, const Kernel& kernel) const {
-    if (blocks > 0)
-      simt::launch(operation_, where, {blocks, block_threads, kernel.shared_bytes()}, kernel);
-  }
-
   XlJob<Tile> pack(Cuda where, const RealInput<4, Device>& gradient) const {
-    PackOperands<T, XlChange> all(problem_);
-    all.add(problem_.queries, tokens_[0], true, {problem_.content_bias});
-    all.add(problem_.queries, tokens_[1], true, {problem_.position_bias});
-    all.add(problem_.keys, tokens_[2], true, {{}, problem_.key_mask});
-    all.add(problem_.values, tokens_[3], true, {{}, problem_.key_mask});
-    if (gradient.data() != nullptr) all.add(gradient, tokens_[4], true);
-    all.add(expand_heads(problem_.positions, problem_.heads), table_, false,
-            {{}, {}, problem_.margin()});
+    PackOperands<T> all(problem_, packing_granule<Tile>);
+    all.add_tokens(problem_.queries, tokens_[0], problem_.content_bias);
+    all.add_tokens(problem_.queries, tokens_[1], problem_.position_bias);
+    all.add_tokens(problem_.keys, tokens_[2], {}, problem_.key_mask);
+    all.add_tokens(problem_.values, tokens_[3], {}, problem_.key_mask);
+    if (gradient.data() != nullptr) all.add_tokens(gradient, tokens_[4]);
+    all.add_table(problem_.positions, table_, problem_.margin());
     simt::launch(operation_, where, {all.blocks(), all.max_threads, all.shared_bytes}, all);
 
     const DeviceView<const T, 4> table(table_.data(), table_.shape(),
@@ -123,6 +120,7 @@ template <class Use>
 std::int64_t with_call(const XlProblem<Device>& problem, Carver carver, bool backward, Use use) {
   with_first<TensorTile<Float16, 64>, TensorTile<Float16, 96>, TensorTile<Float16, 128>,
              TensorTile<BFloat16, 64>, TensorTile<BFloat16, 96>, TensorTile<BFloat16, 128>,
+             TensorTile<simt::Tf32, 64>, TensorTile<simt::Tf32, 96>, TensorTile<simt::Tf32, 128>,
              FloatTile<64>, FloatTile<96>, GlobalTile>(
       backward ? "xl_attention_backward" : "xl_attention", problem, carver, backward, use);
   return carver.bytes();

@@ -30,13 +30,15 @@ FASTTTS_DEVICE void add_shifted(const Sums<step + warp_rows>& by_row, Sums<step>
   });
 }
 
+/// Small enough for heads of 96 channels to fit sm_75 in 16 bits, and sm_86 in 32.
 template <class Tile>
+inline constexpr int xl_step = sizeof(typename Tile::Element) == 2 ? 32 : 16;
+
+template <class Tile, int step = xl_step<Tile>>
 class XlScores {
   using T = typename Tile::Element;
 
  public:
-  /// Small enough for heads of 96 channels to fit sm_75 in 16 bits, and sm_86 in 32.
-  static constexpr int step = sizeof(T) == 2 ? 32 : 16;
   static constexpr int ring_rows = block_rows + step;
 
   /// The tiles of the content's queries and the keys, or those of the positions'.

@@ -77,6 +77,7 @@ struct AttentionProblem : AttentionInputs<Space> {
   int slots;  ///< The rows of a table, or 0
   Reach reach;
   bool proximal_bias;
+  bool allow_tf32;
   DropoutRate dropout;
   float scale;        ///< 1 / sqrt(d)
   float to_exponent;  ///< scale / ln(2)
@@ -140,6 +141,7 @@ AttentionProblem<Space> checked(const Check& check, const AttentionInputs<Space>
           std::max(key_rows, value_rows),
           {before, options.causal ? 0 : before},
           options.proximal_bias,
+          options.allow_tf32,
           DropoutRate(options.dropout),
           static_cast<float>(scale),
           static_cast<float>(scale / std::log(2.0))};

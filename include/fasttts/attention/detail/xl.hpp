@@ -43,7 +43,9 @@ XlProblem<Space> checked(const Check& check, const XlAttentionInputs<Space>& inp
   check.range("the number of tokens", tokens, 0, max_xl_tokens);
   const AttentionInputs<Space> plain{
       inputs.queries, inputs.keys, inputs.values, inputs.lengths, {}, {}, inputs.dropout_seed};
-  const auto problem = checked(check, plain, AttentionOptions{options.dropout});
+  AttentionOptions plain_options{options.dropout};
+  plain_options.allow_tf32 = options.allow_tf32;
+  const auto problem = checked(check, plain, plain_options);
   check.input("positions", inputs.positions, {heads, position_rows(tokens), channels});
   const auto optional = [&](const char* name, const RealInput<2, Space>& view, Shape<2> shape) {
     if (view.data() != nullptr || view.shape() != Shape<2>{}) check.input(name, view, shape);

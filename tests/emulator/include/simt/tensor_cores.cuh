@@ -6,6 +6,13 @@
 
 namespace fasttts::simt {
 
+using emulator::Tf32;
+
+template <>
+inline Tf32 from_float<Tf32>(float value) {
+  return emulator::round_to_tf32(value);
+}
+
 inline void load_matrices(std::uint32_t (&matrices)[4], const void* row, Site site = Site::here()) {
   emulator::load_matrices(matrices, row, false, site);
 }
