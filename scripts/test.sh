@@ -86,16 +86,17 @@ test_architectures() {
   if has micromamba; then check_instructions; else echo "not run: the disassembly, which needs micromamba"; fi
 }
 
-# Each of the 24 tensor-core kernels must have matrix products and loads, and asynchronous copies.
+# Each tensor-core kernel must have matrix products, matrix loads and asynchronous copies. One kernel
+# in TF32 reads only transposed tiles, for which there is no matrix load.
 check_instructions() {
-  local tools=$root/build/disassembler architecture found
+  local tools=$root/build/disassembler architecture missing
   [[ -d $tools ]] || micromamba create -qy -p "$tools" -c conda-forge cuda-cuobjdump cuda-nvdisasm >/dev/null
   for architecture in $(nvcc --list-gpu-code | grep -xE 'sm_(80|90|100|120)'); do
-    found=$(PATH=$tools/bin:$PATH cuobjdump -sass -arch "$architecture" build/every-gpu/kernels/libfasttts_cuda.so |
-      awk '/Function :/ { name = $3 }
-           name ~ /TensorTile/ && match($0, /HMMA.16816|LDSM|LDGSTS/) { seen[name substr($0, RSTART, RLENGTH)] }
-           END { for (pair in seen) ++count; print count + 0 }')
-    ((found == 3 * 24)) || die "for $architecture, only $found of 72 instructions are in their kernels"
+    missing=$(PATH=$tools/bin:$PATH cuobjdump -sass -arch "$architecture" build/every-gpu/kernels/libfasttts_cuda.so |
+      awk '/Function :/ { name = $3; if (name ~ /TensorTile/) wanted[name] = name ~ /Products.*Tf32/ ? 2 : 3 }
+           name in wanted && match($0, /HMMA|LDSM|LDGSTS/) && !seen[name substr($0, RSTART, RLENGTH)]++ { --wanted[name] }
+           END { for (name in wanted) { ++count; if (wanted[name] > 0) print name }; if (!count) print "all of them" }')
+    [[ -z $missing ]] || die "for $architecture, these tensor-core kernels lack an instruction: $missing"
     say "Every tensor-core kernel has HMMA, LDSM and LDGSTS for $architecture"
   done
 }

@@ -19,18 +19,21 @@ struct GaussianMemory {
   Matrices grad_token_columns;
 
   GaussianMemory(Carver& carver, Cuda where, const GaussianProblem<Device>& problem,
-                 GaussianUse use) {
+                 GaussianUse use, bool has_remainders = false) {
     const Ragged<Device>& ragged = problem.ragged;
     // Rows start on whole lines, which cuBLAS's fastest kernels need.
-    const auto take = [&](std::int64_t rows, std::int64_t columns) {
+    const auto take = [&](std::int64_t height, std::int64_t columns) {
       const std::int64_t pitch = round_up(columns, 32);
-      return Matrices(carver.take<float>(ragged.batch() * rows * pitch),
-                      {ragged.batch(), rows, pitch})
+      return Matrices(carver.take<float>(ragged.batch() * height * pitch),
+                      {ragged.batch(), height, pitch})
           .sliced(2, 0, columns);
     };
     cublas = carver.take<std::byte>(Cublas::workspace_bytes);
-    frame_columns = take(problem.depth(), ragged.frames());
-    token_columns = take(problem.depth(), ragged.tokens());
+    // The size of the workspace does not depend on TF32.
+    const int most_rows = problem.depth() + remainder_rows(problem);
+    const int rows = has_remainders ? most_rows : problem.depth();
+    frame_columns = take(most_rows, ragged.frames()).sliced(1, 0, rows);
+    token_columns = take(most_rows, ragged.tokens()).sliced(1, 0, rows);
     if (use != GaussianUse::scores) cells = take(ragged.frames(), ragged.tokens());
     if (use == GaussianUse::align)
       search = carver.take<std::byte>(search_workspace_bytes(where, ragged.shape));
@@ -81,7 +84,8 @@ void score_gaussians(Cuda where, const Blas<Device>& blas, const GaussianProblem
                      Matrices scores, DeviceView<Status, 1> status, std::byte* workspace) {
   const NvtxRange range("fasttts::gaussian_scores");
   Carver carver(workspace);
-  const GaussianMemory memory(carver, where, problem, GaussianUse::scores);
+  const GaussianMemory memory(carver, where, problem, GaussianUse::scores,
+                              Cublas::of(blas).allows_tf32());
   score("gaussian_scores", where, blas, problem, memory, scores, status);
 }
 
@@ -89,7 +93,8 @@ void search_gaussians(Cuda where, const Blas<Device>& blas, const GaussianProble
                       const Alignment<Device>& out, Ties ties, std::byte* workspace) {
   const NvtxRange range("fasttts::gaussian_align");
   Carver carver(workspace);
-  const GaussianMemory memory(carver, where, problem, GaussianUse::align);
+  const GaussianMemory memory(carver, where, problem, GaussianUse::align,
+                              Cublas::of(blas).allows_tf32());
   score("gaussian_align", where, blas, problem, memory, memory.cells, {});
   search<float>(where, {memory.cells, problem.ragged, out, ties}, memory.search);
 }

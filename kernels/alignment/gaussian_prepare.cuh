@@ -3,6 +3,8 @@
 // detail/gaussian.hpp describes the columns. Those of padding are zero, and so are their scores.
 #pragma once
 
+#include <cstring>
+
 #include "alignment/item_size.cuh"
 #include "core/columns.cuh"
 #include "fasttts/alignment/detail/gaussian.hpp"
@@ -18,6 +20,20 @@ FASTTTS_DEVICE float normal_noise(WordPair key, int frame, int token) {
   float cosine = 0;
   simt::sincospi(2 * unit_interval(words.second), &sine, &cosine);
   return simt::approximate_sqrt(-2 * logf(unit_interval(words.first))) * cosine;
+}
+
+/// The rows that a column gains for scores in TF32. See `finish_column`.
+constexpr int remainder_rows(const GaussianProblem<Device>& problem) {
+  return problem.unit_variance() ? 2 : 1;
+}
+
+/// The part of `value` that TF32 holds exactly.
+FASTTTS_DEVICE float leading_bits(float value) {
+  std::uint32_t bits = 0;
+  std::memcpy(&bits, &value, sizeof bits);
+  bits &= ~0x1fffU;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
 }
 
 struct PrepareGaussians {
@@ -65,7 +81,7 @@ struct PrepareGaussians {
       if (!problem.unit_variance())
         store_run(frame_columns, run.below(problem.square_row(0)), values);
     }
-    finish_column(frame_columns, first, valid ? 1 : 0, ColumnTiling::sum(first, sum));
+    finish_column(frame_columns, first, ColumnTiling::sum(first, sum), valid ? 1 : 0, true);
   }
 
   FASTTTS_DEVICE void prepare_tokens(Run first) const {
@@ -91,16 +107,26 @@ struct PrepareGaussians {
       if (!problem.unit_variance())
         store_run(token_columns, run.below(problem.square_row(0)), log_stds);
     }
-    finish_column(token_columns, first, ColumnTiling::sum(first, bias), valid ? -0.5F : 0);
+    finish_column(token_columns, first, ColumnTiling::sum(first, bias), valid ? -0.5F : 0, false);
   }
 
-  /// Writes the rows of which a column has only one.
-  FASTTTS_DEVICE void finish_column(DeviceView<float, 3> columns, Run first, float bias,
-                                    float square) const {
+  /// Writes the rows of which a column has only one: its own sum over the channels, and the factor
+  /// for the other side's sum.
+  ///
+  /// A sum is some hundreds, so TF32 would round it by more than all the other rows together. If
+  /// the column has the rows for it, the bits that would be lost become a further term.
+  FASTTTS_DEVICE void finish_column(DeviceView<float, 3> columns, Run first, float sum,
+                                    float factor, bool is_frame) const {
     if (first.row != 0 || first.count == 0) return;
-    simt::store(columns.address(first.item, problem.bias_row(), first.column), bias);
-    if (problem.unit_variance())
-      simt::store(columns.address(first.item, problem.square_row(0), first.column), square);
+    const auto put = [&](int bias_row, int square_row, bool has_square, float own) {
+      simt::store(columns.address(first.item, bias_row, first.column), is_frame ? factor : own);
+      if (has_square)
+        simt::store(columns.address(first.item, square_row, first.column), is_frame ? own : factor);
+    };
+    const bool splits = columns.extent(1) > problem.depth();
+    const float leading = splits ? leading_bits(sum) : sum;
+    put(problem.bias_row(), problem.square_row(0), problem.unit_variance(), leading);
+    if (splits) put(problem.depth(), problem.depth() + 1, problem.unit_variance(), sum - leading);
   }
 
   FASTTTS_DEVICE void prepare_cells(Run run) const {

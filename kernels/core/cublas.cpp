@@ -32,7 +32,8 @@ std::shared_ptr<Cublas> make_cublas(const BlasOptions& options) {
   return std::make_shared<Cublas>(options);
 }
 
-Cublas::Cublas(const BlasOptions& options) : device_(current_device("Blas")) {
+Cublas::Cublas(const BlasOptions& options)
+    : device_(current_device("Blas")), allows_tf32_(options.allow_tf32) {
   const CublasLibrary& library = cublas_library();
   check_cublas("Blas", library.create(&handle_));
   // It cannot fail, given a handle and a mode that exists.

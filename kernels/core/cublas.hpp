@@ -32,11 +32,14 @@ class Cublas {
 
   static Cublas& of(const Blas<Device>& blas) { return *blas.cublas_; }
 
+  bool allows_tf32() const { return allows_tf32_; }
+
   /// Does nothing if any extent is zero.
   void multiply(const char* operation, Cuda where, Product product, std::byte* workspace);
 
  private:
   int device_;
+  bool allows_tf32_;
   cublasContext* handle_ = nullptr;
   std::mutex mutex_;  ///< The stream and the workspace are state of the handle.
 };

@@ -91,15 +91,32 @@ TEST_CASE("gaussian: counts" * doctest::test_suite("counts")) {
       costs({{"PrepareGaussians"}, {"cublasSgemm"}, {"cublasSgemm"}, {"FinishGaussianGradients"}}));
 }
 
-TEST_CASE("gaussian: TF32 is used only if asked for, and a context belongs to one GPU") {
+TEST_CASE("gaussian: TF32 is used only if asked for, and does not round the sums of channels") {
+  for (const bool unit_variance : {false, true}) {
+    CAPTURE(unit_variance);
+    Random random(0);
+    GaussianBatch<float> batch(random, 192, {30, 9}, {{30, 9}});
+    batch.unit_variance = unit_variance;
+    const auto error = [&] {
+      batch.score();
+      return (matrix_of(batch.scores, 0, 30, 9) - batch.gaussians(0).scores()).cwiseAbs().mean();
+    };
+    CHECK(error() < 1e-3);
+    batch.blas = fasttts::Blas(where(), {/*allow_tf32=*/true});
+    CHECK((error() > 1e-3) == (emulator::model().architecture >= 80));
+    // With inputs that TF32 holds exactly, only the sums are left to round.
+    for (auto* tensor : {&batch.frames, &batch.mean}) {
+      fill_corner(*tensor, 0, 192, tensor->extent(2),
+                  [&] { return static_cast<float>(random.integer(-32, 32)) / 16; });
+    }
+    fill_corner(batch.log_std, 0, 192, 9, [] { return 0.0F; });
+    CHECK(error() < 1e-3);
+  }
+}
+
+TEST_CASE("gaussian: a context belongs to one GPU") {
   Random random(0);
   GaussianBatch<float> batch(random, 80, {9, 4}, {{9, 4}});
-  batch.score();
-  const std::vector<float> exact = to_vector(batch.scores.memory());
-  batch.blas = fasttts::Blas(where(), {/*allow_tf32=*/true});
-  batch.score();
-  CHECK((to_vector(batch.scores.memory()) == exact) == (emulator::model().architecture < 80));
-
   fasttts::detail::set_device(1);
   batch.blas = fasttts::Blas(where());
   fasttts::detail::set_device(0);

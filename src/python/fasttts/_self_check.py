@@ -10,6 +10,7 @@ from torch import Tensor
 
 import fasttts
 from fasttts._examples import EXAMPLES, Example, converted
+from fasttts._precision import without_tf32
 
 _TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 0.15}
 
@@ -24,7 +25,8 @@ def check_example(example: Example, device: torch.device) -> None:
     for dtype in example.dtypes:
         # The length is odd, and more than the 128 tokens that one warp searches.
         inputs = example.arguments(device, dtype, batch=2, length=131)
-        found = _results(function, inputs)
+        with without_tf32():
+            found = _results(function, inputs)
         expected = _results(reference, converted(inputs, "cpu", torch.float64))
         for ours, theirs in zip(found, expected, strict=True):
             tolerance = _TOLERANCES[dtype] if ours.is_floating_point() else 0

@@ -9,7 +9,7 @@ namespace {
 /// order.
 using InputTensors = std::tuple<Tensor, Tensor, Tensor, OptionalTensor, OptionalTensor,
                                 OptionalTensor, OptionalTensor>;
-using Options = std::tuple<double, bool, std::optional<std::int64_t>, bool>;
+using Options = std::tuple<double, bool, std::optional<std::int64_t>, bool, bool>;
 using GradientTensors =
     std::tuple<OptionalTensor, OptionalTensor, OptionalTensor, OptionalTensor, OptionalTensor>;
 
@@ -80,19 +80,22 @@ XlAttentionInputs<SpaceOf<Where>> inputs_of(const Call<Where>& call,
 }
 
 void xl_forward(const Context& context, const XlInputTensors& tensors, double dropout,
-                const Tensor& output, const OptionalTensor& saved, const Tensor& status) {
+                bool allow_tf32, const Tensor& output, const OptionalTensor& saved,
+                const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = inputs_of(call, tensors);
     const AttentionOutputs<SpaceOf<decltype(call.where)>> out{
         real_output<4>(call, "output", output), view<float, 1>(call, "saved", saved),
         view<Status, 1>(call, "status", status)};
-    call.run(xl_attention_workspace_bytes(call.where, inputs),
-             [&](auto workspace) { xl_attention(call.where, inputs, out, workspace, {dropout}); });
+    call.run(xl_attention_workspace_bytes(call.where, inputs), [&](auto workspace) {
+      xl_attention(call.where, inputs, out, workspace, {dropout, allow_tf32});
+    });
   });
 }
 
 void xl_backward(const Context& context, const XlInputTensors& tensors, double dropout,
-                 const Tensor& saved, const Tensor& gradient, const XlGradientTensors& found) {
+                 bool allow_tf32, const Tensor& saved, const Tensor& gradient,
+                 const XlGradientTensors& found) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = inputs_of(call, tensors);
     const auto grad_output = reals<4>(call, "gradient", gradient);
@@ -106,7 +109,7 @@ void xl_backward(const Context& context, const XlInputTensors& tensors, double d
         real_output<2>(call, "grad_position_bias", position_bias)};
     call.run(xl_attention_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
       xl_attention_backward(call.where, inputs, view<float, 1>(call, "saved", saved), grad_output,
-                            out, workspace, {dropout});
+                            out, workspace, {dropout, allow_tf32});
     });
   });
 }

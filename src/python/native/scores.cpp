@@ -5,7 +5,20 @@
 namespace fasttts::python {
 namespace {
 
-using AnyBlas = AnySpace<Blas>;
+/// Both are made at once, since PyTorch's setting may change just before a capture.
+struct BlasHandles {
+  AnySpace<Blas> full;
+  AnySpace<Blas> tf32;
+};
+
+/// The handles, and whether TF32 is allowed.
+using BlasChoice = std::tuple<const BlasHandles*, bool>;
+
+template <class Where>
+const auto& chosen(Where where, const BlasChoice& choice) {
+  const auto& [handles, allow_tf32] = choice;
+  return (allow_tf32 ? handles->tf32 : handles->full).on(where);
+}
 
 /// The members of `Gaussians` and of `ScoreTerms`, in order.
 using GaussianTensors = std::tuple<Tensor, Tensor, OptionalTensor, OptionalTensor, OptionalTensor>;
@@ -26,31 +39,33 @@ ScoreTerms<SpaceOf<Where>> terms(const Call<Where>& call, const TermTensors& ten
           integers<1>(call, "noise_seed", seed)};
 }
 
-AnyBlas make_blas(const Context& context) {
-  return dispatch(context, [](const auto& call) { return AnyBlas{Blas(call.where)}; });
+BlasHandles make_blas(const Context& context) {
+  return dispatch(context, [](const auto& call) {
+    return BlasHandles{{Blas(call.where)}, {Blas(call.where, {/*allow_tf32=*/true})}};
+  });
 }
 
-void score(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+void score(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
            const TermTensors& added, const Tensor& scores, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
     const auto extra = terms(call, added);
     call.run(gaussian_scores_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_scores(call.where, blas.on(call.where), inputs, extra,
+      gaussian_scores(call.where, chosen(call.where, blas), inputs, extra,
                       view<float, 3>(call, "scores", scores),
                       view<Status, 1>(call, "status", status), workspace);
     });
   });
 }
 
-void score_and_align(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+void score_and_align(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
                      const TermTensors& added, bool move_on_ties, const Tensor& durations,
                      const Tensor& frame_tokens, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
     const auto extra = terms(call, added);
     call.run(gaussian_align_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_align(call.where, blas.on(call.where), inputs, extra,
+      gaussian_align(call.where, chosen(call.where, blas), inputs, extra,
                      {view<std::int32_t, 2>(call, "durations", durations),
                       view<std::int32_t, 2>(call, "frame_tokens", frame_tokens),
                       view<Status, 1>(call, "status", status)},
@@ -59,7 +74,7 @@ void score_and_align(const Context& context, const AnyBlas& blas, const Gaussian
   });
 }
 
-void score_backward(const Context& context, const AnyBlas& blas, const GaussianTensors& tensors,
+void score_backward(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
                     const Tensor& gradient, const OptionalTensor& grad_frames,
                     const OptionalTensor& grad_mean, const OptionalTensor& grad_log_std) {
   dispatch(context, [&](const auto& call) {
@@ -70,7 +85,7 @@ void score_backward(const Context& context, const AnyBlas& blas, const GaussianT
         real_output<3>(call, "grad_mean", grad_mean),
         real_output<3>(call, "grad_log_std", grad_log_std)};
     call.run(gaussian_scores_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_scores_backward(call.where, blas.on(call.where), inputs, grad_scores, out,
+      gaussian_scores_backward(call.where, chosen(call.where, blas), inputs, grad_scores, out,
                                workspace);
     });
   });
@@ -109,7 +124,7 @@ void forward_sum(const Context& context, const Tensor& scores, const OptionalTen
 }  // namespace
 
 void bind_scores(nb::module_& module) {
-  const nb::class_<AnyBlas> blas(module, "Blas");
+  const nb::class_<BlasHandles> blas(module, "Blas");
   module.def("blas", make_blas);
   module.def("gaussian_scores", score);
   module.def("gaussian_align", score_and_align);

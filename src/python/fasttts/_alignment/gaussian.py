@@ -14,6 +14,7 @@ from fasttts._examples import example, variable
 from fasttts._failures import optional_status
 from fasttts._operation import operation
 from fasttts._plain import gradients_by, needs_plain, needs_plain_backward
+from fasttts._precision import allows_tf32
 
 
 @optional_status
@@ -30,8 +31,9 @@ def gaussian_scores(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """The log-likelihood of each frame under each token's diagonal Gaussian: [B,F,T] of float32.
 
-    Padding is zero. The product is in full float32, whatever autocast and TF32 are set to. It has
-    gradients for the frames, the Gaussians and the prior.
+    Padding is zero. The product is in float32 whatever autocast is set to, and on a GPU it uses
+    TF32 if PyTorch's own matrix products may. It has gradients for the frames, the Gaussians and
+    the prior.
 
     Args:
         frames: [B,C,F]. The tensors may be any mix of float32, float16 and bfloat16.
@@ -107,7 +109,12 @@ def _seed_for(scale: Tensor | None) -> Tensor | None:
     return None if scale is None else torch.randint(2**62, (1,), device=scale.device)
 
 
-_blas = State("gaussian_scores", _native.blas)
+_handles = State("gaussian_scores", _native.blas)
+
+
+def _blas() -> tuple[State, bool]:
+    """Like PyTorch's own products, each pass reads the setting as it runs."""
+    return _handles, allows_tf32()
 
 
 def _flops(frames: Tensor, mean: Tensor, log_std: Tensor | None) -> int:
@@ -136,8 +143,8 @@ def _gradients(
     grad_frames = frames.new_empty(frames.shape) if wanted[0] else None
     grad_mean = mean.new_empty(mean.shape) if wanted[1] else None
     grad_log_std = log_std.new_empty(log_std.shape) if wanted[2] and log_std is not None else None
-    found = grad_frames, grad_mean, grad_log_std
-    launch(_native.gaussian_scores_backward, gradient.device, _blas, inputs, gradient, *found)
+    found, blas = (grad_frames, grad_mean, grad_log_std), _blas()
+    launch(_native.gaussian_scores_backward, gradient.device, blas, inputs, gradient, *found)
     return found
 
 
@@ -192,7 +199,7 @@ def _scores(
     scores = frames.new_empty(frames.shape[0], frames.shape[2], mean.shape[2], dtype=torch.float32)
     inputs = frames, mean, log_std, frame_lengths, token_lengths
     terms, outputs = (prior, noise_scale, noise_seed), (scores, empty_status(frames))
-    launch(_native.gaussian_scores, frames.device, _blas, inputs, terms, *outputs)
+    launch(_native.gaussian_scores, frames.device, _blas(), inputs, terms, *outputs)
     return outputs
 
 
@@ -212,7 +219,7 @@ def _align(
     outputs = empty_alignment(frames, frames.shape[2], mean.shape[2])
     inputs = frames, mean, log_std, frame_lengths, token_lengths
     terms = prior, noise_scale, noise_seed
-    launch(_native.gaussian_align, frames.device, _blas, inputs, terms, move_on_ties, *outputs)
+    launch(_native.gaussian_align, frames.device, _blas(), inputs, terms, move_on_ties, *outputs)
     return outputs
 
 

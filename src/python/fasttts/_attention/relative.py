@@ -1,5 +1,9 @@
 """The self-attention of Glow-TTS and VITS."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,6 +15,7 @@ from fasttts._examples import example, ragged, variable
 from fasttts._failures import optional_status
 from fasttts._operation import operation
 from fasttts._plain import is_recording, needs_plain
+from fasttts._precision import attends_in_tf32
 
 
 @optional_status
@@ -40,8 +45,9 @@ def relative_attention(
     gradients for `q`, `k`, `v` and the tables.
 
     Args:
-        q: [B,H,T,d], as are `k` and `v`. d is at most 1024. On a GPU, tensor cores are used if all
-            three are float16 or all bfloat16, and d is at most 128.
+        q: [B,H,T,d], as are `k` and `v`. d is at most 1024. On a GPU, tensor cores are used if d is
+            at most 128, and all three are float16 or all bfloat16. They are also used for float32
+            if PyTorch's own matrix products may use TF32.
         lengths: [B] of int32 or int64. None means T for every item.
         rel_keys: [2w+1,d] or [1,2w+1,d] if the heads share it, and else [H,2w+1,d]. w is at most
             16. With no tables this is plain attention.
@@ -75,7 +81,8 @@ def relative_attention(
     seed = torch.randint(2**62, (1,), device=q.device) if has_seed else None
     options = float(dropout), bool(proximal_bias), band_limit, bool(causal)
     warns_as = check.warns_as(return_status, lengths)
-    output, status = _attention(q, k, v, lengths, rel_keys, rel_values, seed, *options, warns_as)
+    attend = _attention_in_tf32 if attends_in_tf32(q, k, v) else _attention
+    output, status = attend(q, k, v, lengths, rel_keys, rel_values, seed, *options, warns_as)
     if heads is not None:
         output = join_heads(output)
     return (output, status) if return_status else output
@@ -128,8 +135,16 @@ def _backward_cost(
     return Cost(1 + packs + any(wanted[1:3]) + any(wanted[3:]), 8 * q.numel() * q.shape[2])
 
 
-@operator("relative_attention", _cost)
-def _forward(
+def _tf32_cost(q: Tensor) -> Cost:
+    """Packing always runs, since it is what rounds the operands."""
+    return Cost(2, 4 * q.numel() * q.shape[2])
+
+
+def _tf32_backward_cost(q: Tensor, wanted: list[bool]) -> Cost:
+    return Cost(2 + any(wanted[1:3]) + any(wanted[3:]), 8 * q.numel() * q.shape[2])
+
+
+def _forward_body(
     launch: Launch,
     q: Tensor,
     k: Tensor,
@@ -151,7 +166,7 @@ def _forward(
     saved = q.new_empty(size, dtype=torch.float32)
     output, status = torch.empty_like(q), empty_status(q)
     inputs = q, k, v, lengths, rel_keys, rel_values, seed
-    options = dropout, proximal_bias, band_limit, causal
+    options = dropout, proximal_bias, band_limit, causal, False
     outputs = output, saved if saves else None, status
     launch(_native.relative_attention, q.device, inputs, options, *outputs)
     return output, saved, status
@@ -160,8 +175,7 @@ def _forward(
 _Gradients = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None, Tensor | None]
 
 
-@operator("relative_attention_backward", _backward_cost)
-def _backward(
+def _backward_body(
     launch: Launch,
     q: Tensor,
     k: Tensor,
@@ -179,7 +193,7 @@ def _backward(
     wanted: list[bool],
 ) -> _Gradients:
     inputs = q, k, v, lengths, rel_keys, rel_values, seed
-    options = dropout, proximal_bias, band_limit, causal
+    options = dropout, proximal_bias, band_limit, causal, False
     found: _Gradients = empty_gradients(wanted, q, k, v, rel_keys, rel_values)
     launch(_native.relative_attention_backward, q.device, inputs, options, saved, gradient, found)
     return found
@@ -217,12 +231,35 @@ def dropout_mask(q: Tensor, seed: Tensor, dropout: float) -> Tensor:
     return torch.cat(parts, 3) != 0
 
 
-_attention = operation(
+def _in_tf32(body: Callable[..., Any]) -> Callable[..., Any]:
+    """The same body, with the last of its native options, `allow_tf32`, turned on."""
+
+    @functools.wraps(body)
+    def changed(launch: Launch, *arguments: Any) -> Any:
+        def allowing(function: Any, device: Any, inputs: Any, options: Any, *rest: Any) -> None:
+            launch(function, device, inputs, (*options[:-1], True), *rest)
+
+        return body(allowing, *arguments)
+
+    return changed
+
+
+_with_gradients = functools.partial(
+    operation,
     _plain,
-    _backward,
     differentiable=("q", "k", "v", "rel_keys", "rel_values"),
     outputs=("output", "_saved", "status"),
-)(_forward)
+)
+_forward = operator("relative_attention", _cost)(_forward_body)
+_backward = operator("relative_attention_backward", _backward_cost)(_backward_body)
+_attention = _with_gradients(_backward)(_forward)
+
+# The released schemas have no room for the option, so TF32 has operators of its own.
+_forward_in_tf32 = operator("relative_attention_tf32", _tf32_cost)(_in_tf32(_forward_body))
+_backward_in_tf32 = operator("relative_attention_tf32_backward", _tf32_backward_cost)(
+    _in_tf32(_backward_body)
+)
+_attention_in_tf32 = _with_gradients(_backward_in_tf32)(_forward_in_tf32)
 
 
 def _plain_example(*given: Tensor, proximal_bias: bool = False, band: int | None = None) -> Tensor:

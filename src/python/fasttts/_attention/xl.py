@@ -12,6 +12,7 @@ from fasttts._examples import example, ragged, variable
 from fasttts._failures import optional_status
 from fasttts._operation import operation
 from fasttts._plain import is_recording, needs_plain, within
+from fasttts._precision import attends_in_tf32
 
 
 @optional_status
@@ -38,7 +39,7 @@ def xl_attention(
 
     Args:
         q: [B,H,T,d], as are `k` and `v`. T is at most 32,768, and d at most 1024. On a GPU, tensor
-            cores are used if all three are float16 or all bfloat16, and d is at most 128.
+            cores are used as in `relative_attention`.
         positions: [H,2T-1,d]. Row T - 1 + r is for the key r places after the query.
         lengths: [B] of int32 or int64. Later tokens are padding, whose output is zero. None means T
             for every item.
@@ -71,7 +72,8 @@ def xl_attention(
     has_seed = dropout > 0 and not needs_plain()
     seed = torch.randint(2**62, (1,), device=q.device) if has_seed else None
     inputs = q, k, v, positions, content_bias, position_bias, lengths, key_mask, seed
-    output, status = _attention(*inputs, float(dropout), check.warns_as(return_status, lengths))
+    options = float(dropout), attends_in_tf32(q, k, v)
+    output, status = _attention(*inputs, *options, check.warns_as(return_status, lengths))
     return (output, status) if return_status else output
 
 
@@ -96,6 +98,7 @@ def _forward(
     key_mask: Tensor | None,
     seed: Tensor | None,
     dropout: float,
+    allow_tf32: bool,
     saves: bool,
     warns_as: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,9 +108,8 @@ def _forward(
     saved = q.new_empty(size, dtype=torch.float32)
     output, status = torch.empty_like(q), empty_status(q)
     inputs = q, k, v, positions, content_bias, position_bias, lengths, key_mask, seed
-    launch(
-        _native.xl_attention, q.device, inputs, dropout, output, saved if saves else None, status
-    )
+    outputs = output, saved if saves else None, status
+    launch(_native.xl_attention, q.device, inputs, dropout, allow_tf32, *outputs)
     return output, saved, status
 
 
@@ -128,6 +130,7 @@ def _backward(
     key_mask: Tensor | None,
     seed: Tensor | None,
     dropout: float,
+    allow_tf32: bool,
     saved: Tensor,
     gradient: Tensor,
     wanted: list[bool],
@@ -135,7 +138,8 @@ def _backward(
     variables = q, k, v, positions, content_bias, position_bias
     found: _Gradients = empty_gradients(wanted, *variables)
     inputs = *variables, lengths, key_mask, seed
-    launch(_native.xl_attention_backward, q.device, inputs, dropout, saved, gradient, found)
+    options = dropout, allow_tf32
+    launch(_native.xl_attention_backward, q.device, inputs, *options, saved, gradient, found)
     return found
 
 
@@ -150,6 +154,7 @@ def _plain(
     key_mask: Tensor | None,
     seed: Tensor | None,
     dropout: float,
+    allow_tf32: bool,
     warns_as: str,
 ) -> tuple[Tensor, Tensor]:
     """With a seed it drops the weights that the kernel drops, as double backward needs."""

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from fasttts._precision import without_tf32
+
 
 class _Checking(threading.local):
     is_active = False
@@ -115,18 +117,5 @@ def isolated(device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             undo.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
             torch.cuda.set_sync_debug_mode(0)
-            _turn_off_tf32(undo)
+            undo.enter_context(without_tf32())
         yield
-
-
-def _turn_off_tf32(undo: contextlib.ExitStack) -> None:
-    backends: Any = torch.backends
-    try:
-        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-        torch.set_float32_matmul_precision("highest")
-        undo.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
-        backends.cudnn.allow_tf32 = False
-    except RuntimeError:  # The program uses the settings of PyTorch 2.9, which cannot be mixed.
-        for owner in (backends.cuda.matmul, backends.cudnn.conv):
-            undo.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
-            owner.fp32_precision = "ieee"
