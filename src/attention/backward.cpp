@@ -16,59 +16,83 @@ namespace fasttts::detail::HWY_NAMESPACE {
 class HeadGradients {
  public:
   HeadGradients(const AttentionHead& head, const float* saved, const RealInput<4, Host>& gradient,
-                HostView<float, 3> grad_tables, const AttendBackwardScratch& scratch)
+                const AttentionGradients<Host>& out, HostView<float, 3> grad_tables,
+                const AttendBackwardScratch& scratch)
       : head_(head),
         problem_(head.problem),
         saved_(head.saved(saved).sliced(0, 0, problem_.channels + 2)),
         gradient_(gradient),
+        out_(out),
         grad_tables_(grad_tables),
         scratch_(scratch),
         rel_keys_(head.table(problem_.rel_keys, scratch.rel_keys)),
         rel_values_(head.table(problem_.rel_values, scratch.rel_values)) {}
 
-  void write(const AttentionGradients<Host>& out) const {
+  void write() const {
     const Span all{0, head_.length};
-    each_part(all, group_queries, [&](Span group) { fill(grad_queries(group), 0); });
     for (int table = 0; table < 2; ++table) fill(grad_tables_[table], 0);
 
     each_part(all, block_tokens, [&](Span own) {
-      const Matrix keys = pack_matrix(head_.rows(problem_.keys, own), scratch_.keys);
-      const Matrix values = pack_matrix(head_.rows(problem_.values, own), scratch_.values);
-      fill(scratch_.grad_keys.sliced(0, 0, own.size()), 0);
-      fill(scratch_.grad_values.sliced(0, 0, own.size()), 0);
-      each_part(problem_.reach.mirrored().of(own, head_.length), group_queries,
-                [&](Span group) { add(own, group, keys, values); });
-      put(scratch_.grad_keys, out.keys, own);
-      put(scratch_.grad_values, out.values, own);
+      const KeyBlock block{own, in_place_or_packed(head_.rows(problem_.keys, own), scratch_.keys),
+                           in_place_or_packed(head_.rows(problem_.values, own), scratch_.values),
+                           sums_for(out_.keys, own, scratch_.grad_keys),
+                           sums_for(out_.values, own, scratch_.grad_values)};
+      // Groups are taken whole, so that each has one first block of keys and one last.
+      Span queries = problem_.reach.mirrored().of(own, head_.length);
+      queries.end = std::min(round_up(queries.end, group_queries), head_.length);
+      each_part(queries, group_queries, [&](Span group) {
+        add(block, group, group.begin <= queries.begin ? Product::sets : Product::adds);
+      });
+      put(block.grad_keys, out_.keys, own);
+      put(block.grad_values, out_.values, own);
     });
 
-    each_part(all, group_queries,
-              [&](Span group) { put(grad_queries(group).transposed(0, 1), out.queries, group); });
-    for (const auto& tensor : {out.queries, out.keys, out.values}) {
+    for (const auto& tensor : {out_.queries, out_.keys, out_.values}) {
       if (tensor.data() != nullptr) fill(head_.rows(tensor, {head_.length, problem_.tokens}), 0);
     }
   }
 
  private:
-  void add(Span own, Span group, Matrix keys, Matrix values) const {
-    const auto [query_columns, query_rows] = pack(problem_.queries, group, scratch_.queries);
-    const auto [gradient_columns, gradient_rows] = pack(gradient_, group, scratch_.gradient);
-    const Matrix saved = pack_panels(saved_.sliced(1, group.begin, group.end), scratch_.saved);
+  struct KeyBlock {
+    Span tokens;
+    ConstMatrix keys;
+    ConstMatrix values;
+    Matrix grad_keys;
+    Matrix grad_values;
+  };
 
-    const ScoreBlock block(head_, scratch_, own, group);
+  /// `onto_keys` says what this group's products do to the block's own gradients.
+  void add(const KeyBlock& own, Span group, Product onto_keys) const {
+    const ScoreBlock block(head_, scratch_, own.tokens, group);
     const Matrix weights = block.cells_in(scratch_.scores);
     const Matrix grads = block.cells_in(scratch_.grads);
-    block.dots(keys, rel_keys_, query_columns, weights);
+    const RealInput<2, Host> saved_columns = saved_.sliced(1, group.begin, group.end);
+
+    // Each operand is packed just after a product that has prefetched it.
+    const auto [query_columns, query_rows] = pack(problem_.queries, group, scratch_.queries);
+    block.dots(own.keys, rel_keys_, query_columns, weights, head_.ahead(gradient_, group));
     block.bias_and_mask(weights);
-    block.dots(values, rel_values_, gradient_columns, grads);
+    const auto [gradient_columns, gradient_rows] = pack(gradient_, group, scratch_.gradient);
+    block.dots(own.values, rel_values_, gradient_columns, grads, Lookahead(saved_columns));
+    const Matrix saved = pack_panels(saved_columns, scratch_.saved);
     (problem_.dropout.is_on()
          ? softmax_backward<true>
          : softmax_backward<false>)(problem_, block, saved, gradient_columns, weights, grads);
 
-    multiply(keys.transposed(0, 1), grads, grad_queries(group), Product::adds);
-    multiply(grads, query_rows, scratch_.grad_keys, Product::adds);
-    multiply(weights, gradient_rows, scratch_.grad_values, Product::adds);
-    if (!block.meets_band()) return;
+    const Span reached = problem_.reach.of(group, head_.length);
+    const bool is_last = own.tokens.end >= reached.end;
+    multiply(weights, gradient_rows, own.grad_values, onto_keys);
+    multiply(grads, query_rows, own.grad_keys, onto_keys,
+             head_.ahead(problem_.queries, next_group(group)));
+    multiply(own.keys.transposed(0, 1), grads, grad_queries(group),
+             own.tokens.begin <= reached.begin ? Product::sets : Product::adds,
+             is_last ? head_.ahead(out_.queries, group) : Lookahead());
+    if (block.meets_band()) add_band(block, group, weights, grads, query_rows, gradient_rows);
+    if (is_last) put(grad_queries(group).transposed(0, 1), out_.queries, group);
+  }
+
+  void add_band(const ScoreBlock& block, Span group, Matrix weights, Matrix grads,
+                Matrix query_rows, Matrix gradient_rows) const {
     const Matrix band_grads = block.band_of(grads);
     multiply(rel_keys_.transposed(0, 1), band_grads, grad_queries(group), Product::adds);
     multiply(band_grads, query_rows, grad_tables_[0], Product::adds);
@@ -81,12 +105,18 @@ class HeadGradients {
     return {pack_panels(rows.transposed(0, 1), room.columns), pack_panels(rows, room.rows)};
   }
 
+  /// Where a gradient is summed: in the caller's memory if it can be, and otherwise in `room`.
+  Matrix sums_for(const RealOutput<4, Host>& to, Span tokens, Matrix room) const {
+    const Matrix own = to.data() != nullptr ? in_place<float>(head_.rows(to, tokens)) : Matrix();
+    return own.data() != nullptr ? own : room;
+  }
+
   Matrix grad_queries(Span group) const {
     return scratch_.grad_queries[group.begin / group_queries];
   }
 
   void put(Matrix sums, const RealOutput<4, Host>& to, Span tokens) const {
-    if (to.data() != nullptr)
+    if (to.data() != nullptr && head_.rows(to, tokens).data() != sums.data())
       convert(corner(sums, tokens.size(), problem_.channels), head_.rows(to, tokens));
   }
 
@@ -94,6 +124,7 @@ class HeadGradients {
   const AttentionProblem<Host>& problem_;
   HostView<const float, 2> saved_;
   const RealInput<4, Host>& gradient_;
+  const AttentionGradients<Host>& out_;
   HostView<float, 3> grad_tables_;
   const AttendBackwardScratch& scratch_;
   Matrix rel_keys_;
@@ -103,7 +134,7 @@ class HeadGradients {
 void backward_head(const AttentionHead& head, const float* saved,
                    const RealInput<4, Host>& gradient, const AttentionGradients<Host>& out,
                    HostView<float, 3> grad_tables, const AttendBackwardScratch& scratch) {
-  HeadGradients(head, saved, gradient, grad_tables, scratch).write(out);
+  HeadGradients(head, saved, gradient, out, grad_tables, scratch).write();
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE

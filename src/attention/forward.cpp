@@ -12,34 +12,44 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
-/// Leaves the tokens `own` in the scratch's state, as they are saved.
-void attend_block(const AttentionHead& head, Span own, const AttendScratch& scratch) {
+/// Leaves the tokens `own` in the scratch's state, as they are saved. It only prefetches `out`.
+void attend_block(const AttentionHead& head, Span own, const AttentionOutputs<Host>& out,
+                  const AttendScratch& scratch) {
   const AttentionProblem<Host>& problem = head.problem;
   const int channels = problem.channels;
   const Matrix rel_keys = head.table(problem.rel_keys, scratch.rel_keys);
   const Matrix rel_values = head.table(problem.rel_values, scratch.rel_values);
-  const Matrix queries =
-      pack_panels(head.rows(problem.queries, own).transposed(0, 1), scratch.queries);
   const Matrix state = scratch.state.sliced(1, 0, padded_columns(own.size()));
   fill(state, 0);
   fill(state.sliced(0, channels, channels + 1), lowest_maximum);
 
-  each_part(problem.reach.of(own, head.length), block_tokens, [&](Span others) {
-    const Matrix keys = pack_matrix(head.rows(problem.keys, others), scratch.keys);
-    const Matrix values =
-        pack_matrix(head.rows(problem.values, others).transposed(0, 1), scratch.values);
+  const Span reached = problem.reach.of(own, head.length);
+  each_part(reached, block_tokens, [&](Span others) {
+    const ConstMatrix keys = in_place_or_packed(head.rows(problem.keys, others), scratch.keys);
+    const ConstMatrix values =
+        in_place_or_packed(head.rows(problem.values, others), scratch.values.transposed(0, 1));
+    const bool is_first = others.begin <= reached.begin;
+    const bool is_last = others.end == reached.end;
     each_part(own, group_queries, [&](Span group) {
-      if (!problem.reach.has_any(group, others)) return;
       const auto of_group = [&](Matrix matrix) {
         return matrix.sliced(1, group.begin - own.begin, group.end - own.begin);
       };
+      const Matrix queries = of_group(scratch.queries);
+      if (is_first) pack_panels(head.rows(problem.queries, group).transposed(0, 1), queries);
+      if (!problem.reach.has_any(group, others)) return;
+
       const ScoreBlock block(head, scratch, others, group);
       const Matrix cells = block.cells_in(scratch.scores);
-      block.dots(keys, rel_keys, of_group(queries), cells);
+      const bool is_first_group = group.begin == own.begin;
+      block.dots(keys, rel_keys, queries, cells,
+                 is_first_group ? head.ahead(problem.values, others)
+                 : is_last      ? head.ahead(out.output, group)
+                                : Lookahead());
       block.bias_and_mask(cells);
       (problem.dropout.is_on() ? take_scores<true> : take_scores<false>)(problem, block, cells,
                                                                          of_group(state));
-      multiply(values, cells, of_group(state), Product::adds);
+      multiply(values.transposed(0, 1), cells, of_group(state), Product::adds,
+               is_first ? head.ahead(problem.queries, next_group(group)) : Lookahead());
       if (block.meets_band())
         multiply(rel_values.transposed(0, 1), block.band_of(cells), of_group(state), Product::adds);
     });
@@ -61,8 +71,8 @@ std::int64_t attention_bytes(Cpu where, const AttentionProblem<Host>& problem) {
 
 void attend(Cpu where, const AttentionProblem<Host>& problem, const AttentionOutputs<Host>& out,
             std::byte* workspace) {
-  const auto run = [](const AttentionHead& head, Span own, const AttendScratch& scratch) {
-    HWY_DYNAMIC_DISPATCH(attend_block)(head, own, scratch);
+  const auto run = [&](const AttentionHead& head, Span own, const AttendScratch& scratch) {
+    HWY_DYNAMIC_DISPATCH(attend_block)(head, own, out, scratch);
   };
   each_query_block<AttendScratch>(where, problem, out, workspace, run);
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "attention/panels.hpp"
+#include "core/lookahead.hpp"
 #include "fasttts/attention/detail/problem.hpp"
 
 namespace fasttts::detail {
@@ -22,6 +23,8 @@ void each_part(Span all, int size, Use use) {
   for (int begin = round_down(all.begin, size); begin < all.end; begin += size)
     use(Span{begin, std::min(begin + size, all.end)});
 }
+
+constexpr Span next_group(Span group) { return {group.end, group.end + group_queries}; }
 
 /// The scratch of both passes.
 struct ScoringScratch {
@@ -55,6 +58,13 @@ struct AttentionHead {
   template <class Tensor>
   auto rows(const Tensor& tensor, Span tokens) const {
     return tensor[item][head].sliced(0, tokens.begin, tokens.end);
+  }
+
+  /// The same, for a product to prefetch. It leaves out padding, and the view may be absent.
+  template <class Tensor>
+  Lookahead ahead(const Tensor& tensor, Span tokens) const {
+    if (tensor.data() == nullptr || tokens.begin >= length) return {};
+    return Lookahead(rows(tensor, {tokens.begin, std::min(tokens.end, length)}));
   }
 
   /// [d + 2,T]: the output, the maxima, and the logarithms of the sums. Unused rows may follow.

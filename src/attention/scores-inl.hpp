@@ -36,8 +36,8 @@ class ScoreBlock {
   }
 
   /// cells[j,i] = (rows[j] + table[j - i]) . columns[i], for `columns` [d,queries].
-  void dots(Matrix rows, Matrix table, Matrix columns, Matrix cells) const {
-    multiply(rows.sliced(0, 0, keys_.size()), columns, cells, Product::sets);
+  void dots(ConstMatrix rows, Matrix table, Matrix columns, Matrix cells, Lookahead ahead) const {
+    multiply(rows.sliced(0, 0, keys_.size()), columns, cells, Product::sets, ahead);
     if (!meets_band()) return;
     multiply(table, columns, scratch_.band, Product::sets);
     each_in_band(

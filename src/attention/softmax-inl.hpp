@@ -15,48 +15,88 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
+/// One row of a panel. The loops below take its vectors together, so that they use whole cache
+/// lines and have several chains of arithmetic in flight.
+struct Run {
+  static constexpr int count = panel_width / lanes;
+
+  Vector vectors[count];
+
+  HWY_INLINE Vector& operator[](int i) { return vectors[i]; }
+  HWY_INLINE Vector operator[](int i) const { return vectors[i]; }
+};
+
+HWY_INLINE Run zero_run() {
+  Run run;
+  for (Vector& each : run.vectors) each = splat(0);
+  return run;
+}
+
+HWY_INLINE Run load_run(const float* from) {
+  Run run;
+  for (int i = 0; i < Run::count; ++i) run[i] = load_floats(from + i * lanes);
+  return run;
+}
+
+HWY_INLINE void store_run(const Run& run, float* to) {
+  for (int i = 0; i < Run::count; ++i) store_floats(run[i], to + i * lanes);
+}
+
+HWY_INLINE void scale_run(float* cells, const Run& factor) {
+  for (int i = 0; i < Run::count; ++i)
+    store_floats(hn::Mul(load_floats(cells + i * lanes), factor[i]), cells + i * lanes);
+}
+
 /// Turns scores into weights, and brings the group's `state` to the same scale.
 template <bool drops>
 void take_scores(const AttentionProblem<Host>& problem, const ScoreBlock& block, Matrix scores,
                  Matrix state) {
   const Vector to_exponent = splat(problem.to_exponent);
   const auto keys = static_cast<int>(scores.extent(0));
-  for (int query = 0; query < block.columns(); query += lanes) {
+  for (int query = 0; query < block.columns(); query += panel_width) {
     float* maxima = state.address(problem.channels, query);
     float* totals = state.address(problem.channels + 1, query);
-    Vector maximum = load_floats(maxima);
-    for (int key = 0; key < keys; ++key)
-      maximum = hn::Max(load_floats(scores.address(key, query)), maximum);
-
-    Vector total = splat(0);
+    const Run before = load_run(maxima);
+    Run maximum = before;
     for (int key = 0; key < keys; ++key) {
-      float* cell = scores.address(key, query);
-      const Vector weight =
-          exp2_of_nonpositive(hn::Mul(hn::Sub(load_floats(cell), maximum), to_exponent));
-      total = hn::Add(total, weight);
-      store_floats(drops ? hn::IfThenElseZero(block.kept(key, query), weight) : weight, cell);
+      const Run score = load_run(scores.address(key, 0) + query);
+      for (int i = 0; i < Run::count; ++i) maximum[i] = hn::Max(score[i], maximum[i]);
+    }
+    const auto weights_of = [&](Run score) HWY_ATTR {
+      for (int i = 0; i < Run::count; ++i)
+        score[i] = hn::Mul(hn::Sub(score[i], maximum[i]), to_exponent);
+      exp2_of_nonpositive(score.vectors);
+      return score;
+    };
+
+    Run total = zero_run();
+    for (int key = 0; key < keys; ++key) {
+      float* cell = scores.address(key, 0) + query;
+      Run weight = weights_of(load_run(cell));
+      for (int i = 0; i < Run::count; ++i) {
+        total[i] = hn::Add(total[i], weight[i]);
+        if (drops) weight[i] = hn::IfThenElseZero(block.kept(key, query + i * lanes), weight[i]);
+      }
+      store_run(weight, cell);
     }
 
-    const Vector factor =
-        exp2_of_nonpositive(hn::Mul(hn::Sub(load_floats(maxima), maximum), to_exponent));
-    for (int channel = 0; channel < problem.channels; ++channel) {
-      float* sums = state.address(channel, query);
-      store_floats(hn::Mul(load_floats(sums), factor), sums);
-    }
-    store_floats(hn::MulAdd(load_floats(totals), factor, total), totals);
-    store_floats(maximum, maxima);
+    const Run factor = weights_of(before);
+    for (int channel = 0; channel < problem.channels; ++channel)
+      scale_run(state.address(channel, 0) + query, factor);
+    for (int i = 0; i < Run::count; ++i)
+      total[i] = hn::MulAdd(load_floats(totals + i * lanes), factor[i], total[i]);
+    store_run(total, totals);
+    store_run(maximum, maxima);
   }
 }
 
 /// Leaves the output in the state, and the totals as logarithms.
 inline void normalize(const AttentionProblem<Host>& problem, Matrix state) {
-  for (int query = 0; query < state.extent(1); query += lanes) {
-    const Vector total = load_floats(state.address(problem.channels + 1, query));
-    const Vector factor = hn::Div(splat(problem.dropout.gain), total);
-    for (int channel = 0; channel < problem.channels; ++channel) {
-      float* sums = state.address(channel, query);
-      store_floats(hn::Mul(load_floats(sums), factor), sums);
-    }
+  for (int query = 0; query < state.extent(1); query += panel_width) {
+    Run factor = load_run(state.address(problem.channels + 1, query));
+    for (Vector& total : factor.vectors) total = hn::Div(splat(problem.dropout.gain), total);
+    for (int channel = 0; channel < problem.channels; ++channel)
+      scale_run(state.address(channel, 0) + query, factor);
   }
   for (int query = 0; query < state.extent(1); ++query)
     state(problem.channels + 1, query) = std::log2(state(problem.channels + 1, query));
@@ -70,21 +110,33 @@ void softmax_backward(const AttentionProblem<Host>& problem, const ScoreBlock& b
   const Vector to_exponent = splat(problem.to_exponent);
   const Vector scale = splat(problem.scale);
   const Vector gain = splat(problem.dropout.gain);
-  for (int query = 0; query < block.columns(); query += lanes) {
+  for (int query = 0; query < block.columns(); query += panel_width) {
     const auto at = [query](Matrix matrix, int row) { return matrix.address(row, 0) + query; };
-    Vector mean = splat(0);
-    for (int channel = 0; channel < problem.channels; ++channel)
-      mean = hn::MulAdd(load_floats(at(gradient, channel)), load_floats(at(saved, channel)), mean);
-    const Vector maximum = load_floats(at(saved, problem.channels));
-    const Vector log_sum = load_floats(at(saved, problem.channels + 1));
+    Run mean = zero_run();
+    for (int channel = 0; channel < problem.channels; ++channel) {
+      const Run left = load_run(at(gradient, channel));
+      const Run right = load_run(at(saved, channel));
+      for (int i = 0; i < Run::count; ++i) mean[i] = hn::MulAdd(left[i], right[i], mean[i]);
+    }
+    const Run maximum = load_run(at(saved, problem.channels));
+    const Run log_sum = load_run(at(saved, problem.channels + 1));
 
     for (int key = 0; key < scores.extent(0); ++key) {
-      const Vector weight = exp2_of_nonpositive(
-          hn::MulSub(hn::Sub(load_floats(at(scores, key)), maximum), to_exponent, log_sum));
-      const Vector factor = drops ? hn::IfThenElseZero(block.kept(key, query), gain) : gain;
-      const Vector excess = hn::MulSub(load_floats(at(grads, key)), factor, mean);
-      store_floats(hn::Mul(hn::Mul(weight, scale), excess), at(grads, key));
-      store_floats(hn::Mul(weight, factor), at(scores, key));
+      Run weight = load_run(at(scores, key));
+      for (int i = 0; i < Run::count; ++i)
+        weight[i] = hn::MulSub(hn::Sub(weight[i], maximum[i]), to_exponent, log_sum[i]);
+      exp2_of_nonpositive(weight.vectors);
+      Run grad = load_run(at(grads, key));
+      for (int i = 0; i < Run::count; ++i) {
+        const Vector factor =
+            drops ? hn::IfThenElseZero(block.kept(key, query + i * lanes), gain) : gain;
+        const Vector excess =
+            drops ? hn::MulSub(grad[i], factor, mean[i]) : hn::Sub(grad[i], mean[i]);
+        grad[i] = hn::Mul(hn::Mul(weight[i], scale), excess);
+        if (drops) weight[i] = hn::Mul(weight[i], factor);
+      }
+      store_run(grad, at(grads, key));
+      store_run(weight, at(scores, key));
     }
   }
 }

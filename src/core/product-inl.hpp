@@ -8,8 +8,10 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 
+#include "core/lookahead.hpp"
 #include "core/matrix.hpp"
 #include "core/simd-inl.hpp"
 
@@ -54,27 +56,42 @@ HWY_INLINE void multiply_block(HostView<const float, 2> left, const float* panel
   }
 }
 
-/// The rows of `multiply` from `top`, in blocks of `rows` and then in smaller ones.
+/// The rows of `multiply` from `top`, in blocks of `rows` and then in smaller ones. A panel of
+/// `right` stays in the L1 cache while the rows pass it.
 template <int rows>
 HWY_INLINE void multiply_rows(std::int64_t top, HostView<const float, 2> left,
-                              HostView<const float, 2> right, Matrix result, Product product) {
-  for (; top + rows <= left.extent(0); top += rows) {
-    for (std::int64_t column = 0; column < right.extent(1); column += panel_width) {
+                              HostView<const float, 2> right, Matrix result, Product product,
+                              Lookahead& ahead) {
+  const std::int64_t end = top + round_down(left.extent(0) - top, rows);
+  for (std::int64_t column = 0; column < right.extent(1); column += panel_width) {
+    for (std::int64_t row = top; row < end; row += rows) {
+      ahead.prefetch_row();
       multiply_block<rows>(
-          left.sliced(0, top, top + rows), right.data() + column, left.extent(1),
-          {result.address(top, column), {rows, panel_width}, {result.stride(0), 1}},
+          left.sliced(0, row, row + rows), right.data() + column, left.extent(1),
+          {result.address(row, 0) + column, {rows, panel_width}, {result.stride(0), 1}},
           right.stride(0), product);
     }
   }
   if constexpr (rows > 1)
-    multiply_rows<(rows > 4 ? 4 : rows / 2)>(top, left, right, result, product);
+    multiply_rows<(rows > 4 ? 4 : rows / 2)>(end, left, right, result, product, ahead);
 }
 
 /// result = left * right, for matrices that fit the L2 cache. `left` may have any strides. The rows
-/// of `right` and `result` are contiguous and aligned, and are used up to a whole panel.
+/// of `right` and `result` are contiguous, and are used up to a whole panel. Those of `right` are
+/// aligned.
 inline HWY_NOINLINE void multiply(HostView<const float, 2> left, HostView<const float, 2> right,
-                                  Matrix result, Product product) {
-  multiply_rows<block_rows>(0, left, right, result, product);
+                                  Matrix result, Product product, Lookahead ahead = {}) {
+  // A transposed `left` has a cache line for each step of the depth, and only a slab of those stays
+  // in the L1 cache from one block to the next.
+  const std::int64_t depth = left.extent(1);
+  const std::int64_t slab = left.stride(1) == 1 ? depth : 64;
+  std::int64_t first = 0;
+  do {
+    const std::int64_t end = std::min(first + slab, depth);
+    multiply_rows<block_rows>(0, left.sliced(1, first, end), right.sliced(0, first, end), result,
+                              first == 0 ? product : Product::adds, ahead);
+    first = end;
+  } while (first < depth);
 }
 
 }  // namespace fasttts::detail::HWY_NAMESPACE

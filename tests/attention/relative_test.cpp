@@ -61,6 +61,11 @@ TEST_CASE("attention: several blocks of keys, with and without a limit") {
   check<Float16>({1, 275, 32, {257}, 4, 1, 1, {0, false, 2, true}});
 }
 
+TEST_CASE("attention: dense floats, which the CPU uses in place, in several blocks") {
+  // The limit ends within a group of queries, for the first block of keys.
+  check<float>({1, 340, 32, {330}, 4, 1, 1, {0.1, false, 20}});
+}
+
 TEST_CASE("attention: heads too large for shared memory") {
   check<float>({2, 70, 192, {66}, 4, 2, 1, {0.1}});
   check<Float16>({1, 20, 130, {20, 3}, 9, 1, 1, {0, true}, Layout::transposed});
