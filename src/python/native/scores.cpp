@@ -9,16 +9,12 @@ namespace {
 struct BlasHandles {
   AnySpace<Blas> full;
   AnySpace<Blas> tf32;
+
+  template <class Where>
+  const auto& on(Where where, bool allow_tf32) const {
+    return (allow_tf32 ? tf32 : full).on(where);
+  }
 };
-
-/// The handles, and whether TF32 is allowed.
-using BlasChoice = std::tuple<const BlasHandles*, bool>;
-
-template <class Where>
-const auto& chosen(Where where, const BlasChoice& choice) {
-  const auto& [handles, allow_tf32] = choice;
-  return (allow_tf32 ? handles->tf32 : handles->full).on(where);
-}
 
 /// The members of `Gaussians` and of `ScoreTerms`, in order.
 using GaussianTensors = std::tuple<Tensor, Tensor, OptionalTensor, OptionalTensor, OptionalTensor>;
@@ -45,27 +41,28 @@ BlasHandles make_blas(const Context& context) {
   });
 }
 
-void score(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
-           const TermTensors& added, const Tensor& scores, const Tensor& status) {
+void score(const Context& context, const BlasHandles& blas, bool allow_tf32,
+           const GaussianTensors& tensors, const TermTensors& added, const Tensor& scores,
+           const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
     const auto extra = terms(call, added);
     call.run(gaussian_scores_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_scores(call.where, chosen(call.where, blas), inputs, extra,
+      gaussian_scores(call.where, blas.on(call.where, allow_tf32), inputs, extra,
                       view<float, 3>(call, "scores", scores),
                       view<Status, 1>(call, "status", status), workspace);
     });
   });
 }
 
-void score_and_align(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
-                     const TermTensors& added, bool move_on_ties, const Tensor& durations,
-                     const Tensor& frame_tokens, const Tensor& status) {
+void score_and_align(const Context& context, const BlasHandles& blas, bool allow_tf32,
+                     const GaussianTensors& tensors, const TermTensors& added, bool move_on_ties,
+                     const Tensor& durations, const Tensor& frame_tokens, const Tensor& status) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
     const auto extra = terms(call, added);
     call.run(gaussian_align_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_align(call.where, chosen(call.where, blas), inputs, extra,
+      gaussian_align(call.where, blas.on(call.where, allow_tf32), inputs, extra,
                      {view<std::int32_t, 2>(call, "durations", durations),
                       view<std::int32_t, 2>(call, "frame_tokens", frame_tokens),
                       view<Status, 1>(call, "status", status)},
@@ -74,9 +71,10 @@ void score_and_align(const Context& context, const BlasChoice& blas, const Gauss
   });
 }
 
-void score_backward(const Context& context, const BlasChoice& blas, const GaussianTensors& tensors,
-                    const Tensor& gradient, const OptionalTensor& grad_frames,
-                    const OptionalTensor& grad_mean, const OptionalTensor& grad_log_std) {
+void score_backward(const Context& context, const BlasHandles& blas, bool allow_tf32,
+                    const GaussianTensors& tensors, const Tensor& gradient,
+                    const OptionalTensor& grad_frames, const OptionalTensor& grad_mean,
+                    const OptionalTensor& grad_log_std) {
   dispatch(context, [&](const auto& call) {
     const auto inputs = gaussians(call, tensors);
     const auto grad_scores = reals<3>(call, "gradient", gradient);
@@ -85,8 +83,8 @@ void score_backward(const Context& context, const BlasChoice& blas, const Gaussi
         real_output<3>(call, "grad_mean", grad_mean),
         real_output<3>(call, "grad_log_std", grad_log_std)};
     call.run(gaussian_scores_backward_workspace_bytes(call.where, inputs), [&](auto workspace) {
-      gaussian_scores_backward(call.where, chosen(call.where, blas), inputs, grad_scores, out,
-                               workspace);
+      gaussian_scores_backward(call.where, blas.on(call.where, allow_tf32), inputs, grad_scores,
+                               out, workspace);
     });
   });
 }

@@ -145,7 +145,7 @@ def _gradients(
     grad_mean = mean.new_empty(mean.shape) if wanted[1] else None
     grad_log_std = log_std.new_empty(log_std.shape) if wanted[2] and log_std is not None else None
     found, blas = (grad_frames, grad_mean, grad_log_std), _blas()
-    launch(_native.gaussian_scores_backward, gradient.device, blas, inputs, gradient, *found)
+    launch(_native.gaussian_scores_backward, gradient.device, *blas, inputs, gradient, *found)
     return found
 
 
@@ -200,7 +200,7 @@ def _scores(
     scores = frames.new_empty(frames.shape[0], frames.shape[2], mean.shape[2], dtype=torch.float32)
     inputs = frames, mean, log_std, frame_lengths, token_lengths
     terms, outputs = (prior, noise_scale, noise_seed), (scores, empty_status(frames))
-    launch(_native.gaussian_scores, frames.device, _blas(), inputs, terms, *outputs)
+    launch(_native.gaussian_scores, frames.device, *_blas(), inputs, terms, *outputs)
     return outputs
 
 
@@ -220,7 +220,7 @@ def _align(
     outputs = empty_alignment(frames, frames.shape[2], mean.shape[2])
     inputs = frames, mean, log_std, frame_lengths, token_lengths
     terms = prior, noise_scale, noise_seed
-    launch(_native.gaussian_align, frames.device, _blas(), inputs, terms, move_on_ties, *outputs)
+    launch(_native.gaussian_align, frames.device, *_blas(), inputs, terms, move_on_ties, *outputs)
     return outputs
 
 
