@@ -76,7 +76,7 @@ def theirs(trainer: Trainer, clips: list[Clip], function: Callable[[str], Any], 
 
 def check(trainer: Trainer, clips: list[Clip], function: Callable[[str], Any]) -> None:
     seen, errors = [], dict.fromkeys(trainer.outputs, 0.0)
-    for indices, lengths, *features in ours(trainer, clips).as_numpy_iterator():
+    for indices, lengths, *features in list(ours(trainer, clips).as_numpy_iterator()):
         for row, index in enumerate(indices):
             seen.append(index)
             expected = function(str(clips[index].path))

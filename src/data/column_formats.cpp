@@ -122,10 +122,14 @@ Clips read_columns(const ListFile& list, std::string_view format) {
   const Layout* usual_layout = layout_of(format, usual, has_ids);
   if (usual_layout != nullptr) check_contents(list, columns, *usual_layout);
 
+  const std::vector<std::string> headings =
+      columns[0].is_audio ? names_for(format)(Field::path) : std::vector<std::string>();
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
+    if (std::count(headings.begin(), headings.end(), lowered(row[0])) > 0)
+      throw BadRow("it is a header with no column of text that is known: name the columns");
     if (row.size() == 1) throw BadRow("it has no text, but rows are " + forms_of(format));
     const Layout* layout = layout_of(format, row.size(), has_ids);
     if (layout == nullptr) throw BadRow(has_columns(row) + "rows are " + forms_of(format));

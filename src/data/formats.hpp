@@ -44,6 +44,7 @@ Clips read_columns(const ListFile& list, std::string_view format);
 Clips read_columns(const ListFile& list, const Places& places, std::size_t width);
 Clips read_paths(const ListFile& list);
 Clips read_jsut(const ListFile& list);
+bool is_of_aishell3(std::string_view line);
 Clips read_aishell3(const ListFile& list, bool gives_pinyin);
 
 /// These read lists that name their columns. `names_for` also knows "nemo".

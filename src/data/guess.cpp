@@ -16,13 +16,6 @@ bool finds_audio(const ListFile& list, const Row& row, const char* format,
   list.refuse(" could be in the format ", formats, ": say which");
 }
 
-template <class Test>
-bool most_lines(const ListFile& list, Test test) {
-  const std::vector<std::string_view> lines = list.sample();
-  return 2 * static_cast<std::size_t>(std::count_if(lines.begin(), lines.end(), test)) >
-         lines.size();
-}
-
 bool is_lone_path(std::string_view line) {
   const Row row = Dialect{}.split(line);
   return row.size() == 1 && has_audio_extension(row[0]) && line.find('\t') == line.npos;
@@ -34,16 +27,8 @@ bool is_of_jsut(std::string_view line) {
          id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == id.npos;
 }
 
-bool is_of_aishell3(std::string_view line) {
-  const std::string file = take_word(line);
-  take_word(line);
-  const std::string pinyin = take_word(line);
-  return file.rfind("SSB", 0) == 0 && has_audio_extension(file) && pinyin.size() > 1 &&
-         is_number(pinyin.substr(pinyin.size() - 1));
-}
-
-const char* guess_json(std::string_view first) {
-  const auto has = [&](std::string_view key) { return first.find(key) != first.npos; };
+const char* guess_json(std::string_view line) {
+  const auto has = [&](std::string_view key) { return line.find(key) != line.npos; };
   if (has("\"audio_filepath\"")) return "nemo";
   if (has("\"supervisions\"") || has("\"recording_id\"") || has("\"sources\"")) return "lhotse";
   return has("\"file_name\"") ? "audiofolder" : "nemo";
@@ -62,18 +47,16 @@ const char* guess_columns(const ListFile& list, const std::string& root) {
                                                                                           : format;
   };
   const char separator = columns.dialect().separator;
-  const bool may_be_prose = !is_path && (separator == ',' || separator == ';') &&
-                            !finds_audio(list, columns.rows()[0], "piper", root);
-  const auto has_duration = [](const Row& row) {
-    return !row[4].empty() && row[4].find_first_not_of("0123456789.,") == row[4].npos;
-  };
+  const bool may_be_prose =
+      !is_path && separator != '|' && !finds_audio(list, columns.rows()[0], "piper", root);
+  const auto lacks_duration = [](const Row& row) { return !is_number(row[4].substr(0, 1)); };
   if (!may_be_prose) {
     if (width == 2) return or_piper(is_path ? "vits" : "ljspeech");
     if ((width == 4 || width == 7) && columns[2].is_languages) return "gpt_sovits";
     if ((width == 3 || width == 4) && last.is_token_ids && !columns[width - 2].is_numbers)
       return "piper";
     if ((width == 5 || width == 6) && is_path && columns[2].is_phrases == columns[3].is_phrases &&
-        !columns[2].is_files && columns.most_rows(has_duration))
+        !columns[2].is_files && !columns.most_rows(lacks_duration))
       return "kss";
   }
   if (width != 3 || may_be_prose) {
@@ -94,12 +77,12 @@ const char* guess_columns(const ListFile& list, const std::string& root) {
 }  // namespace
 
 std::string guess_format(const ListFile& list, const std::string& root) {
-  if (is_json(list)) return guess_json(list.lines()[0].text);
+  if (is_json(list)) return guess_json(list.lines()[list.lines().size() / 2].text);
   for (const char* format : {"coqui", "common_voice", "audiofolder", "table"})
     if (has_header(list, names_for(format))) return format;
-  if (most_lines(list, is_lone_path)) return "paths";
-  if (most_lines(list, is_of_aishell3)) return "aishell3";
-  if (most_lines(list, is_of_jsut)) return "jsut";
+  if (list.most_lines(is_lone_path)) return "paths";
+  if (list.most_lines(is_of_aishell3)) return "aishell3";
+  if (list.most_lines(is_of_jsut)) return "jsut";
   return guess_columns(list, root);
 }
 

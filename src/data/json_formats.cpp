@@ -127,7 +127,11 @@ Clips clips_of_cut(const json& cut) {
 }  // namespace
 
 bool is_json(const ListFile& list) {
-  return !list.lines().empty() && list.lines()[0].text[0] == '{';
+  if (list.lines().empty()) return false;
+  const std::string& first = list.lines()[0].text;
+  if (first == "[" || first.rfind("[{", 0) == 0)
+    list.refuse(" is a JSON array, but must have one JSON object on each line");
+  return first[0] == '{' || list.most_lines([](std::string_view line) { return line[0] == '{'; });
 }
 
 Clips read_json(const ListFile& list, const Names& names) {

@@ -2,6 +2,19 @@
 #include "data/formats.hpp"
 
 namespace fasttts::detail {
+namespace {
+
+/// AISHELL-3's texts have no punctuation, so any that a line has came from a spreadsheet.
+std::string without_csv(std::string_view line) {
+  std::string plain(line);
+  std::replace_if(
+      plain.begin(), plain.end(),
+      [](char c) { return c == '"' || Dialect::separators.find(c) != std::string_view::npos; },
+      ' ');
+  return std::string(trimmed(plain));
+}
+
+}  // namespace
 
 Clips read_jsut(const ListFile& list) {
   Clips clips;
@@ -16,11 +29,22 @@ Clips read_jsut(const ListFile& list) {
   return clips;
 }
 
+bool is_of_aishell3(std::string_view line) {
+  const std::string plain = without_csv(line);
+  line = plain;
+  const std::string file = take_word(line);
+  const bool starts_with_character = !line.empty() && (line[0] & 0x80) != 0;
+  return file.rfind("SSB", 0) == 0 && has_audio_extension(file) && starts_with_character &&
+         is_number(line.substr(line.size() - 1));
+}
+
 Clips read_aishell3(const ListFile& list, bool gives_pinyin) {
   constexpr std::size_t speaker_length = 7;  // Files are named as SSB00050001.wav.
   Clips clips;
   list.for_each_row([&](const Line& line) {
-    std::string_view rest = line.text;
+    const std::string plain = without_csv(line.text);
+    if (plain.empty()) return;
+    std::string_view rest = plain;
     const std::string file = take_word(rest);
     const std::string speaker = file.substr(0, speaker_length);
     if (speaker.size() < speaker_length || !is_number(speaker.substr(3)))

@@ -1,6 +1,7 @@
 // The lines of a list, in UTF-8 whatever the file's encoding and line endings.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <stdexcept>
@@ -55,6 +56,13 @@ class ListFile {
     for (std::size_t i = 0; i < lines_.size(); i += lines_.size() / 1000 + 1)
       chosen.emplace_back(lines_[i].text);
     return chosen;
+  }
+
+  template <class Test>
+  bool most_lines(Test test) const {
+    const std::vector<std::string_view> chosen = sample();
+    return 2 * static_cast<std::size_t>(std::count_if(chosen.begin(), chosen.end(), test)) >
+           chosen.size();
   }
 
   /// Throws `Error` for the list as a whole, even where bad rows are skipped.

@@ -42,6 +42,9 @@ TEST_CASE_FIXTURE(Lists, "formats: another separator or a header gives the same 
     CHECK(rows(read("vits", text)) == expected);
     CHECK(rows(read("", text)) == expected);
   }
+  CHECK_ERROR(read("", "file,words\na.wav,one\nb.wav,two\n"), "list:1: it is a header with no");
+  CHECK_ERROR(read("", "[\n{}\n]\n"), "is a JSON array");
+  CHECK(read("", "\"SSB00050001.wav\";\"广 guang3\"\n").clips[0].text == "广");
   CHECK_ERROR(read("vits", "a.wav,Yes, please\n"), "seems to hold the separator");
   CHECK_ERROR(read("", "path,text,start\na.wav,one,16000\n"), "has times, whose unit is not known");
 }
