@@ -8,8 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
 import fasttts
+from test_data import write_wav
 
 PROGRAM = Path(fasttts.__file__).parents[2] / "bin/train_aligner"
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="train_aligner is not built")
@@ -87,3 +89,20 @@ def test_texts_that_are_all_too_long_are_an_error(tmp_path):
     result = run(tmp_path / "long", "--corpus", corpus, "--format", "ljspeech")
     assert result.returncode == 1
     assert "no clip of a step can be aligned" in result.stderr
+
+
+def test_another_budget_is_taken_after_an_epoch_and_within_one_only_on_request(tmp_path):
+    for index in range(4):
+        write_wav(tmp_path / f"{index}.wav", torch.arange(4000, dtype=torch.int16))
+    (tmp_path / "list").write_text("".join(f"{index}.wav|ab c\n" for index in range(4)))
+
+    def train(out, seconds, steps, *flags):
+        given = "--corpus", tmp_path / "list", "--batch-seconds", seconds, "--steps", steps
+        arguments = [PROGRAM, "--cpu", "--out", tmp_path / out, *map(str, given), *flags]
+        return subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+
+    for out, steps in (("whole", 2), ("half", 1)):  # An epoch has two steps.
+        assert losses_of(train(out, 1, steps))
+    assert losses_of(train("whole", 2, 3))
+    assert "add --next-epoch" in train("half", 2, 3).stderr
+    assert losses_of(train("half", 2, 3, "--next-epoch"))
