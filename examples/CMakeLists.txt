@@ -2,9 +2,11 @@ fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
 
 # What is apart from the programs' mains, so that the tests can run it on the emulator.
 fasttts_add_program(example_parts OBJECTS
-  SOURCES common/corpus.cpp common/files.cpp common/text.cpp
+  SOURCES common/clip_files.cpp common/corpus.cpp common/files.cpp common/text.cpp
+          forced_aligner/batches.cpp forced_aligner/cepstra.cpp forced_aligner/fit.cpp
           forced_aligner/model.cpp forced_aligner/output.cpp forced_aligner/picture.cpp
-          forced_aligner/synthetic.cpp train_aligner/checkpoint.cpp
+          forced_aligner/states.cpp forced_aligner/synthetic.cpp forced_aligner/transcript.cpp
+          train_aligner/checkpoint.cpp
   LINK FastTTS::audio
   NEEDS boost_locale eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)

@@ -23,12 +23,12 @@ void write_file(const std::filesystem::path& path, const std::string& contents,
                        std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
                        std::fflush(file) == 0 &&
                        (durability == Durability::cached || fsync(fileno(file)) == 0);
-  if (file == nullptr || std::fclose(file) != 0 || !written) {
+  if (file == nullptr || std::fclose(file) != 0 || !written ||
+      std::rename(partial.c_str(), path.c_str()) != 0) {
     const int cause = errno;
-    std::filesystem::remove(partial);
+    std::remove(partial.c_str());
     throw std::system_error(cause, std::generic_category(), "cannot write " + path.string());
   }
-  std::filesystem::rename(partial, path);
 }
 
 }  // namespace example

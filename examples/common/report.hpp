@@ -12,6 +12,14 @@
 
 namespace example {
 
+/// `std::snprintf` for a line of a message.
+template <class... Values>
+std::string formatted(const char* format, Values... values) {
+  char line[256];
+  std::snprintf(line, sizeof line, format, values...);
+  return line;
+}
+
 class Report {
  public:
   /// With no `log` it only keeps the record.
@@ -20,6 +28,11 @@ class Report {
   void skip(const std::string& what, const std::string& reason) {
     skipped.push_back(what + ": " + reason);
     line("Skipped " + skipped.back());
+  }
+
+  void warn(const std::string& what, const std::string& reason) {
+    warnings.push_back(what + ": " + reason);
+    line("Warning: " + warnings.back());
   }
 
   void line(const std::string& text) const {
@@ -56,6 +69,7 @@ class Report {
   }
 
   std::vector<std::string> skipped;
+  std::vector<std::string> warnings;
   std::vector<std::pair<std::string, double>> stages;
 
  private:

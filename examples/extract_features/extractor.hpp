@@ -1,7 +1,6 @@
 // From a corpus to a .npy file for each clip and feature.
 #pragma once
 
-#include <algorithm>
 #include <fasttts/spectrogram.hpp>
 #include <filesystem>
 #include <set>
@@ -9,8 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "common/clip_files.hpp"
 #include "common/corpus.hpp"
-#include "common/files.hpp"
+#include "common/recordings.hpp"
 #include "common/staged.hpp"
 #include "extract_features/npy.hpp"
 
@@ -27,17 +27,15 @@ template <class Where>
 class Extractor {
  public:
   Extractor(Where where, const Extraction& job, Report& report)
-      : where_(where), job_(job), plan_(where, job.options), report_(report) {}
+      : where_(where), job_(job), plan_(where, job.options), report_(report), files_(report), batch_(batch_seconds * job.options.sample_rate) {}
 
   /// Returns how many clips it wrote.
   std::size_t run(const std::vector<fasttts::Clip>& entries) {
-    const std::size_t batch_samples = std::size_t{120} * job_.options.sample_rate;
     for (std::size_t done = 1; done <= entries.size(); ++done) {
       add(entries[done - 1]);
-      report_.charge("decode");
-      if (longest_ * batch_.size() >= batch_samples || done == entries.size()) flush();
       report_.progress("Extracting", done, entries.size());
     }
+    if (batch_.size() > 0) flush();
     return written_;
   }
 
@@ -46,37 +44,27 @@ class Extractor {
  private:
   using Space = fasttts::SpaceOf<Where>;
 
-  struct Recording {
-    std::string id;
-    std::vector<float> samples;
-  };
+  static constexpr std::int64_t batch_seconds = 120;
 
   void add(const fasttts::Clip& entry) {
-    const std::filesystem::path name(entry.id);
-    if (name.is_absolute() || std::count(name.begin(), name.end(), "..") > 0) {
-      return report_.skip(entry.id, "its files would be outside the output folder");
-    }
+    std::vector<float> samples;
     try {
-      std::vector<float> samples = fasttts::read_audio(entry.audio, {job_.options.sample_rate});
-      if (plan_.frames(static_cast<std::int64_t>(samples.size())) == 0)
-        return report_.skip(entry.id, "it is too short for one frame");
-      longest_ = std::max(longest_, samples.size());
-      batch_.push_back({entry.id, std::move(samples)});
+      samples = fasttts::read_audio(entry.audio, {job_.options.sample_rate});
     } catch (const std::runtime_error& error) {
-      report_.skip(entry.id, error.what());
+      return report_.skip(entry.id, error.what());
     }
+    report_.charge("decode");
+    if (plan_.frames(static_cast<std::int64_t>(samples.size())) == 0)
+      return report_.skip(entry.id, "it is too short for one frame");
+    if (!batch_.has_room_for(samples)) flush();
+    batch_.add(std::move(samples));
+    ids_.push_back(entry.id);
   }
 
   void flush() {
-    const fasttts::Shape<2> shape{static_cast<std::int64_t>(batch_.size()),
-                                  static_cast<std::int64_t>(longest_)};
-    Staged<float, 2, Where> audio(where_, shape);
-    Staged<std::int64_t, 1, Where> lengths(where_, {shape[0]});
-    for (int item = 0; item < shape[0]; ++item) {
-      const std::vector<float>& samples = batch_[item].samples;
-      std::copy(samples.begin(), samples.end(), audio.host().address(item, 0));
-      lengths.host()(item) = static_cast<std::int64_t>(samples.size());
-    }
+    const fasttts::Shape<2> shape{batch_.size(), batch_.longest()};
+    auto audio = batch_.audio(where_);
+    auto lengths = batch_.lengths(where_);
 
     // Each feature is computed in the layout of its files.
     const int turn = job_.channels_first ? 1 : 2;
@@ -100,27 +88,29 @@ class Extractor {
     for (auto& result : results) result.download();
     report_.charge("features");
 
-    for (int item = 0; item < shape[0]; ++item, ++written_) {
+    for (int item = 0; item < shape[0]; ++item) {
       auto result = results.begin();
+      bool is_written = true;
       for (const std::string& feature : job_.features) {
-        const std::filesystem::path path = job_.out / feature / (batch_[item].id + ".npy");
-        prepare_folder(path.parent_path());
-        write_file(path, npy_file((result++)->host()[item].sliced(
-                             2 - turn, 0, plan_.frames(lengths.host()(item)))));
+        const auto rows = (result++)->host()[item].sliced(2 - turn, 0, plan_.frames(batch_.length(item)));
+        is_written = is_written && files_.write(job_.out / feature, ids_[item], ".npy", npy_file(rows));
       }
-      seconds += static_cast<double>(lengths.host()(item)) / job_.options.sample_rate;
+      if (!is_written) continue;
+      ++written_;
+      seconds += static_cast<double>(batch_.length(item)) / job_.options.sample_rate;
     }
     report_.charge("write");
     batch_.clear();
-    longest_ = 0;
+    ids_.clear();
   }
 
   Where where_;
   const Extraction& job_;
   fasttts::MelPlan<Space> plan_;
   Report& report_;
-  std::vector<Recording> batch_;
-  std::size_t longest_ = 0;
+  ClipFiles files_;
+  Recordings batch_;
+  std::vector<std::string> ids_;  ///< Of the batch's clips
   std::size_t written_ = 0;
 };
 

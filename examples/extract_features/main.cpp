@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "common/files.hpp"
 #include "common/processor.hpp"
 #include "extract_features/extractor.hpp"
 

@@ -1,12 +1,14 @@
-// Finds how many frames each character of a corpus lasts, as FastSpeech needs to know.
+// Finds when each word of a corpus is spoken, and how many frames each of its tokens lasts.
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <fasttts/fasttts.hpp>
 
+#include "common/clip_files.hpp"
 #include "common/corpus.hpp"
 #include "common/files.hpp"
 #include "common/processor.hpp"
 #include "forced_aligner/features.hpp"
+#include "forced_aligner/fit.hpp"
 #include "forced_aligner/output.hpp"
 #include "forced_aligner/picture.hpp"
 #include "forced_aligner/synthetic.hpp"
@@ -20,6 +22,8 @@ struct Arguments {
   fasttts::CorpusOptions list;
   std::filesystem::path out = "alignments";
   int rounds = 20;
+  bool phonemes = false;
+  bool textgrids = false;
   bool cpu = false;
 };
 
@@ -36,13 +40,23 @@ void run(Where where, const std::string& processor, Arguments arguments) {
   report.line("Aligning " + arguments.corpus.string() + " on " + processor);
   const std::vector<fasttts::Clip> entries = read_list(arguments.corpus, arguments.list, report);
   prepare_folder(arguments.out);
-  std::vector<Clip> clips = load_features(where, entries, report);
-  train(where, clips, arguments.rounds, report);
+  std::vector<Clip> clips = load_features(where, entries, report, arguments.phonemes ? Spelling::phonemes : Spelling::characters);
+  align(where, clips, {arguments.rounds}, report);
+  warn_of_misfits(clips, report);
 
   const std::filesystem::path durations = arguments.out / "durations.jsonl";
   const std::filesystem::path picture = arguments.out / "alignment.png";
   write_file(durations, durations_jsonl(clips));
   write_file(picture, picture_png(clips));
+  const std::filesystem::path textgrids = arguments.out / "textgrids";
+  if (arguments.textgrids) {
+    Report unwritten;  // These clips are still in durations.jsonl, so they do not count as skipped.
+    ClipFiles files(unwritten);
+    for (const Clip& clip : clips) {
+      if (!files.write(textgrids, clip.id, ".TextGrid", textgrid(clip)))
+        report.line("Warning: no TextGrid for " + unwritten.skipped.back());
+    }
+  }
   report.charge("write");
 
   double seconds = 0;
@@ -54,6 +68,7 @@ void run(Where where, const std::string& processor, Arguments arguments) {
                 error * 1e3 * hop_length / sample_rate);
   }
   std::printf("Wrote %s and %s\n", durations.c_str(), picture.c_str());
+  if (arguments.textgrids) std::printf("Wrote TextGrids in %s\n", textgrids.c_str());
 }
 
 }  // namespace
@@ -62,7 +77,7 @@ void run(Where where, const std::string& processor, Arguments arguments) {
 int main(int argc, char** argv) try {
   aligner::Arguments arguments;
   CLI::App app(
-      "Finds the duration of each character of a corpus, in frames of 256 samples at 22,050 Hz.");
+      "Finds the times of the words of a corpus, and the duration of each character or phoneme in frames of 256 samples at 22,050 Hz.");
   app.add_option("--corpus", arguments.corpus, "The list of clips. Without it, a synthetic one.")
       ->type_name("LIST")
       ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
@@ -73,6 +88,8 @@ int main(int argc, char** argv) try {
   app.add_option("--rounds", arguments.rounds, "The most rounds of training")
       ->check(CLI::Range(1, 10000))
       ->capture_default_str();
+  app.add_flag("--phonemes", arguments.phonemes, "The texts are phonemes with spaces between them, and \" / \" between words")->needs("--corpus");
+  app.add_flag("--textgrids", arguments.textgrids, "Also write textgrids/<id>.TextGrid, for Praat");
   app.add_flag("--cpu", arguments.cpu, "Use the CPU even if there is a GPU");
   CLI11_PARSE(app, argc, argv);
   example::on_best_processor(arguments.cpu, [&](auto where, const std::string& processor) {

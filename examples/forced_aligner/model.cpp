@@ -1,96 +1,134 @@
 #include "forced_aligner/model.hpp"
 
 #include <algorithm>
-#include <cmath>
-
-#include "common/text.hpp"
+#include <numeric>
+#include <set>
 
 namespace aligner {
 namespace {
 
 constexpr double quiet_share = 0.08;
-constexpr double least_variance = 0.05;
-constexpr double prior_frames = 5;  // Keeps a rare character near the corpus's own mean and spread.
+constexpr std::size_t most_common_sounds = 128;
 
-struct Moments {
-  using Sums = Eigen::Array<double, channels, 1>;
+// A rare sound stays near the mean of all speech, which is zero, and a rare context near its sound.
+constexpr double sound_prior_frames = 5;
+constexpr double context_prior_frames = 10;
+constexpr float silence_prior_frames = 20;
 
-  double count = 0;
-  Sums sum = Sums::Zero();
-  Sums squares = Sums::Zero();
+/// A clip that is more than this share of the training frames cannot be left out.
+constexpr double largest_share_left_out = 0.5;
 
-  void add(const Eigen::Ref<const Eigen::Vector<float, channels>>& frame) {
-    count += 1;
-    sum += frame.array().cast<double>();
-    squares += frame.array().cast<double>().square();
-  }
-
-  Gaussian fit(double prior, double floor) const {
-    const Sums mean = sum / (count + prior);
-    const Sums variance = ((squares + prior) / (count + prior) - mean.square()).max(floor);
-    return {mean.cast<float>(), (variance.log() / 2).cast<float>()};
-  }
-};
-
-/// Channel 0 is loudness.
-float quiet_level(const std::vector<Clip>& clips) {
-  std::vector<float> levels;
-  for (const Clip& clip : clips) {
-    levels.insert(levels.end(), clip.features.row(0).begin(), clip.features.row(0).end());
-  }
-  const auto rank = static_cast<std::ptrdiff_t>(quiet_share * static_cast<double>(levels.size()));
-  std::nth_element(levels.begin(), levels.begin() + rank, levels.end());
-  return levels[rank];
+/// The statistics of the quietest of the frames from `start` up to `end`.
+Statistics quietest(const Frames& frames, Eigen::Index start, Eigen::Index end) {
+  std::vector<Eigen::Index> order(end - start);
+  std::iota(order.begin(), order.end(), start);
+  std::stable_sort(order.begin(), order.end(), [&](Eigen::Index a, Eigen::Index b) {
+    return frames(0, a) < frames(0, b);  // Channel 0 is loudness.
+  });
+  order.resize(1 + static_cast<std::size_t>(quiet_share * static_cast<double>(order.size())));
+  Statistics sum = Statistics::Zero(channels + 1, 1);
+  for (const Eigen::Index frame : order) sum.topRows<channels>() += frames.col(frame);
+  sum(channels, 0) = static_cast<float>(order.size());
+  return sum;
 }
 
 }  // namespace
 
-Eigen::MatrixXf features_of(const Eigen::Ref<const Eigen::MatrixXf>& mel) {
-  const Eigen::ArrayXf angles =
-      Eigen::ArrayXf::LinSpaced(mel.rows(), 0.5F, static_cast<float>(mel.rows()) - 0.5F) *
-      (EIGEN_PI / mel.rows());
-  Eigen::MatrixXf cosines(cepstra, mel.rows());
-  for (int k = 0; k < cepstra; ++k) cosines.row(k) = (angles * k).cos();
-
-  Eigen::MatrixXf features(channels, mel.cols());
-  auto values = features.topRows<cepstra>();
-  values = cosines * mel;
-  for (Eigen::Index frame = 0, last = mel.cols() - 1; frame <= last; ++frame) {
-    features.col(frame).tail<cepstra>() =
-        values.col(std::min(frame + 1, last)) - values.col(std::max<Eigen::Index>(frame - 1, 0));
+Statistics flat_start(const Chain& chain, const Frames& frames) {
+  Statistics statistics = Statistics::Zero(channels + 1, chain.size());
+  statistics.col(0) = quietest(frames, 0, frames.cols());
+  const auto first_pause = std::find_if(chain.states.begin(), chain.states.end(),
+                                        [](const State& state) { return state.sound == pause; });
+  if (first_pause != chain.states.end()) {
+    const std::vector<bool>& loud = chain.clip->loud;
+    statistics.col(first_pause - chain.states.begin()) =
+        quietest(frames, std::find(loud.begin(), loud.end(), true) - loud.begin(),
+                 loud.rend() - std::find(loud.rbegin(), loud.rend(), true));
   }
-  return features;
+  return statistics;
 }
 
-void standardize(std::vector<Clip>& clips) {
-  Moments moments;
-  for (const Clip& clip : clips) {
-    for (const auto& frame : clip.features.colwise()) moments.add(frame);
+Statistics statistics_of(const Path& path, const Frames& frames) {
+  Statistics statistics(channels + 1, path.size());
+  for (int i = 0, frame = 0; i < statistics.cols(); frame += path[i++]) {
+    statistics.col(i) << frames.middleCols(frame, path[i]).rowwise().sum(), static_cast<float>(path[i]);
   }
-  const Gaussian all = moments.fit(0, 1e-6);
-  for (Clip& clip : clips) {
-    clip.features =
-        (clip.features.array().colwise() - all.mean).colwise() / all.log_std.exp().eval();
+  return statistics;
+}
+
+void adapt_silence(const Chain& chain, const Statistics& own, Frames& means) {
+  Statistics sums = Statistics::Zero(channels + 1, pause + 1);
+  for (int i = 0; i < own.cols(); ++i) {
+    if (chain.states[i].is_silent()) sums.col(chain.states[i].sound) += own.col(i);
+  }
+  for (int i = 0; i < chain.size(); ++i) {
+    if (!chain.states[i].is_silent()) continue;
+    const auto sum = sums.col(chain.states[i].sound);
+    means.col(i) = (sum.head<channels>() + silence_prior_frames * means.col(i)) /
+                   (sum[channels] + silence_prior_frames);
   }
 }
 
-Model::Model(const std::vector<Clip>& clips) {
-  const float quiet = quiet_level(clips);
-  std::map<char32_t, Moments> moments;
-  Moments& silence = moments[gap];
-  for (const Clip& clip : clips) {
-    int frame = 0;
-    for (std::size_t token = 0; token < clip.tokens.size(); ++token) {
-      Moments& own = moments[sound_of(clip.tokens[token])];
-      for (const int end = frame + clip.durations[token]; frame < end; ++frame) {
-        (clip.features(0, frame) <= quiet ? silence : own).add(clip.features.col(frame));
-      }
-    }
+Model::Model(const std::vector<Chain>& chains, const std::vector<Statistics>& statistics,
+             bool uses_context)
+    : chains_(chains), statistics_(statistics), uses_context_(uses_context) {
+  std::set<int> sounds;
+  for (std::size_t chain = 0; chain < chains.size(); ++chain) {
+    if (statistics[chain].size() == 0) continue;
+    add(chain, sums_);
+    frames_ += chains[chain].frames();
+    for (const State& state : chains[chain].states) sounds.insert(state.sound);
   }
-  for (const auto& [sound, sums] : moments)
-    gaussians_[sound] = sums.fit(prior_frames, least_variance);
+  common_sounds_.assign(sounds.begin(), sounds.end());
+  std::stable_sort(common_sounds_.begin(), common_sounds_.end(), [&](int a, int b) {
+    return sums_.at(a)[channels] > sums_.at(b)[channels];
+  });
+  common_sounds_.resize(std::min(sounds.size(), most_common_sounds));
 }
 
-const Gaussian& Model::of(char32_t token) const { return gaussians_.at(sound_of(token)); }
+Frames Model::means(std::size_t chain) const {
+  const Sums own = left_out(chain);
+  Frames means(channels, chains_[chain].size());
+  for (Eigen::Index i = 0; i < means.cols(); ++i) {
+    const State& state = chains_[chain].states[i];
+    Mean mean = estimate(state.sound, own, Mean::Zero(), sound_prior_frames);
+    if (uses_context_ && !state.is_silent())
+      mean = estimate(state.in_context, own, mean, context_prior_frames);
+    means.col(i) = mean.cast<float>();
+  }
+  adapt_silence(chains_[chain], statistics_[chain], means);
+  return means;
+}
+
+Frames Model::common_sounds(std::size_t chain) const {
+  const Sums own = left_out(chain);
+  Frames means(channels, common_sounds_.size());
+  for (Eigen::Index i = 0; i < means.cols(); ++i)
+    means.col(i) = estimate(common_sounds_[i], own, Mean::Zero(), sound_prior_frames).cast<float>();
+  return means;
+}
+
+void Model::add(std::size_t chain, Sums& sums) const {
+  for (Eigen::Index i = 0; i < statistics_[chain].cols(); ++i) {
+    const State& state = chains_[chain].states[i];
+    const Sum sum = statistics_[chain].col(i).cast<double>();
+    sums.try_emplace(state.sound, Sum::Zero()).first->second += sum;
+    if (!state.is_silent()) sums.try_emplace(state.in_context, Sum::Zero()).first->second += sum;
+  }
+}
+
+Model::Sums Model::left_out(std::size_t chain) const {
+  Sums own;
+  if (chains_[chain].frames() <= largest_share_left_out * frames_) add(chain, own);
+  return own;
+}
+
+Model::Mean Model::estimate(int number, const Sums& left_out, const Mean& prior,
+                            double prior_frames) const {
+  Sum sum = Sum::Zero();
+  if (const auto all = sums_.find(number); all != sums_.end()) sum += all->second;
+  if (const auto own = left_out.find(number); own != left_out.end()) sum -= own->second;
+  return (sum.head<channels>() + prior_frames * prior) / (sum[channels] + prior_frames);
+}
 
 }  // namespace aligner

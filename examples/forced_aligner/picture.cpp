@@ -83,16 +83,18 @@ void draw(Canvas& canvas, int top, const Clip& clip) {
 
   // A letter goes one line down if it would touch the one before it.
   int line_ends[3] = {};
+  const std::vector<Token>& tokens = clip.text.tokens;
   for (int token = 0, start = 0; start < frames; start += clip.durations[token++]) {
-    const bool is_gap = sound_of(clip.tokens[token]) == gap;
-    const bool after_gap = token > 0 && sound_of(clip.tokens[token - 1]) == gap;
+    const bool is_edge = token > 0 && tokens[token].word != tokens[token - 1].word;
     canvas.fill(x_of(start), top + line_height, x_of(start) + 1, bottom + 4,
-                is_gap != after_gap ? word_boundary : letter_boundary);
-    if (clip.tokens[token] == U' ') continue;
+                is_edge ? word_boundary : letter_boundary);
+    if (tokens[token].text == " ") continue;
     const int x = (x_of(start) + x_of(std::min(start + clip.durations[token], frames))) / 2;
-    const int line = x >= line_ends[0] ? 0 : x >= line_ends[1] ? 1 : 2;
-    line_ends[line] = x + 11;
-    canvas.write(x, bottom + 4 + line * 16, {&clip.tokens[token], 1}, 0.5F);
+    const std::u32string label = from_utf8(tokens[token].text);
+    const int reach = 6 * static_cast<int>(label.size());
+    const int line = x - reach >= line_ends[0] ? 0 : x - reach >= line_ends[1] ? 1 : 2;
+    line_ends[line] = x + reach - 1;
+    canvas.write(x, bottom + 4 + line * 16, label, 0.5F);
   }
 }
 

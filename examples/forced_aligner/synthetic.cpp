@@ -80,7 +80,7 @@ double boundary_error(const std::vector<Clip>& clips, const TrueDurations& truth
   double boundaries = 0;
   for (const Clip& clip : clips) {
     int shift = 0;
-    for (std::size_t token = 0; token + 1 < clip.tokens.size(); ++token, ++boundaries) {
+    for (std::size_t token = 0; token + 1 < clip.durations.size(); ++token, ++boundaries) {
       shift += clip.durations[token] - truth.at(clip.id)[token];
       distance += std::abs(shift);
     }

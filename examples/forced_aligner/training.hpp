@@ -1,134 +1,158 @@
-// Viterbi training: fit the model to the durations, and then the durations to the model.
+// Baum-Welch training from a flat start, and then the best path through each clip.
 #pragma once
 
 #include <algorithm>
-#include <fasttts/alignment.hpp>
-#include <stdexcept>
+#include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "common/report.hpp"
-#include "common/staged.hpp"
-#include "forced_aligner/model.hpp"
+#include "forced_aligner/fit.hpp"
+#include "forced_aligner/scorer.hpp"
 
 namespace aligner {
 
-struct Batch {
-  std::vector<Clip*> clips;
-  std::int64_t frames = 0;
-  std::int64_t tokens = 0;
+/// Training starts with blurred scores and no contexts, so that it does not settle on its first
+/// guess. The scores stay far below 1 because neighbouring frames are far from independent.
+struct Schedule {
+  int rounds;
+  double seconds = 3600;  ///< Of audio to train on. The model is too small to gain from more.
 
-  std::int64_t size() const { return static_cast<std::int64_t>(clips.size()); }
+  int warm_up() const { return std::min(rounds / 2, 8); }
+  bool uses_context(int round) const { return round > warm_up(); }
+
+  float sharpness(int round) const {
+    const float progress = static_cast<float>(round - 1) / static_cast<float>(warm_up() + 1);
+    return 0.05F * std::pow(3.0F, std::min(progress, 1.0F));
+  }
 };
 
-/// Clips of like length go together, so that little of a batch is padding.
-inline std::vector<Batch> make_batches(std::vector<Clip>& clips) {
-  constexpr std::int64_t batch_cells = 1 << 24;
-  std::vector<Clip*> order;
-  order.reserve(clips.size());
-  for (Clip& clip : clips) order.push_back(&clip);
-  std::stable_sort(order.begin(), order.end(),
-                   [](const Clip* a, const Clip* b) { return a->frames() < b->frames(); });
-  std::vector<Batch> batches;
-  for (Clip* clip : order) {
-    const auto tokens = static_cast<std::int64_t>(clip->tokens.size());
-    if (batches.empty() ||
-        (batches.back().size() + 1) * clip->frames() * std::max(batches.back().tokens, tokens) >
-            batch_cells) {
-      batches.emplace_back();
-    }
-    batches.back().clips.push_back(clip);
-    batches.back().frames = clip->frames();
-    batches.back().tokens = std::max(batches.back().tokens, tokens);
+/// The sum of the distances, in frames, that the ends of a chain's states moved.
+inline double movement(const Statistics& before, const Statistics& after) {
+  double shift = 0;
+  double moved = 0;
+  for (Eigen::Index state = 0; state < after.cols(); ++state) {
+    shift += after(channels, state) - before(channels, state);
+    moved += std::abs(shift);
   }
-  return batches;
-}
-
-inline void split_evenly(Clip& clip) {
-  const auto tokens = static_cast<std::int64_t>(clip.tokens.size());
-  clip.durations.resize(tokens);
-  for (std::int64_t t = 0; t < tokens; ++t) {
-    clip.durations[t] =
-        static_cast<int>((t + 1) * clip.frames() / tokens - t * clip.frames() / tokens);
-  }
-}
-
-/// Replaces the batch's durations. Returns how many frames its boundaries moved in all.
-/// Only features and Gaussians go to the GPU, and only durations come back.
-template <class Where>
-std::int64_t realign(Where where, const fasttts::Blas<fasttts::SpaceOf<Where>>& blas,
-                     const Model& model, const Batch& batch, Report& report) {
-  using Space = fasttts::SpaceOf<Where>;
-  Staged<float, 3, Where> frames(where, {batch.size(), batch.frames, channels});
-  Staged<float, 3, Where> mean(where, {batch.size(), batch.tokens, channels});
-  Staged<float, 3, Where> log_std(where, {batch.size(), batch.tokens, channels});
-  Staged<std::int32_t, 1, Where> frame_lengths(where, {batch.size()});
-  Staged<std::int32_t, 1, Where> token_lengths(where, {batch.size()});
-  for (int item = 0; item < batch.size(); ++item) {
-    const Clip& clip = *batch.clips[item];
-    frame_lengths.host()(item) = clip.frames();
-    token_lengths.host()(item) = static_cast<int>(clip.tokens.size());
-    std::copy_n(clip.features.data(), clip.features.size(), frames.host()[item].data());
-    for (std::size_t t = 0; t < clip.tokens.size(); ++t) {
-      const Gaussian& gaussian = model.of(clip.tokens[t]);
-      std::copy_n(gaussian.mean.data(), channels, mean.host().address(item, t, 0));
-      std::copy_n(gaussian.log_std.data(), channels, log_std.host().address(item, t, 0));
-    }
-  }
-  const fasttts::Gaussians<Space> inputs{
-      frames.upload().transposed(1, 2), mean.upload().transposed(1, 2),
-      log_std.upload().transposed(1, 2), frame_lengths.upload(), token_lengths.upload()};
-  report.charge("batch");
-
-  Staged<std::int32_t, 2, Where> durations(where, {batch.size(), batch.tokens});
-  Staged<fasttts::Status, 1, Where> status(where, {batch.size()});
-  fasttts::Array<std::int32_t, 2, Space> frame_tokens({batch.size(), batch.frames});
-  fasttts::Array<std::byte, 1, Space> workspace(
-      {fasttts::gaussian_align_workspace_bytes(where, inputs)});
-  fasttts::gaussian_align(where, blas, inputs, {},
-                          {durations.view(), frame_tokens.view(), status.view()}, workspace.view());
-  const auto found = durations.download();
-  const auto outcomes = status.download();
-
-  std::int64_t moved = 0;
-  for (int item = 0; item < batch.size(); ++item) {
-    Clip& clip = *batch.clips[item];
-    if (outcomes(item) != fasttts::Status::ok) {
-      throw std::logic_error(clip.id + ": " + describe(outcomes(item)));
-    }
-    int shift = 0;
-    for (std::size_t t = 0; t < clip.tokens.size(); ++t) {
-      shift += found(item, t) - std::exchange(clip.durations[t], found(item, t));
-      moved += std::abs(shift);
-    }
-  }
-  report.charge("align");
   return moved;
 }
 
-/// Starts from an even split, and stops early if no boundary moves.
 template <class Where>
-void train(Where where, std::vector<Clip>& clips, int rounds, Report& report) {
-  std::size_t tokens = 0;
-  for (Clip& clip : clips) {
-    split_evenly(clip);
-    tokens += clip.tokens.size();
-  }
-  const std::vector<Batch> batches = make_batches(clips);
-  const fasttts::Blas blas(where);
-  for (int round = 1; round <= rounds; ++round) {
-    const Model model(clips);
-    report.charge("estimate");
-    std::int64_t moved = 0;
-    for (std::size_t done = 0; done < batches.size(); ++done) {
-      moved += realign(where, blas, model, batches[done], report);
-      report.progress("Aligning", done + 1, batches.size());
+class Aligner {
+ public:
+  Aligner(Where where, std::vector<Clip>& clips, Report& report)
+      : where_(where),
+        blas_(where),
+        report_(report),
+        features_(clips),
+        chains_(make_chains(clips)),
+        statistics_(clips.size()) {}
+
+  /// Stops early once the boundaries have settled.
+  void train(const Schedule& schedule) {
+    constexpr double settled = 0.02;
+    const std::vector<std::size_t> chosen = training_chains(chains_, schedule.seconds);
+    const std::vector<Batch> batches = make_batches(chains_, chosen, batch_budget);
+    double states = 0;
+    for (const std::size_t i : chosen) {
+      statistics_[i] = flat_start(chains_[i], features_.of(*chains_[i].clip));
+      states += chains_[i].size();
     }
-    char line[80];
-    std::snprintf(line, sizeof line, "Round %2d of %d: boundaries moved %.2f frames on average",
-                  round, rounds, static_cast<double>(moved) / static_cast<double>(tokens));
-    report.line(line);
-    if (moved == 0) break;
+    for (int round = 1; round <= schedule.rounds; ++round) {
+      const Model model(chains_, statistics_, schedule.uses_context(round));
+      double moved = 0;
+      for (std::size_t done = 0; done < batches.size(); ++done) {
+        moved += reestimate(model, batches[done], schedule.sharpness(round)) / states;
+        report_.progress("Training", done + 1, batches.size());
+      }
+      // The first round has no boundaries to start from.
+      report_.line(formatted("Round %2d of %d", round, schedule.rounds) +
+                   (round > 1 ? formatted(": boundaries moved %.2f frames on average", moved) : ""));
+      if (schedule.uses_context(round) && moved < settled) break;
+    }
+    report_.charge("train");
   }
+
+  /// Sets each clip's times and fit.
+  void align() {
+    const Model model(chains_, statistics_, true);
+    std::vector<std::size_t> all(chains_.size());
+    std::iota(all.begin(), all.end(), 0);
+    std::size_t done = 0;
+    for (const Batch& batch : make_batches(chains_, all, batch_budget)) {
+      search(model, batch);
+      report_.progress("Aligning", done += batch.chains.size(), chains_.size());
+    }
+    report_.charge("align");
+  }
+
+ private:
+  using Space = fasttts::SpaceOf<Where>;
+
+  /// A GPU needs many clips at once to be busy. A CPU is faster with memory that it has just used.
+  static constexpr std::int64_t batch_budget =
+      std::is_same_v<Space, fasttts::Host> ? 1 << 22 : 1 << 25;
+
+  /// Replaces the batch's statistics, and returns their `movement`.
+  double reestimate(const Model& model, const Batch& batch, float sharpness) {
+    Scorer scorer(where_, blas_, batch, sharpness);
+    for (int item = 0; item < batch.size(); ++item) {
+      const std::size_t chain = batch.chains[item];
+      scorer.set(item, features_.of(*chains_[chain].clip), model.means(chain));
+    }
+    std::vector<Statistics> found = scorer.expected_statistics();
+    double moved = 0;
+    for (int item = 0; item < batch.size(); ++item) {
+      moved += movement(statistics_[batch.chains[item]], found[item]);
+      statistics_[batch.chains[item]] = std::move(found[item]);
+    }
+    return moved;
+  }
+
+  void search(const Model& model, const Batch& batch) {
+    Scorer scorer(where_, blas_, batch, 1);
+    std::vector<Frames> frames;
+    std::vector<Frames> means;
+    for (int item = 0; item < batch.size(); ++item) {
+      frames.push_back(features_.of(*chains_[batch.chains[item]].clip));
+      means.push_back(model.means(batch.chains[item]));
+      scorer.set(item, frames[item], means[item]);
+    }
+    std::vector<Path> paths = scorer.best_paths();
+
+    // The silence of a clip that was not trained on is known only from this first path.
+    bool is_final = true;
+    for (int item = 0; item < batch.size(); ++item) {
+      const std::size_t chain = batch.chains[item];
+      if (statistics_[chain].size() > 0) continue;
+      adapt_silence(chains_[chain], statistics_of(paths[item], frames[item]), means[item]);
+      scorer.set(item, frames[item], means[item]);
+      is_final = false;
+    }
+    if (!is_final) paths = scorer.best_paths();
+
+    for (int item = 0; item < batch.size(); ++item) {
+      const std::size_t chain = batch.chains[item];
+      set_times(chains_[chain], paths[item]);
+      set_fit(chains_[chain], paths[item], frames[item], means[item], model.common_sounds(chain));
+    }
+  }
+
+  Where where_;
+  fasttts::Blas<Space> blas_;
+  Report& report_;
+  Features features_;
+  std::vector<Chain> chains_;
+  std::vector<Statistics> statistics_;
+};
+
+/// Trains on the clips, and sets their times and fit.
+template <class Where>
+void align(Where where, std::vector<Clip>& clips, const Schedule& schedule, Report& report) {
+  Aligner aligner(where, clips, report);
+  aligner.train(schedule);
+  aligner.align();
 }
 
 }  // namespace aligner
