@@ -27,7 +27,12 @@ template <class Where>
 class Extractor {
  public:
   Extractor(Where where, const Extraction& job, Report& report)
-      : where_(where), job_(job), plan_(where, job.options), report_(report), files_(report), batch_(batch_seconds * job.options.sample_rate) {}
+      : where_(where),
+        job_(job),
+        plan_(where, job.options),
+        report_(report),
+        files_(report),
+        batch_(batch_seconds * job.options.sample_rate) {}
 
   /// Returns how many clips it wrote.
   std::size_t run(const std::vector<fasttts::Clip>& entries) {
@@ -92,8 +97,10 @@ class Extractor {
       auto result = results.begin();
       bool is_written = true;
       for (const std::string& feature : job_.features) {
-        const auto rows = (result++)->host()[item].sliced(2 - turn, 0, plan_.frames(batch_.length(item)));
-        is_written = is_written && files_.write(job_.out / feature, ids_[item], ".npy", npy_file(rows));
+        const auto rows =
+            (result++)->host()[item].sliced(2 - turn, 0, plan_.frames(batch_.length(item)));
+        is_written =
+            is_written && files_.write(job_.out / feature, ids_[item], ".npy", npy_file(rows));
       }
       if (!is_written) continue;
       ++written_;

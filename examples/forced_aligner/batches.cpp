@@ -34,8 +34,11 @@ std::vector<std::size_t> training_chains(const std::vector<Chain>& chains, doubl
   for (const auto& entry : order) {
     const Chain& chain = chains[entry.second];
     if (chain.cells() > long_cells && taken >= least_seconds) break;
-    const auto is_rare = [&](const State& state) { return examples[state.sound] < enough_examples; };
-    if (taken >= seconds && std::none_of(chain.states.begin(), chain.states.end(), is_rare)) continue;
+    const auto is_rare = [&](const State& state) {
+      return examples[state.sound] < enough_examples;
+    };
+    if (taken >= seconds && std::none_of(chain.states.begin(), chain.states.end(), is_rare))
+      continue;
     for (const State& state : chain.states) ++examples[state.sound];
     taken += chain.clip->seconds;
     chosen.push_back(entry.second);

@@ -14,15 +14,14 @@ constexpr float loud_level = 0.08F;   // -22 dB
 // A speaker with little speech stays near the corpus's mean: one word's mean is mostly its vowel.
 constexpr double prior_frames = 30;
 
-/// The level that a twentieth of the frames exceed, of those within 40 dB of the loudest.
-float peak_of(const Eigen::ArrayXf& levels) {
-  std::vector<float> heard;
-  const float least = levels.maxCoeff() / 100;
-  std::copy_if(levels.begin(), levels.end(), std::back_inserter(heard),
+/// The level below which `share` of the levels lie, of those that are at least `least`.
+float quantile(const Eigen::ArrayXf& levels, double share, float least) {
+  std::vector<float> kept;
+  std::copy_if(levels.begin(), levels.end(), std::back_inserter(kept),
                [&](float level) { return level >= least; });
-  const auto peak = heard.begin() + static_cast<std::ptrdiff_t>(heard.size() * 19 / 20);
-  std::nth_element(heard.begin(), peak, heard.end());
-  return *peak;
+  const auto rank = static_cast<std::ptrdiff_t>(share * static_cast<double>(kept.size()));
+  std::nth_element(kept.begin(), kept.begin() + rank, kept.end());
+  return kept[rank];
 }
 
 Eigen::MatrixXf cosines(Eigen::Index mels) {
@@ -64,11 +63,13 @@ struct LoudFrames {
 void set_cepstra(Clip& clip, const Eigen::MatrixXf& mel) {
   const Eigen::ArrayXXf magnitudes = (mel.array() - mel.maxCoeff()).exp();
   const Eigen::ArrayXf levels = magnitudes.colwise().mean();
-  const float peak = peak_of(levels);
+  const float peak = quantile(levels, 0.95, levels.maxCoeff() / 100);
   const Eigen::MatrixXf floored = (magnitudes / peak + floor_level).log();
   clip.cepstra = cosines(mel.rows()) * floored;
+  const float above_noise = 1.5F * quantile(levels, 0.05, 0);
+  const float threshold = std::clamp(above_noise, loud_level * peak, peak / 2);
   clip.loud.clear();
-  for (const float level : levels) clip.loud.push_back(level > loud_level * peak);
+  for (const float level : levels) clip.loud.push_back(level > threshold);
 }
 
 void normalize(std::vector<Clip>& clips) {

@@ -25,7 +25,7 @@ struct Span {
 struct StateFit {
   bool is_sound;
   int frames;
-  int speech;   ///< All the frames of a sound, and the loud ones of a silence
+  int speech;  ///< All the frames of a sound, and the loud ones of a silence
 };
 
 struct Clip {
@@ -40,7 +40,7 @@ struct Clip {
   std::vector<int> durations;  ///< For each token. They cover the clip, silence included.
   std::vector<Span> spans;     ///< For each token of a word: its frames, without silence
   std::vector<StateFit> fit;
-  double score = 0;  ///< Higher if the text fits the audio better
+  double score = 0;     ///< Higher if the text fits the audio better
   std::string warning;  ///< Why its text may be wrong, if it may be
 
   int frames() const { return static_cast<int>(cepstra.cols()); }

@@ -14,6 +14,11 @@ constexpr std::size_t least_clips = 8;
 constexpr double most_stretch = 18;
 constexpr double most_squeeze = 5.5;
 
+// In frames for each state. They hold a corpus in which most texts are wrong to what people can
+// say.
+constexpr double fastest_pace = 2;
+constexpr double slowest_pace = 15;
+
 double median(std::vector<double> values) {
   const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
   std::nth_element(values.begin(), middle, values.end());
@@ -26,22 +31,38 @@ double speech_frames(const Clip& clip) {
   return frames;
 }
 
+/// The mean frames of a sound's state, outside `ignored`. It starts from `prior`, which counts as
+/// `prior_states` states.
+double pace_of(const Clip& clip, Span ignored, double prior, double prior_states) {
+  double frames = prior * prior_states;
+  double states = prior_states;
+  int start = 0;
+  for (const StateFit& state : clip.fit) {
+    if (state.is_sound && (start < ignored.start || start >= ignored.end)) {
+      frames += state.frames;
+      states += 1;
+    }
+    start += state.frames;
+  }
+  return frames / states;
+}
+
 struct Typical {
   double score;
-  double frames;  ///< Of speech, for each state of a sound
+  double spread;  ///< The median distance of the scores from `score`
+  double pace;
 
   explicit Typical(const std::vector<const Clip*>& clips) {
     std::vector<double> scores;
     std::vector<double> paces;
     for (const Clip* clip : clips) {
-      const auto sounds = std::count_if(clip->fit.begin(), clip->fit.end(),
-                                        [](const StateFit& state) { return state.is_sound; });
       scores.push_back(clip->score);
-      paces.push_back(speech_frames(*clip) / std::max(static_cast<double>(sounds), 1.0));
+      paces.push_back(pace_of(*clip, {}, fastest_pace, 1));
     }
     score = median(scores);
-    // The limits are those of speech itself, for a corpus in which most texts are wrong.
-    frames = std::clamp(median(paces), 2.0, 15.0);
+    for (double& other : scores) other = std::abs(other - score);
+    spread = median(scores);
+    pace = std::clamp(median(paces), fastest_pace, slowest_pace);
   }
 };
 
@@ -50,18 +71,27 @@ struct Stretch {
   Span frames;
 };
 
-/// The run of states for which `evidence_of` has the greatest sum.
+/// The run of states for which `evidence_of(state, pace)` has the greatest sum.
 template <class Evidence>
-Stretch worst_stretch(const Clip& clip, Evidence evidence_of) {
+Stretch worst_stretch(const Clip& clip, double pace, Evidence evidence_of) {
   Stretch worst;
   Stretch current;
   for (const StateFit& state : clip.fit) {
     if (current.evidence <= 0) current = {0, {current.frames.end, current.frames.end}};
-    current.evidence += evidence_of(state);
+    current.evidence += evidence_of(state, pace);
     current.frames.end += state.frames;
     if (current.evidence > worst.evidence) worst = current;
   }
   return worst;
+}
+
+/// The same at the pace of the rest of the clip, whose speaker may be faster or slower than most.
+template <class Evidence>
+Stretch worst_stretch(const Clip& clip, const Typical& typical, Evidence evidence_of) {
+  const Span suspect = worst_stretch(clip, typical.pace, evidence_of).frames;
+  const double pace = pace_of(clip, suspect, typical.pace, 20);
+  return worst_stretch(clip, std::clamp(pace, 0.75 * typical.pace, 1.33 * typical.pace),
+                       evidence_of);
 }
 
 /// The search must place all of the text and all of the audio. Words that were not said are thus
@@ -71,19 +101,24 @@ std::string misfit_of(const Clip& clip, const Typical& typical) {
     return formatted("%s, between %.1f and %.1f s", problem, stretch.frames.start * frame_seconds,
                      stretch.frames.end * frame_seconds);
   };
-  const Stretch squeezed = worst_stretch(clip, [&](const StateFit& state) {
-    return state.is_sound ? 0.6 - state.frames / typical.frames : 0;
+  const Stretch squeezed = worst_stretch(clip, typical, [](const StateFit& state, double pace) {
+    return state.is_sound ? 0.6 - state.frames / pace : 0;
   });
-  const Stretch stretched = worst_stretch(clip, [&](const StateFit& state) {
-    return state.speech / typical.frames - (state.is_sound ? 2 : 0.5);
+  const Stretch stretched = worst_stretch(clip, typical, [](const StateFit& state, double pace) {
+    return state.speech / pace - (state.is_sound ? 2 : 0.5);
   });
   if (clip.text.words.empty()) return "its text has no words";
-  if (stretched.evidence > most_stretch) return near("its audio seems to say more than its text", stretched);
-  if (squeezed.evidence > most_squeeze) return near("its text seems to say more than its audio", squeezed);
+  if (stretched.evidence > most_stretch)
+    return near("its audio seems to say more than its text", stretched);
+  if (squeezed.evidence > most_squeeze)
+    return near("its text seems to say more than its audio", squeezed);
 
-  // A mean over few frames varies more.
+  // A mean over few frames varies more, and so do the scores of a mixed corpus. A text that does
+  // as well as its rivals is not wrong, however well the other texts do.
   const double tolerance = std::max(0.05, 1.7 / std::sqrt(speech_frames(clip)));
-  if (clip.score >= typical.score - tolerance) return "";
+  const double limit =
+      std::min(std::min(typical.score, 0.0) - tolerance, typical.score - 3.5 * typical.spread);
+  if (clip.score >= limit) return "";
   return formatted("its text does not seem to match its audio: it scores %.2f, and %.2f is typical",
                    clip.score, typical.score);
 }
@@ -94,9 +129,11 @@ void set_fit(const Chain& chain, const Path& path, const Frames& frames, const F
              const Frames& rivals) {
   constexpr float least_distance = 1;  // Keeps the ratio finite, and is far below that of speech.
   Clip& clip = *chain.clip;
-  const Eigen::RowVectorXf nearest =
-      ((-2 * rivals.transpose() * frames).colwise() + rivals.colwise().squaredNorm().transpose().eval())
-          .colwise().minCoeff() + frames.colwise().squaredNorm();
+  const Eigen::RowVectorXf nearest = ((-2 * rivals.transpose() * frames).colwise() +
+                                      rivals.colwise().squaredNorm().transpose().eval())
+                                         .colwise()
+                                         .minCoeff() +
+                                     frames.colwise().squaredNorm();
   clip.fit.clear();
   double total = 0;
   for (int i = 0, frame = 0; i < chain.size(); ++i) {

@@ -40,7 +40,8 @@ void run(Where where, const std::string& processor, Arguments arguments) {
   report.line("Aligning " + arguments.corpus.string() + " on " + processor);
   const std::vector<fasttts::Clip> entries = read_list(arguments.corpus, arguments.list, report);
   prepare_folder(arguments.out);
-  std::vector<Clip> clips = load_features(where, entries, report, arguments.phonemes ? Spelling::phonemes : Spelling::characters);
+  std::vector<Clip> clips = load_features(
+      where, entries, report, arguments.phonemes ? Spelling::phonemes : Spelling::characters);
   align(where, clips, {arguments.rounds}, report);
   warn_of_misfits(clips, report);
 
@@ -77,7 +78,8 @@ void run(Where where, const std::string& processor, Arguments arguments) {
 int main(int argc, char** argv) try {
   aligner::Arguments arguments;
   CLI::App app(
-      "Finds the times of the words of a corpus, and the duration of each character or phoneme in frames of 256 samples at 22,050 Hz.");
+      "Finds the times of the words of a corpus, and the duration of each character or phoneme in "
+      "frames of 256 samples at 22,050 Hz.");
   app.add_option("--corpus", arguments.corpus, "The list of clips. Without it, a synthetic one.")
       ->type_name("LIST")
       ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
@@ -88,7 +90,9 @@ int main(int argc, char** argv) try {
   app.add_option("--rounds", arguments.rounds, "The most rounds of training")
       ->check(CLI::Range(1, 10000))
       ->capture_default_str();
-  app.add_flag("--phonemes", arguments.phonemes, "The texts are phonemes with spaces between them, and \" / \" between words")->needs("--corpus");
+  app.add_flag("--phonemes", arguments.phonemes,
+               "The texts are phonemes with spaces between them, and \" / \" between words")
+      ->needs("--corpus");
   app.add_flag("--textgrids", arguments.textgrids, "Also write textgrids/<id>.TextGrid, for Praat");
   app.add_flag("--cpu", arguments.cpu, "Use the CPU even if there is a GPU");
   CLI11_PARSE(app, argc, argv);

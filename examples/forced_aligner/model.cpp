@@ -51,7 +51,8 @@ Statistics flat_start(const Chain& chain, const Frames& frames) {
 Statistics statistics_of(const Path& path, const Frames& frames) {
   Statistics statistics(channels + 1, path.size());
   for (int i = 0, frame = 0; i < statistics.cols(); frame += path[i++]) {
-    statistics.col(i) << frames.middleCols(frame, path[i]).rowwise().sum(), static_cast<float>(path[i]);
+    statistics.col(i) << frames.middleCols(frame, path[i]).rowwise().sum(),
+        static_cast<float>(path[i]);
   }
   return statistics;
 }
@@ -80,9 +81,8 @@ Model::Model(const std::vector<Chain>& chains, const std::vector<Statistics>& st
     for (const State& state : chains[chain].states) sounds.insert(state.sound);
   }
   common_sounds_.assign(sounds.begin(), sounds.end());
-  std::stable_sort(common_sounds_.begin(), common_sounds_.end(), [&](int a, int b) {
-    return sums_.at(a)[channels] > sums_.at(b)[channels];
-  });
+  std::stable_sort(common_sounds_.begin(), common_sounds_.end(),
+                   [&](int a, int b) { return sums_.at(a)[channels] > sums_.at(b)[channels]; });
   common_sounds_.resize(std::min(sounds.size(), most_common_sounds));
 }
 

@@ -63,7 +63,8 @@ std::vector<Interval> words_of(const Clip& clip) {
     const int word = clip.text.tokens[token].word;
     if (word == no_word) continue;
     const Interval part = interval_of(token, clip);
-    if (word == static_cast<int>(words.size())) words.push_back({clip.text.words[word], part.start, 0});
+    if (word == static_cast<int>(words.size()))
+      words.push_back({clip.text.words[word], part.start, 0});
     words.back().end = part.end;
   }
   return words;
@@ -100,7 +101,8 @@ std::string textgrid(const Clip& clip) {
   out << "File type = \"ooTextFile\"\nObject class = \"TextGrid\"\n\n"
       << "xmin = 0\nxmax = " << seconds << "\ntiers? <exists>\nsize = 2\nitem []:\n";
   write_tier(out, 1, "words", words_of(clip), seconds);
-  write_tier(out, 2, clip.text.spelling == Spelling::phonemes ? "phones" : "characters", tokens, seconds);
+  write_tier(out, 2, clip.text.spelling == Spelling::phonemes ? "phones" : "characters", tokens,
+             seconds);
   return out.str();
 }
 

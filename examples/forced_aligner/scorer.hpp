@@ -111,8 +111,11 @@ class Scorer {
   }
 
   fasttts::Gaussians<Space> upload() {
-    return {frames_.upload().transposed(1, 2), means_.upload().transposed(1, 2), {},
-            frame_lengths_.upload(), state_lengths_.upload()};
+    return {frames_.upload().transposed(1, 2),
+            means_.upload().transposed(1, 2),
+            {},
+            frame_lengths_.upload(),
+            state_lengths_.upload()};
   }
 
   void check_status() {

@@ -67,8 +67,9 @@ class Aligner {
         report_.progress("Training", done + 1, batches.size());
       }
       // The first round has no boundaries to start from.
-      report_.line(formatted("Round %2d of %d", round, schedule.rounds) +
-                   (round > 1 ? formatted(": boundaries moved %.2f frames on average", moved) : ""));
+      report_.line(
+          formatted("Round %2d of %d", round, schedule.rounds) +
+          (round > 1 ? formatted(": boundaries moved %.2f frames on average", moved) : ""));
       if (schedule.uses_context(round) && moved < settled) break;
     }
     report_.charge("train");

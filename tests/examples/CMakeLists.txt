@@ -1,5 +1,5 @@
 fasttts_add_program(test_aligner
-  SOURCES aligner_test.cpp aligner_input_test.cpp
+  SOURCES aligner_test.cpp aligner_input_test.cpp aligner_text_test.cpp
   LINK example_parts FastTTS::cpu test_support NEEDS doctest)
 fasttts_add_test(aligner test_aligner --test-suite-exclude=data LABELS cpu)
 fasttts_add_test(aligner.data test_aligner --test-suite=data LABELS data)

@@ -15,7 +15,7 @@ void compare_pipelines(const std::filesystem::path& list) {
     std::vector<fasttts::Clip> entries = read_list(list, {}, report);
     entries.resize(pictured_clips);
     std::vector<Clip> clips = load_features(where, entries, report);
-    train(where, clips, 3, report);
+    align(where, clips, {2}, report);
     return clips;
   };
   const std::vector<Clip> expected = run(fasttts::Cpu{});
@@ -26,6 +26,7 @@ void compare_pipelines(const std::filesystem::path& list) {
     CHECK(error.maxCoeff<Eigen::PropagateNaN>() <= 2e-3);
     CHECK(error.mean() <= 1e-5);
     CHECK(actual[item].durations == expected[item].durations);
+    CHECK(std::abs(actual[item].score - expected[item].score) <= 1e-3);
   }
 }
 
