@@ -66,24 +66,30 @@ class HeadGradients {
     const ScoreBlock block(head_, scratch_, own.tokens, group);
     const Matrix weights = block.cells_in(scratch_.scores);
     const Matrix grads = block.cells_in(scratch_.grads);
-    const RealInput<2, Host> saved_columns = saved_.sliced(1, group.begin, group.end);
+    const ConstMatrix saved_columns = saved_.sliced(1, group.begin, group.end);
 
     // Each operand is packed just after a product that has prefetched it.
     const auto [query_columns, query_rows] = pack(problem_.queries, group, scratch_.queries);
     block.dots(own.keys, rel_keys_, query_columns, weights, head_.ahead(gradient_, group));
     block.bias_and_mask(weights);
     const auto [gradient_columns, gradient_rows] = pack(gradient_, group, scratch_.gradient);
-    block.dots(own.values, rel_values_, gradient_columns, grads, Lookahead(saved_columns));
-    const Matrix saved = pack_panels(saved_columns, scratch_.saved);
+    block.dots(own.values, rel_values_, gradient_columns, grads,
+               Lookahead(RealInput<2, Host>(saved_columns)));
+    const ConstMatrix saved = group.size() == group_queries
+                                  ? saved_columns
+                                  : ConstMatrix(pack_panels(saved_columns, scratch_.saved));
     (problem_.dropout.is_on()
          ? softmax_backward<true>
          : softmax_backward<false>)(problem_, block, saved, gradient_columns, weights, grads);
 
     const Span reached = problem_.reach.of(group, head_.length);
     const bool is_last = own.tokens.end >= reached.end;
-    multiply(weights, gradient_rows, own.grad_values, onto_keys);
+    const bool ends_block = group.end == head_.length;
+    multiply(weights, gradient_rows, own.grad_values, onto_keys,
+             ends_block ? head_.block_after(problem_.values, own.tokens) : Lookahead());
     multiply(grads, query_rows, own.grad_keys, onto_keys,
-             head_.ahead(problem_.queries, next_group(group)));
+             ends_block ? head_.block_after(problem_.keys, own.tokens)
+                        : head_.ahead(problem_.queries, next_group(group)));
     multiply(own.keys.transposed(0, 1), grads, grad_queries(group),
              own.tokens.begin <= reached.begin ? Product::sets : Product::adds,
              is_last ? head_.ahead(out_.queries, group) : Lookahead());

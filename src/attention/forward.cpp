@@ -12,6 +12,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace fasttts::detail::HWY_NAMESPACE {
 
+/// Where a group's output and what is saved of it will be written.
+Lookahead results_of(const AttentionHead& head, Span group, const AttentionOutputs<Host>& out) {
+  const Lookahead output = head.ahead(out.output, group);
+  if (out.saved.data() == nullptr) return output;
+  const RealOutput<2, Host> saved = head.saved(out.saved.data()).sliced(1, group.begin, group.end);
+  return output.then(Lookahead(saved));
+}
+
 /// Leaves the tokens `own` in the scratch's state, as they are saved. It only prefetches `out`.
 void attend_block(const AttentionHead& head, Span own, const AttentionOutputs<Host>& out,
                   const AttendScratch& scratch) {
@@ -38,18 +46,18 @@ void attend_block(const AttentionHead& head, Span own, const AttentionOutputs<Ho
       if (is_first) pack_panels(head.rows(problem.queries, group).transposed(0, 1), queries);
       if (!problem.reach.has_any(group, others)) return;
 
+      const Lookahead upcoming = group.end == own.end ? head.block_after(problem.keys, others)
+                                 : is_first ? head.ahead(problem.queries, next_group(group))
+                                            : Lookahead();
       const ScoreBlock block(head, scratch, others, group);
       const Matrix cells = block.cells_in(scratch.scores);
-      const bool is_first_group = group.begin == own.begin;
       block.dots(keys, rel_keys, queries, cells,
-                 is_first_group ? head.ahead(problem.values, others)
-                 : is_last      ? head.ahead(out.output, group)
-                                : Lookahead());
+                 group.begin == own.begin ? head.ahead(problem.values, others) : upcoming);
       block.bias_and_mask(cells);
       (problem.dropout.is_on() ? take_scores<true> : take_scores<false>)(problem, block, cells,
                                                                          of_group(state));
       multiply(values.transposed(0, 1), cells, of_group(state), Product::adds,
-               is_first ? head.ahead(problem.queries, next_group(group)) : Lookahead());
+               is_last ? results_of(head, group, out) : Lookahead());
       if (block.meets_band())
         multiply(rel_values.transposed(0, 1), block.band_of(cells), of_group(state), Product::adds);
     });

@@ -67,6 +67,13 @@ struct AttentionHead {
     return Lookahead(rows(tensor, {tokens.begin, std::min(tokens.end, length)}));
   }
 
+  /// The block of tokens after `block`. After the last, a worker most likely takes the next head.
+  Lookahead block_after(const RealInput<4, Host>& tensor, Span block) const {
+    if (block.end < length) return ahead(tensor, {block.end, block.end + block_tokens});
+    if (index + 1 == problem.batch * problem.heads) return {};
+    return AttentionHead{problem, index + 1}.ahead(tensor, {0, block_tokens});
+  }
+
   /// [d + 2,T]: the output, the maxima, and the logarithms of the sums. Unused rows may follow.
   template <class Float>
   HostView<Float, 2> saved(Float* all) const {

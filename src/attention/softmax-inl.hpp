@@ -105,13 +105,13 @@ inline void normalize(const AttentionProblem<Host>& problem, Matrix state) {
 /// Turns `scores` into weights, and `grads` from the weights' gradients into the scores' gradients.
 /// The scale and the dropout gain are applied here, so that the products after it need neither.
 template <bool drops>
-void softmax_backward(const AttentionProblem<Host>& problem, const ScoreBlock& block, Matrix saved,
-                      Matrix gradient, Matrix scores, Matrix grads) {
+void softmax_backward(const AttentionProblem<Host>& problem, const ScoreBlock& block,
+                      ConstMatrix saved, Matrix gradient, Matrix scores, Matrix grads) {
   const Vector to_exponent = splat(problem.to_exponent);
   const Vector scale = splat(problem.scale);
   const Vector gain = splat(problem.dropout.gain);
   for (int query = 0; query < block.columns(); query += panel_width) {
-    const auto at = [query](Matrix matrix, int row) { return matrix.address(row, 0) + query; };
+    const auto at = [query](auto matrix, int row) { return matrix.address(row, 0) + query; };
     Run mean = zero_run();
     for (int channel = 0; channel < problem.channels; ++channel) {
       const Run left = load_run(at(gradient, channel));
