@@ -6,8 +6,9 @@ namespace example {
 
 std::vector<fasttts::Clip> read_list(const std::string& list, const fasttts::CorpusOptions& options,
                                      Report& report) {
-  fasttts::Corpus corpus =
-      fasttts::read_corpus(list, {options.format, options.root, fasttts::OnError::skip});
+  fasttts::Corpus corpus = fasttts::read_corpus(
+      list, {options.format, options.root, fasttts::OnError::skip, options.columns});
+  for (const std::string& warning : corpus.warnings) report.warn(list, warning);
   for (const std::string& row : corpus.skipped) report.skip("a row", row);
   std::vector<fasttts::Clip> clips;
   std::set<std::string> ids;

@@ -12,7 +12,7 @@ namespace example {
 std::vector<fasttts::Clip> read_list(const std::string& list, const fasttts::CorpusOptions& options,
                                      Report& report);
 
-/// Adds --format and --root to a CLI11 program.
+/// Adds --format, --columns and --root to a CLI11 program.
 template <class App>
 void add_list_options(App& app, fasttts::CorpusOptions& options) {
   std::string formats;
@@ -20,6 +20,11 @@ void add_list_options(App& app, fasttts::CorpusOptions& options) {
   app.add_option("--format", options.format,
                  "The list's format, if it has more than one reading:" + formats)
       ->type_name("NAME");
+  app.add_option("--columns", options.columns,
+                 "What each column of any other list holds, as path,_,text. With a header, its "
+                 "names, as path=file,text=sentence")
+      ->delimiter(',')
+      ->type_name("FIELDS");
   app.add_option("--root", options.root, "The folder that the list's paths start from")
       ->type_name("DIR");
 }
