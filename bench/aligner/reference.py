@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import soxr
-from corpora import SAMPLE_RATE, Clip, Word
 from numpy.typing import NDArray
+
+from corpora import SAMPLE_RATE, Clip, Word
 
 MODEL = "facebook/wav2vec2-base-960h"
 MODEL_RATE = 16000
