@@ -169,7 +169,8 @@ def _plain(bench: Bench, shape: tuple[int, ...], dtype: torch.dtype) -> None:
         except RuntimeError as refusal:
             print(f"not run: {backend.name}: {refusal}")
     if peers:
-        bench.compare(f"plain, {'x'.join(map(str, shape))} {str(dtype)[6:]}", ours, peers)
+        name = f"plain, {'x'.join(map(str, shape))} {str(dtype)[6:]}"
+        bench.compare(name, ours, peers, bench.on_cpu("1.2x"))
 
 
 def _long(bench: Bench, dtype: torch.dtype) -> None:

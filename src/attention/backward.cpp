@@ -98,17 +98,21 @@ class HeadGradients {
   }
 
   void add_band(const ScoreBlock& block, Span group, Matrix weights, Matrix grads,
-                Matrix query_rows, Matrix gradient_rows) const {
+                ConstMatrix query_rows, ConstMatrix gradient_rows) const {
     const Matrix band_grads = block.band_of(grads);
     multiply(rel_keys_.transposed(0, 1), band_grads, grad_queries(group), Product::adds);
     multiply(band_grads, query_rows, grad_tables_[0], Product::adds);
     multiply(block.band_of(weights), gradient_rows, grad_tables_[1], Product::adds);
   }
 
-  std::pair<Matrix, Matrix> pack(const RealInput<4, Host>& tensor, Span group,
-                                 const GroupScratch& room) const {
+  std::pair<Matrix, ConstMatrix> pack(const RealInput<4, Host>& tensor, Span group,
+                                      const GroupScratch& room) const {
     const auto rows = head_.rows(tensor, group);
-    return {pack_panels(rows.transposed(0, 1), room.columns), pack_panels(rows, room.rows)};
+    // A panel of rows that are a multiple of 512 bytes apart would not stay in the L1 cache.
+    const ConstMatrix own =
+        problem_.channels % 128 != 0 ? in_place<const float>(rows) : ConstMatrix();
+    return {pack_panels(rows.transposed(0, 1), room.columns),
+            own.data() != nullptr ? own : ConstMatrix(pack_panels(rows, room.rows))};
   }
 
   /// Where a gradient is summed: in the caller's memory if it can be, and otherwise in `room`.

@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "attention/scores-inl.hpp"
@@ -81,7 +82,8 @@ void take_scores(const AttentionProblem<Host>& problem, const ScoreBlock& block,
     }
 
     const Run factor = weights_of(before);
-    for (int channel = 0; channel < problem.channels; ++channel)
+    const bool has_sums = std::any_of(totals, totals + panel_width, [](float x) { return x != 0; });
+    for (int channel = 0; has_sums && channel < problem.channels; ++channel)
       scale_run(state.address(channel, 0) + query, factor);
     for (int i = 0; i < Run::count; ++i)
       total[i] = hn::MulAdd(load_floats(totals + i * lanes), factor[i], total[i]);

@@ -26,7 +26,7 @@ inline constexpr int panel_width = 2 * lanes;
 enum class Product { sets, adds };
 
 /// result[rows, panel_width] = left[rows, depth] * panel[depth, panel_width]. The panel's rows are
-/// aligned and `pitch` apart, and those of the result are contiguous.
+/// `pitch` apart, and those of the result are contiguous.
 template <int rows = block_rows>
 HWY_INLINE void multiply_block(HostView<const float, 2> left, const float* panel,
                                std::int64_t depth, Matrix result, std::int64_t pitch = panel_width,
@@ -40,8 +40,8 @@ HWY_INLINE void multiply_block(HostView<const float, 2> left, const float* panel
   }
   const float* column = left.data();
   for (std::int64_t k = 0; k < depth; ++k, panel += pitch, column += left.stride(1)) {
-    const Vector low = hn::Load(floats, panel);
-    const Vector high = hn::Load(floats, panel + lanes);
+    const Vector low = load_floats(panel);
+    const Vector high = load_floats(panel + lanes);
 #pragma GCC unroll 12
     for (int row = 0; row < rows; ++row) {
       const Vector factor = splat(column[row * left.stride(0)]);
@@ -77,8 +77,7 @@ HWY_INLINE void multiply_rows(std::int64_t top, HostView<const float, 2> left,
 }
 
 /// result = left * right, for matrices that fit the L2 cache. `left` may have any strides. The rows
-/// of `right` and `result` are contiguous, and are used up to a whole panel. Those of `right` are
-/// aligned.
+/// of `right` and `result` are contiguous, and are used up to a whole panel.
 inline HWY_NOINLINE void multiply(HostView<const float, 2> left, HostView<const float, 2> right,
                                   Matrix result, Product product, Lookahead ahead = {}) {
   // A transposed `left` has a cache line for each step of the depth, and only a slab of those stays
