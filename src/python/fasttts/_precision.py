@@ -23,8 +23,8 @@ def _read_setting() -> bool:
     return bool(matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32)
 
 
-# Dynamo in PyTorch 2.4 stores such a constant among the caller's globals, under the name in its `def`.
-# If callers knew the function by that name, the constant would replace it.
+# Dynamo in PyTorch 2.4 stores such a constant among the caller's globals, under the name in its
+# `def`. If callers knew the function by that name, the constant would replace it.
 allows_tf32 = _read_setting
 
 
