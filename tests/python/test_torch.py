@@ -29,6 +29,8 @@ def test_every_operator_is_reached_by_an_example():
         "dropout_factors",  # Only a plain formula calls it: see test_wavenet.py.
         "maximum_path",  # It is a drop-in's, and among the combinations.
         "maximum_path_and_durations",  # Only `patch` calls it: see test_patch_search.py.
+        "relative_attention_tf32",  # These two need a GPU: see test_tf32.py.
+        "relative_attention_tf32_backward",
         "spectrogram_table",  # Only a compiled transform calls it: see test_transforms.py.
     }
 
