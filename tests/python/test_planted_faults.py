@@ -50,7 +50,11 @@ def test_passing_the_wrong_stream(plant, gpu, name):
 
 
 def test_dropping_the_device_guard(plant, gpu, other_gpu):
-    plant(_cuda_getDevice=lambda: other_gpu.index)
+    class EveryDevice:
+        def __eq__(self, _):
+            return True
+
+    plant(_cuda_getDevice=EveryDevice)
     with pytest.raises((AssertionError, RuntimeError), match=WRONG):
         test_torch.test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, "align")
 

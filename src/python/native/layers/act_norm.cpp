@@ -43,11 +43,12 @@ void backward(const Context& context, const Inputs& given, const OptionalTensor&
 
 /// For the log-determinant, and for the gradients of the parameters.
 std::array<bool, 2> sums_twice(const Shape<3>& shape, const Shape<3>& strides) {
+  using Space = SpaceOf<Counted>;
   const auto channels = unread<1>({shape[1]});
-  const ActNormInputs<Host> inputs{HostView<float, 3>(channels.data(), shape, strides), channels,
-                                   channels};
-  return {act_norm_workspace_bytes(Cpu{}, inputs, unread_outputs(shape)) > 0,
-          act_norm_backward_workspace_bytes(Cpu{}, inputs, {}, {{}, channels}) > 0};
+  const ActNormInputs<Space> inputs{View<float, 3, Space>(channels.data(), shape, strides),
+                                    channels, channels};
+  return {act_norm_workspace_bytes(Counted{}, inputs, unread_outputs(shape)) > 0,
+          act_norm_backward_workspace_bytes(Counted{}, inputs, {}, {{}, channels}) > 0};
 }
 
 const LayerBinding binding([](nb::module_& module) {

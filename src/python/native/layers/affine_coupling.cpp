@@ -38,7 +38,7 @@ void backward(const Context& context, const CouplingTensors& tensors, const Opti
 
 bool sums_twice(const Shape<3>& shape, bool mean_only) {
   const auto parameters = unread<3>({shape[0], shape[1] * (mean_only ? 1 : 2), shape[2]});
-  return affine_coupling_workspace_bytes(Cpu{}, {unread<3>(shape), parameters}, {mean_only},
+  return affine_coupling_workspace_bytes(Counted{}, {unread<3>(shape), parameters}, {mean_only},
                                          unread_outputs(shape)) > 0;
 }
 

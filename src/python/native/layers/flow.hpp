@@ -40,15 +40,22 @@ CouplingGradients<SpaceOf<Where>> coupling_gradients(const Call<Where>& call,
           real_output<3>(call, "grad_unchanged", tensors[2])};
 }
 
+/// A CPU cuts its work in other places than a GPU, so without CUDA a count may be off by one.
+#ifdef FASTTTS_HAS_CUDA
+using Counted = Cuda;
+#else
+using Counted = Cpu;
+#endif
+
 /// A dense view for a function that reads no element. `diagnose` learns from the size of a
 /// workspace whether a sum takes a second launch.
 template <int Rank>
-HostView<float, Rank> unread(const Shape<Rank>& shape) {
+View<float, Rank, SpaceOf<Counted>> unread(const Shape<Rank>& shape) {
   static float element = 0;
   return {&element, shape};
 }
 
-inline FlowOutputs<Host> unread_outputs(const Shape<3>& shape) {
+inline FlowOutputs<SpaceOf<Counted>> unread_outputs(const Shape<3>& shape) {
   return {unread<3>(shape), unread<1>({shape[0]})};
 }
 

@@ -39,7 +39,7 @@ void backward(const Context& context, const Inputs& given, const OptionalTensor&
 }
 
 bool sums_twice(const Shape<3>& shape, std::int64_t order) {
-  return invertible_conv_workspace_bytes(Cpu{}, {unread<3>(shape), unread<2>({order, order})},
+  return invertible_conv_workspace_bytes(Counted{}, {unread<3>(shape), unread<2>({order, order})},
                                          unread_outputs(shape)) > 0;
 }
 

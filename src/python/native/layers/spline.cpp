@@ -41,7 +41,7 @@ void backward(const Context& context, const CouplingTensors& tensors, const Opti
 
 bool sums_twice(const Shape<3>& shape, int bins) {
   const auto logits = unread<3>({shape[0], shape[1] * (3 * bins - 1), shape[2]});
-  return rational_quadratic_spline_workspace_bytes(Cpu{}, {unread<3>(shape), logits}, {bins},
+  return rational_quadratic_spline_workspace_bytes(Counted{}, {unread<3>(shape), logits}, {bins},
                                                    unread_outputs(shape)) > 0;
 }
 
