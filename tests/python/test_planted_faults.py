@@ -55,7 +55,8 @@ def test_dropping_the_device_guard(plant, gpu, other_gpu):
             return True
 
     plant(_cuda_getDevice=EveryDevice)
-    with pytest.raises((AssertionError, RuntimeError), match=WRONG):
+    # The work still runs on the right stream, but leaves the wrong GPU as the current one.
+    with pytest.raises(AssertionError, match="assert 1 == 0"):
         test_torch.test_a_gpu_that_is_not_the_current_one(gpu, other_gpu, "align")
 
 

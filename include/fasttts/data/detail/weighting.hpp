@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -27,7 +28,7 @@ class Weighting {
     double sum = 0;
     for (const SizedClip& clip : clips_) {
       sum += weights[clip.index];
-      ends_.push_back(static_cast<std::uint64_t>(sum / total * width + 0.5));
+      ends_.push_back(std::llround(sum / total * width));
     }
   }
 
