@@ -20,6 +20,8 @@ from compare import EMULATED
 
 SIDES = {"stock": (False, None), "patched": (True, None), "graphed": (True, replays.turn_on)}
 DEFAULT = "vits", "espnet", "glow_tts", "hifigan", "wavernn", "tacotron2"
+ONLY_FLOAT32 = "glow_tts", "hifigan", "wavernn", "tacotron2"
+"""Stock Glow-TTS needs Apex for mixed precision, and the other three steps have none."""
 CHECKED_STEPS = 12
 """By then every network has been replayed, at more than one size."""
 
@@ -93,8 +95,7 @@ def main() -> int:
         except LookupError as lack:
             print(f"not run: {lack}")
             continue
-        # These three steps have no mixed precision.
-        is_mixed = given.float16 and trainer not in ("hifigan", "wavernn", "tacotron2")
+        is_mixed = given.float16 and trainer not in ONLY_FLOAT32
         job = steps.Job(folder, device, batch, tokens, frames, EMULATED, is_mixed, varies=True)
         job.batches = 3 if EMULATED else 10
         try:
