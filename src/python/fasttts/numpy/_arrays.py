@@ -1,5 +1,6 @@
 """Checks arrays, and lends them to native functions."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,14 @@ Integers = NDArray[np.int32]
 def call(function: Callable[..., Any], *arguments: object) -> Any:
     """It runs on every core that the process may use."""
     return function((-1, 0, lambda size: np.empty(size, np.uint8)), *arguments)
+
+
+def empty_floats(*shape: int) -> Floats:
+    """TensorFlow and JAX take an array with no copy only if it is aligned as this one is."""
+    size, alignment = 4 * math.prod(shape), 64
+    block = np.empty(size + alignment, np.uint8)
+    start = -block.ctypes.data % alignment
+    return block[start : start + size].view(np.float32).reshape(shape)
 
 
 def reals(check: ValueCheck, name: str, given: ArrayLike, axes: str, *others: type) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from fasttts._data.batch import BatchOf
 from fasttts._data.corpus import AnyPath, Clip, decoded
 from fasttts._data.feeding import Feeding
 from fasttts._value_check import ValueCheck
-from fasttts.numpy._arrays import Floats, call, reals
+from fasttts.numpy._arrays import Floats, call, empty_floats, reals
 
 
 def read_audio(
@@ -59,7 +59,7 @@ class Loader(Feeding[Batch]):
         return call(function, *arguments)
 
     def _empty_audio(self, clips: int, samples: int) -> Floats:
-        return np.empty((clips, samples), np.float32)
+        return empty_floats(clips, samples)
 
     def _empty_integers(self, shape: list[int]) -> NDArray[np.int64]:
         return np.empty(shape, np.int64)

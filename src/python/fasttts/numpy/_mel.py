@@ -89,7 +89,7 @@ class Mel:
             if rows[name] == 0:
                 raise check.error(f"{name} was asked for, but these options give it no rows")
             parts = (2,) if name == "stft" else ()
-            slots[name] = np.empty((batch, frames, rows[name], *parts), np.float32).swapaxes(1, 2)
+            slots[name] = _arrays.empty_floats(batch, frames, rows[name], *parts).swapaxes(1, 2)
         frame_lengths, status = np.empty((2, batch), np.int32)
         features = *slots.values(), None
         call(_native.features, self._plan, audio, valid, None, features, frame_lengths, status)
