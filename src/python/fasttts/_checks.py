@@ -18,8 +18,6 @@ LENGTHS = "B?", INTEGER
 
 
 class _OperationCheck(ValueCheck):
-    __slots__ = ()
-
     def count(self, name: str, value: int) -> None:
         if isinstance(value, torch.SymInt) or (isinstance(value, torch.Tensor) and is_tracing()):
             return
@@ -43,8 +41,6 @@ class Check(_OperationCheck):
 
     The first tensor sets the device, and the first with a given axis sets that axis's size.
     """
-
-    __slots__ = ("_device", "_first", "_sizes")
 
     def __init__(self, operation: str) -> None:
         super().__init__(operation)

@@ -6,8 +6,6 @@ from collections.abc import Collection
 class ValueCheck:
     """Checks the arguments that are not tensors, and names the operation in its errors."""
 
-    __slots__ = ("_operation",)
-
     def __init__(self, operation: str) -> None:
         self._operation = operation
 
