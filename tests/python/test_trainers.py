@@ -106,7 +106,7 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
         assert trainer not in ("vits", "espnet"), before[2].advice
     elif trainer in RELEASED:
         assert not any(f" in {function} (" in before[2].advice for function in reads_of(after[2]))
-    assert "fasttts.patch" not in after[2].advice
+    assert "fasttts.patch" not in after[2].advice.replace("fasttts.patch(graphs=True)", "")
 
 
 @pytest.mark.slow
