@@ -60,7 +60,7 @@ def _has_order_of(tensor: Tensor, like: Tensor) -> bool:
 
 
 def dense(tensors: list[Tensor]) -> list[Tensor]:
-    return [x if x.is_contiguous() or _is_channels_last(x) else x.contiguous() for x in tensors]
+    return [each if _is_dense(each) else each.contiguous() for each in tensors]
 
 
 def dense_like(tensors: list[Tensor], likes: list[Tensor]) -> list[Tensor]:
