@@ -38,6 +38,10 @@ void check_cuda(const char* operation, cudaError_t result) {
   cudaGetLastError();  // Otherwise the caller's next, unrelated check would find it again.
   if (const std::string problem = old_driver(result); !problem.empty())
     fail<DeviceError>(operation, problem);
+  if (result == cudaErrorNoKernelImageForDevice)
+    fail<DeviceError>(operation,
+                      "FastTTS was compiled for other GPUs than this one. Build it again on this "
+                      "machine, or with FASTTTS_ALL_GPUS=ON");
   const bool no_gpu = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver;
   fail<DeviceError>(operation, no_gpu ? "this machine has no usable GPU: " : "CUDA failed: ",
                     cudaGetErrorString(result));

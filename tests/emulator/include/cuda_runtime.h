@@ -21,6 +21,7 @@ enum cudaError_t {
   cudaErrorCallRequiresNewerDriver,
   cudaErrorUnsupportedPtxVersion,
   cudaErrorNoDevice,
+  cudaErrorNoKernelImageForDevice,
   cudaErrorLaunchFailure,
   cudaErrorNotReady,
   cudaErrorInvalidResourceHandle,

@@ -59,6 +59,11 @@ TEST_CASE("a driver that is too old is told from none, with both versions") {
   emulator::install_driver(CUDART_VERSION);
 }
 
+TEST_CASE("a build for another GPU says how to get one for this GPU") {
+  CHECK_ERROR(fasttts::detail::check_cuda("test", cudaErrorNoKernelImageForDevice),
+              "compiled for other GPUs");
+}
+
 TEST_CASE("emulator: a missing stream wait gives a wrong answer") {
   for (const bool waits : {true, false}) {
     fasttts::Cuda producer;
