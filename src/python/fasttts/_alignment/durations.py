@@ -25,14 +25,15 @@ def expand(
     """Repeats each token's values for its frames: [B,C,T] to [B,C,F], with a gradient.
 
     It equals a product with the one-hot path. Frames past the durations' total are zero. An item
-    with a negative duration, or with more than `frames` in all, gets zeros and a non-zero status,
-    of which it warns unless `return_status` is set.
+    with a negative duration, or whose durations add up to more than `frames`, gets zeros and a
+    non-zero status. That gives a warning unless `return_status` is set.
 
     Args:
-        values: [B,C,T] of float32, float16 or bfloat16. The result has its dtype, and for
-            [B,T,C] memory (pass `values.mT`) its layout.
+        values: [B,C,T] of float32, float16 or bfloat16. The result has the same dtype. If your
+            tensor is [B,T,C], pass `values.mT`, and the result has its channels contiguous too.
         durations: [B,T] of int32 or int64.
-        frames: F. Reading it from the durations would wait for the GPU.
+        frames: The number of frames in the result. It is an argument because reading it from the
+            durations would wait for the GPU.
         token_lengths: [B]. Without it, the durations of padding must be zero.
         return_status: Whether to return a pair, with `status` [B] second.
     """
@@ -88,7 +89,17 @@ def path_from_durations(
     dtype: torch.dtype = torch.float32,
     return_status: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """The one-hot path [B,F,T] for `durations` [B,T]. The arguments are as in `expand`."""
+    """Returns the one-hot path [B,F,T], which is 1 where a frame belongs to a token.
+
+    Frames past the durations' total are zero. Bad durations are treated as in `expand`.
+
+    Args:
+        durations: [B,T] of int32 or int64.
+        frames: The number of frames in the result.
+        token_lengths: [B]. Without it, the durations of padding must be zero.
+        dtype: float32, float16 or bfloat16.
+        return_status: Whether to return a pair, with `status` [B] second.
+    """
     check = Check("path_from_durations")
     check.tensor("durations", durations, "BT", INTEGER)
     check.count("frames", frames)
@@ -108,7 +119,14 @@ def durations_from_path(
     *,
     return_status: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """For each token, the frames at which `path` [B,F,T] is not zero: [B,T] of int32."""
+    """Counts the frames at which each token's path is not zero, and returns [B,T] of int32.
+
+    Args:
+        path: [B,F,T] of float32, float16 or bfloat16.
+        frame_lengths: [B] of int32 or int64. None means F for every item.
+        token_lengths: [B] of int32 or int64. None means T for every item.
+        return_status: Whether to return a pair, with `status` [B] second.
+    """
     check = Check("durations_from_path")
     check.tensor("path", path, "BFT", REAL)
     check.lengths("frame_lengths", frame_lengths)

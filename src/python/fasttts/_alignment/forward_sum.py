@@ -37,15 +37,15 @@ def forward_sum_loss(
     1, 2, ..., T is divided by T. With None it is the recurrence of `align` with log-sum-exp for
     max, negated, on the scores as given.
 
-    An item with no path gets a loss and gradient of zero, and a non-zero status, of which it warns
-    unless `return_status` is set. NaN in a score that matters gives NaN for that item, so that a
-    loss scaler sees it.
+    An item with no path gets a loss and gradient of zero, and a non-zero status. That gives a
+    warning unless `return_status` is set. If a score that affects the loss is NaN, the item's loss
+    is NaN, so that a loss scaler notices.
 
     Args:
         scores: [B,F,T] of float32, float16 or bfloat16. Minus infinity forbids a cell.
         frame_lengths: [B] of int32 or int64. None means F for every item.
-        token_lengths: The same, for tokens.
-        blank_score: See above.
+        token_lengths: [B] of int32 or int64. None means T for every item.
+        blank_score: The score of the blank column, or None for a loss with no blank.
         return_status: Whether to return a pair, with `status` [B] second.
     """
     check = Check("forward_sum_loss")

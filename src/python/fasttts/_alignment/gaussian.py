@@ -41,7 +41,7 @@ def gaussian_scores(
         mean: [B,C,T].
         log_std: [B,C,T]. None means a variance of 1, at half the cost.
         frame_lengths: [B] of int32 or int64. None means F for every item.
-        token_lengths: The same, for tokens.
+        token_lengths: [B] of int32 or int64. None means T for every item.
         prior: [B,F,T] of log-probabilities to add.
         noise_scale: The standard deviation of normal noise to add, as VITS2 does: a number, or a
             tensor of no axes on the device. The noise follows `torch.manual_seed`.
@@ -67,9 +67,20 @@ def gaussian_align(
     noise_scale: Tensor | float | None = None,
     ties: Literal["stay", "move"] = "stay",
 ) -> Alignment:
-    """`gaussian_scores` and then `align`, with their arguments and, up to rounding, result.
+    """Aligns frames with the tokens' Gaussians, as Glow-TTS and VITS do. It has no gradient.
 
-    On the CPU it scores a few frames at a time, and never holds the [B,F,T] matrix.
+    The result is that of `gaussian_scores` followed by `align`, apart from rounding. On the CPU it
+    scores a few frames at a time, and never stores the [B,F,T] matrix.
+
+    Args:
+        frames: [B,C,F]. The tensors may be any mix of float32, float16 and bfloat16.
+        mean: [B,C,T].
+        log_std: [B,C,T]. None means a variance of 1.
+        frame_lengths: [B] of int32 or int64. None means F for every item.
+        token_lengths: [B] of int32 or int64. None means T for every item.
+        prior: [B,F,T] of log-probabilities to add to the scores.
+        noise_scale: The standard deviation of normal noise to add, as in `gaussian_scores`.
+        ties: How to choose between paths with equal totals, as in `align`.
     """
     inputs = frames, mean, log_std, frame_lengths, token_lengths, prior
     check = Check("gaussian_align")

@@ -34,9 +34,10 @@ def beta_binomial_prior(
 
     Args:
         frame_lengths: [B] of int32 or int64. The result is on its device.
-        token_lengths: The same, for tokens.
-        frames: F. Reading it from the lengths would wait for the GPU.
-        tokens: T.
+        token_lengths: [B] of int32 or int64.
+        frames: The number of frames in the result. It is an argument because reading it from the
+            lengths would wait for the GPU.
+        tokens: The number of tokens in the result.
         scale: From 1e-6 to 1e6. A smaller one gives a wider prior.
         convention: For an item of T tokens, "nemo" has T - 1 trials, and "coqui" and "jets" T.
         log: Gives log-probabilities, which stay finite far from the diagonal.

@@ -14,10 +14,10 @@ from fasttts._operation import operation
 
 
 class Alignment(NamedTuple):
-    """What `align` finds. All three are int32, on the scores' device."""
+    """The result of `align` and `gaussian_align`. Each tensor is int32, on the inputs' device."""
 
     durations: Tensor
-    """[B,T]: the frames of each token; 0 on padding."""
+    """[B,T]: the number of frames of each token; 0 on padding."""
     frame_tokens: Tensor
     """[B,F]: the token of each frame; -1 on padding."""
     status: Tensor
@@ -34,17 +34,18 @@ def align(
     *,
     ties: Literal["stay", "move"] = "stay",
 ) -> Alignment:
-    """Gives every frame a token, in order and skipping none, so that the total score is greatest.
+    """Monotonic alignment search, which returns an `Alignment`. It has no gradient.
 
-    The recurrence is `Q[f,t] = scores[f,t] + max(Q[f-1,t], Q[f-1,t-1])`, in float32, so paths equal
-    those of the Glow-TTS and VITS code exactly. It has no gradient.
+    It assigns a token to every frame, in order and without skipping a token, so that the total
+    score is greatest. The recurrence is `Q[f,t] = scores[f,t] + max(Q[f-1,t], Q[f-1,t-1])`, in
+    float32, so the paths are exactly those of the Glow-TTS and VITS code.
 
     Args:
         scores: [B,F,T] of float32, float16 or bfloat16, with any strides: pass [B,T,F] as
             `scores.transpose(1, 2)`. Minus infinity forbids a cell.
         frame_lengths: [B] of int32 or int64, on the scores' device. None means F for every item.
-        token_lengths: The same, for tokens.
-        ties: What the walk back does on equal totals. Glow-TTS and VITS "stay" on the token, and
+        token_lengths: [B] of int32 or int64. None means T for every item.
+        ties: What backtracking does on equal totals. Glow-TTS and VITS "stay" on the token, and
             NeMo and JETS "move".
 
     An item that cannot be aligned gets a non-zero status, zero durations and token -1 throughout.
@@ -60,7 +61,7 @@ def dense_path(frame_tokens: Tensor, tokens: int, *, dtype: torch.dtype = torch.
     Args:
         frame_tokens: [B,F] of int32, as `align` returns it. A token outside [0,T), such as the -1
             of padding, gives a frame of zeros.
-        tokens: T.
+        tokens: The number of tokens in the result.
         dtype: float32, float16 or bfloat16.
     """
     check = Check("dense_path")

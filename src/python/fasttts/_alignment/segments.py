@@ -24,13 +24,13 @@ def slice_segments(
     """`values[b, :, offsets[b] : offsets[b] + size]` for each item: [B,C,size], with a gradient.
 
     A window must lie within its item, except that an item shorter than `size` may be taken from
-    offset 0, and is then followed by zeros. Any other offset gives zeros and a non-zero status, of
-    which it warns unless `return_status` is set.
+    offset 0, and is then followed by zeros. Any other offset gives zeros and a non-zero status.
+    That gives a warning unless `return_status` is set.
 
     Args:
         values: [B,C,F] of float32, float16 or bfloat16. The result has its dtype and layout.
         offsets: [B] of int32 or int64.
-        size: The frames in a window.
+        size: The number of frames in a window.
         lengths: [B]. None means F for every item.
         return_status: Whether to return a pair, with `status` [B] second.
     """

@@ -90,6 +90,16 @@ class LocationSequence(Generic[Memory]):
 
     The gradients of its arguments are added up in place, in float32, as the backward pass goes
     through the steps. A step keeps only its query, history and weights.
+
+    Args:
+        keys: [B,T,A], projected.
+        memory: [B,T,M]. With None, each step's context is None.
+        lengths: [B] of int32 or int64. None means T for every item.
+        v: [A] or [1,A].
+        filters: [C,H,K], for an odd K. Without it and `projection`, this is plain additive
+            attention, and a step takes no history.
+        projection: [A,C].
+        normalize: "softmax", or "sigmoid" for the energies' sigmoids divided by their sum.
     """
 
     def __init__(

@@ -18,10 +18,22 @@ class MultiHeadAttention(nn.Module):
     Self-attention is fused, and cross-attention runs in plain PyTorch. `attn` is always None.
     On padded tokens the output is the last convolution's bias, which the encoders then mask.
 
-    The arguments are the trainers'. Those after `n_heads` are keywords, since the two trainers
-    order them differently. As in their code, `block_length` applies only to calls with a mask or
-    lengths. Set `causal` for a layer that is given `subsequent_mask`. Set `any_mask` for one
-    whose masks lengths cannot express: its calls with a mask then use plain PyTorch.
+    The arguments after `n_heads` are keywords, since the two trainers order them differently.
+
+    Args:
+        channels: The number of input channels.
+        out_channels: The number of output channels.
+        n_heads: The number of heads, which must divide `channels`.
+        p_dropout: The probability that an attention weight is dropped in training.
+        window_size: The largest relative position that has an embedding. None means no embeddings.
+        heads_share: Whether all heads share the relative embeddings.
+        block_length: Hides the keys that are further than this from the query. As in the trainers'
+            code, it applies only to calls with a mask or lengths.
+        proximal_bias: Whether to add `-ln(1 + distance)` to the scores.
+        proximal_init: Whether the keys' projection starts as a copy of the queries'.
+        causal: Whether to hide the keys after the query. Set it if you pass `subsequent_mask`.
+        any_mask: Set it if a mask may hide more than padding. Calls with a mask then use plain
+            PyTorch.
     """
 
     attn = None

@@ -62,13 +62,13 @@ def relative_attention(
         lengths: [B] of int32 or int64. None means T for every item.
         rel_keys: [2w+1,d] or [1,2w+1,d] if the heads share it, and else [H,2w+1,d]. w is at most
             16. With no tables this is plain attention.
-        rel_values: The same.
+        rel_values: The table for the values, with the shapes that `rel_keys` may have.
         dropout: The probability that a weight is dropped. Pass 0 when not training. The mask
             follows `torch.manual_seed`.
         proximal_bias: Whether to add -ln(1 + |r|) to the scores.
         band_limit: Hides the keys with |r| above it.
         causal: Whether to hide the keys with r above 0.
-        heads: If given, `q`, `k`, `v` and the output are the trainers' [B,heads * d,T].
+        heads: If given, `q`, `k`, `v` and the output have the trainers' shape, `[B,heads*d,T]`.
         return_status: Whether to return a pair, with `status` [B] second.
     """
     check = _check_heads if heads is None else _check_channels

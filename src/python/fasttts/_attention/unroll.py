@@ -63,9 +63,11 @@ def unroll_attention(
     `location_attention`.
 
     Args:
-        parameters: Those of a cell that takes I + M channels.
+        inputs: [S,B,I], the prenet's output for each of S steps.
+        parameters: `cell.parameters()` of an LSTM or GRU cell with I + M inputs and H units.
         keys: [B,T,A], projected, and with any bias of the query added.
-        to_query: [A,H].
+        memory: [B,T,M], the encoder's output.
+        to_query: [A,H], the weight that projects the hidden state to the query.
         filters: [C,2,K], for an odd K.
     """
     check = Check("unroll_attention")

@@ -44,7 +44,7 @@ def xl_attention(
         lengths: [B] of int32 or int64. Later tokens are padding, whose output is zero. None means T
             for every item.
         content_bias: [H,d], which is ESPnet's `pos_bias_u`. None means zeros.
-        position_bias: The same, for `pos_bias_v`.
+        position_bias: [H,d], which is ESPnet's `pos_bias_v`. None means zeros.
         key_mask: [B,T], real or boolean. Where it is zero the key and its value are hidden, but the
             token's query is still computed, as in ESPnet.
         dropout: The probability that a weight is dropped. Pass 0 when not training. The mask

@@ -29,11 +29,13 @@ class GraphedDecoder:
     backward pass, which must come before the next call, since all the graphs share their memory.
 
     Args:
-        decoder: It keeps its parameters. This object is not a module, and is not in any state dict.
-        inputs: A letter for each axis of each input.
-        outputs: The same. An axis may have a whole fraction of its letter's size, as the steps of a
-            decoder that makes several frames at a time do.
-        buckets: The padded sizes, for some letters. An input above the largest is an error.
+        decoder: The module to call. It still owns its parameters, since a `GraphedDecoder` is not
+            a module and is not in any state dict.
+        inputs: A string for each input, with a letter for each of its axes.
+        outputs: A string for each output. An axis may have its letter's size divided by a whole
+            number, as the steps of a decoder that makes several frames at a time do.
+        buckets: The sizes to pad to, for each letter whose size varies. A size above the largest
+            is an error.
     """
 
     def __init__(

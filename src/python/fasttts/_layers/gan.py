@@ -43,8 +43,7 @@ def feature_matching_loss(
 def discriminator_loss(
     real: Sequence[Tensor], generated: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns the discriminators' least-squares loss, its terms for `real`, and those for
-    `generated`.
+    """Returns the discriminators' least-squares loss, its real terms and its generated terms.
 
     Each list has the scores of N discriminators, of any shapes. The terms are [N], and are
     `((1 - real) ** 2).mean()` and `(generated ** 2).mean()`. The loss is the sum of them all. The

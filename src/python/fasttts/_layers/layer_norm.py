@@ -62,14 +62,15 @@ def channel_layer_norm(
         bias: [C]. The trainers call it `beta`.
         mask: [B,1,T], real or boolean. Where it is zero, the result and the gradients are zero
             even if the inputs hold NaN. None means that nothing is masked.
-        eps: It is added to the variance, and must be positive.
+        eps: It is added to the variance, and must be above 0 and at most 1.
         input_bias: [C]. Pass the bias of the convolution before, and run that without it.
-        input_relu: As in `DurationPredictor`. It cannot be combined with `residual`.
-        input_dropout: A probability, as in `Encoder`. Pass 0 when not training.
-        residual: [B,C,T], as in `Encoder`.
-        activation: GELU is the exact one.
-        dropout: A probability. Pass 0 when not training.
-        skip: [B,C,T], as in `DDSConv`.
+        input_relu: Whether to apply ReLU before normalizing, as `DurationPredictor` does. It cannot
+            be combined with `residual`.
+        input_dropout: The probability of dropout before normalizing. Pass 0 when not training.
+        residual: [B,C,T]. It is added before normalizing, as in `Encoder`.
+        activation: "relu", "gelu" or None. The GELU is the exact one.
+        dropout: The probability of dropout after the activation. Pass 0 when not training.
+        skip: [B,C,T]. It is added after the dropout, as in `DDSConv`.
         dtype: That of the result. By default it is that of `x + residual + skip`, with or without
             autocast.
     """

@@ -38,17 +38,17 @@ def rational_quadratic_spline(
 
     Args:
         x: [B,C,T].
-        logits: [B,C*(3*bins-1),T], a convolution's output. For each channel of `x` in turn, it has
-            the logits of the widths, of the heights, and of the slopes at the inner knots.
+        logits: `[B,C*(3*bins-1),T]`, a convolution's output. For each channel of `x` in turn, it
+            has the logits of the widths, of the heights, and of the slopes at the inner knots.
         mask: [B,1,T], real or boolean. It multiplies the whole result, and each frame's term of
             the log-determinant.
         unchanged: [B,C,T], the other half of a coupling layer. The result is then [B,2C,T], and has
             these channels first.
-        bins: From 1 to 32.
+        bins: The number of bins, from 1 to 32.
         bound: Outside [-bound, bound] the spline is the identity.
         scale: It multiplies the logits of the widths and the heights.
-        min_width: The least share of the interval that a bin takes.
-        min_height: The same, on the other axis.
+        min_width: The smallest width of a bin, as a fraction of the whole interval.
+        min_height: The smallest height of a bin, as a fraction of the whole interval.
         min_slope: It is added to the slope at each inner knot.
         inverse: Whether to apply the inverse. The log-determinant is then the inverse's.
         flip: Whether to reverse the order of the result's channels.

@@ -19,6 +19,9 @@ class MelLoss(torch.nn.Module):
     """The mean absolute difference of two waveforms' mels, as in HiFi-GAN and VITS.
 
     HiFi-GAN's own is `MelLoss(Mel.recipe("hifigan", f_max=None))`.
+
+    Args:
+        mel: The transform that is applied to both waveforms.
     """
 
     def __init__(self, mel: Mel) -> None:
@@ -26,7 +29,13 @@ class MelLoss(torch.nn.Module):
         self.mel = mel
 
     def forward(self, prediction: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Both are [B,N]. The mean is over valid frames, and only `prediction` gets a gradient."""
+        """Returns the loss, which is a mean over the frames that are not padding.
+
+        Args:
+            prediction: [B,N] of samples. Only this argument gets a gradient.
+            target: [B,N] of samples.
+            lengths: [B] of int32 or int64. None means N for every clip.
+        """
         warns_as = _check("MelLoss", prediction, target, lengths)
         return _losses(self.mel, "mel", prediction, target, lengths, warns_as)[0]
 
@@ -40,6 +49,11 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
     At each resolution, magnitudes are `sqrt(max(|stft|^2, 1e-7))`. For those of the prediction, x,
     and of the target, y, the spectral convergence is `||x - y|| / ||y||` over the whole batch, and
     the magnitude loss is `mean |ln x - ln y|`.
+
+    Args:
+        fft_sizes: The FFT size of each resolution.
+        hop_sizes: The hop length of each resolution.
+        win_lengths: The window length of each resolution.
     """
 
     def __init__(
@@ -62,7 +76,7 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Returns the spectral convergence and the magnitude loss, each a mean over resolutions.
 
-        The arguments are as in `MelLoss`.
+        `prediction` and `target` are [B,N] of samples, and `lengths` is [B], as in `MelLoss`.
         """
         warns_as = _check("MultiResolutionSTFTLoss", prediction, target, lengths)
         each = [

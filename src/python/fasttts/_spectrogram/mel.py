@@ -18,7 +18,7 @@ SAMPLES = (*ANY_REAL, torch.int16)
 
 
 class Features(NamedTuple):
-    """What `Mel.features` finds. Features that were not asked for are None."""
+    """The result of `Mel.features` and `Mel.from_linear`. Features not asked for are None."""
 
     mel: Tensor | None
     """[B,n_mels,F] of float32."""
@@ -29,7 +29,7 @@ class Features(NamedTuple):
     mfcc: Tensor | None
     """[B,n_mfcc,F] of float32."""
     frame_lengths: Tensor
-    """[B] of int32."""
+    """[B] of int32: the number of frames in each clip."""
     status: Tensor
     """[B]: a `Status`; 0 is success."""
 
@@ -49,19 +49,38 @@ class Mel(torch.nn.Module):
     computed in plain PyTorch, and gives float64.
 
     Args:
-        n_fft: From 2 to 4,096. Powers of two from 32 are the fastest.
-        win_length: Up to `n_fft`. None means that of `window`, or else `n_fft`.
+        sample_rate: The rate of the audio, in Hz.
+        preemphasis: The coefficient a in `y[n] = x[n] - a * x[n-1]`.
+        n_fft: From 2 to 4,096. The fastest are the powers of two from 32, and 400, 800, 1,200 and
+            1,280.
+        win_length: Up to `n_fft`. None means the length of `window`, or else `n_fft`.
         hop_length: Up to `n_fft`.
-        window: [win_length], centered in the frame. None means a periodic Hann.
-        padding: At each end, "centre" adds `n_fft // 2` and "hifigan" `(n_fft - hop_length) // 2`.
-        power: 1 or 2.
-        n_mels: Up to 512, or 0 for no bank.
-        f_max: In Hz. None means half the sample rate.
+        window: [win_length], centered in the frame. None means a periodic Hann window.
+        padding: At each end, "centre" adds `n_fft // 2` samples, "hifigan" adds
+            `(n_fft - hop_length) // 2`, and "none" adds nothing.
+        pad_mode: Whether the padding reflects the clip or is zeros.
+        drop_last_frame: Whether to leave out each clip's last frame, as Whisper does.
+        power: 1 for a magnitude spectrum, or 2 for a power spectrum.
+        power_floor: The lower limit of the squared magnitude.
+        magnitude_epsilon: It is added to the squared magnitude, before any square root.
+        n_mels: The number of mel bands, up to 512, or 0 for no filter bank.
+        f_min: The lower edge of the filter bank, in Hz.
+        f_max: The upper edge of the filter bank, in Hz. None means half the sample rate.
+        mel_scale: "slaney" is librosa's default, and "htk" is torchaudio's.
         unit_area: Whether each of the bank's triangles has an area of 1, or else a height of 1.
-        bank_sample_rate: Builds the bank as if for another rate.
+        bank_sample_rate: Builds the filter bank as if the audio had this rate.
         bank: [n_mels, n_fft // 2 + 1], in place of the triangles.
-        log: "decibels" is 20 log10. With "none", a level is just `bank @ linear`.
-        compress_linear: The linear output goes through the same steps as the mel.
+        log: "natural" is ln, "ten" is log10, and "decibels" is 20 log10. With "none", a level is
+            just `bank @ linear`.
+        log_offset: It is added before the logarithm.
+        log_floor: The lower limit of the logarithm's argument.
+        dynamic_range: How far a level may lie below the clip's highest. None means no limit.
+        scale: It multiplies the level.
+        shift: It is added after `scale`.
+        clip_min: The lower limit of the mel. None means no limit.
+        clip_max: The upper limit of the mel. None means no limit.
+        compress_linear: Whether the linear output is also logged, scaled and clipped as the mel is.
+        n_mfcc: The number of MFCCs, up to `n_mels`.
     """
 
     def __init__(
@@ -111,11 +130,16 @@ class Mel(torch.nn.Module):
 
     @classmethod
     def recipe(cls, name: str, **changes: Any) -> "Mel":
-        """The features of a trainer, such as "hifigan", "vits" or "whisper", with any `changes`."""
+        """Returns the `Mel` that computes a trainer's features.
+
+        Args:
+            name: The recipe, such as "hifigan", "vits" or "whisper".
+            **changes: Arguments of `Mel` that override the recipe's.
+        """
         return cls(**(options.values_of(_native.MelOptions.recipe(name)) | changes))
 
     def frames(self, samples: int) -> int:
-        """The frames that a clip of this many samples gives."""
+        """Returns the number of frames that a clip of this many samples gives."""
         Check("Mel.frames").count("samples", samples)
         return self._plan.frames(samples)
 
@@ -160,7 +184,13 @@ class Mel(torch.nn.Module):
     def features(
         self, audio: Tensor, lengths: Tensor | None = None, *, outputs: Sequence[str]
     ) -> Features:
-        """Any of "mel", "linear", "stft" and "mfcc", in one pass. The rest is as in `forward`."""
+        """Computes several features in one pass, and returns them as `Features`.
+
+        Args:
+            audio: [B,N] of samples, as in `forward`.
+            lengths: [B] of int32 or int64. None means N for every clip.
+            outputs: Any of "mel", "linear", "stft" and "mfcc".
+        """
         check = Check("Mel.features")
         check.tensor("audio", audio, "BN", SAMPLES)
         return self._compute(check, audio, lengths, outputs, NAMES)
@@ -172,7 +202,13 @@ class Mel(torch.nn.Module):
         *,
         outputs: Sequence[str] = ("mel",),
     ) -> Features:
-        """The "mel" or "mfcc" of a stored, uncompressed linear spectrogram [B,bins,F]."""
+        """Computes features from a stored linear spectrogram, and returns them as `Features`.
+
+        Args:
+            linear: [B,n_fft // 2 + 1,F], with no logarithm or scaling applied.
+            frame_lengths: [B] of int32 or int64. None means F for every clip.
+            outputs: "mel", "mfcc" or both.
+        """
         check = Check("Mel.from_linear")
         check.tensor("linear", linear, "BKF", ANY_REAL)
         bins = self._plan.bins
