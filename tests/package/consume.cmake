@@ -29,18 +29,31 @@ function(install_and_move build)
 endfunction()
 set(prefix "-DCMAKE_PREFIX_PATH=${work}/moved here")
 
+# Builds and runs one of the examples that are projects of their own.
+function(run_example name expected)
+  run(${CMAKE_COMMAND} -S ${SOURCE}/examples/${name} -B ${work}/${name} -G Ninja ${prefix}
+      -DCMAKE_CXX_COMPILER=${COMPILER} ${ARGN})
+  run(${CMAKE_COMMAND} --build ${work}/${name})
+  execute_process(COMMAND ${work}/${name}/${name} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+  expect("${output}" "${expected}")
+endfunction()
+set(with_nvcc -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_ARCHITECTURES=75
+              -DCMAKE_CUDA_FLAGS=--Werror=all-warnings)
+set(without_nvcc "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror")
+
+# The tutorial's output. It is matched to the end, where a GPU's run comes if there is one.
+set(trained "step  0: loss 15.03\n.*step 50: loss 7.3[56]\ndurations of clip 0: 4 9 6 12 5 8\n$")
+
 if(CASE STREQUAL "moved")
   install_and_move(${BUILD})
   if(WITH_CUDA)
     consume("with CUDA" ${prefix} -DCOMPONENTS=cuda -DLINK=FastTTS)
 
     # A user's own kernel needs only the installed headers.
-    run(${CMAKE_COMMAND} -S ${SOURCE}/examples/own_operation -B ${work}/own -G Ninja ${prefix}
-        -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CUDA_COMPILER=${NVCC}
-        -DCMAKE_CUDA_ARCHITECTURES=75 -DCMAKE_CUDA_FLAGS=--Werror=all-warnings)
-    run(${CMAKE_COMMAND} --build ${work}/own)
-    execute_process(COMMAND ${work}/own/own_operation OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
-    expect("${output}" "1.00 1.03 1.06")
+    run_example(own_operation "1.00 1.03 1.06" ${with_nvcc})
+    run_example(own_trainer "${trained}" ${with_nvcc})
+  else()
+    run_example(own_trainer "${trained}" ${without_nvcc})
   endif()
   consume("without CUDA" ${prefix} -DCOMPONENTS=cpu -DLINK=cpu)
 elseif(CASE STREQUAL "subdirectory")
@@ -50,6 +63,7 @@ elseif(CASE STREQUAL "subdirectory")
   install_and_move(${work}/build)
   file(REMOVE_RECURSE ${work}/build)
   consume("without CUDA" ${prefix} -DCOMPONENTS=cpu -DLINK=FastTTS)
+  run_example(own_trainer "${trained}" ${without_nvcc})
   execute_process(COMMAND ${configure} -DCOMPONENTS=cuda OUTPUT_QUIET ERROR_VARIABLE error)
   expect("${error}" "built without the component \"cuda\"")
 else()
