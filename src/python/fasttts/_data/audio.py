@@ -9,14 +9,14 @@ from fasttts._data.corpus import AnyPath, Clip, decoded
 def read_audio(
     source: AnyPath | Clip, sample_rate: int | None = None, *, peak: float | None = None
 ) -> tuple[Tensor, int]:
-    """The mean of a file's channels as float32 [N], and its rate.
+    """Reads an audio file, and returns its samples as float32 `[N]` and their sample rate.
 
-    The format is known by content. A file that is missing, cut short, undecodable or not finite
-    raises `ValueError`, which names it.
+    The channels are averaged. The format is recognized from the file's content. A file that is
+    missing, truncated, undecodable or not finite raises `ValueError`, which names the file.
 
     Args:
         source: A path, or a clip.
-        sample_rate: To resample to, with soxr. None keeps the file's.
+        sample_rate: The rate to resample to, with soxr. None keeps the file's rate.
         peak: Scales the samples so that this is their largest magnitude.
     """
     samples, rate = decoded(source, sample_rate, peak)

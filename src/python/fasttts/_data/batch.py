@@ -8,16 +8,24 @@ Array = TypeVar("Array")
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class BatchOf(Generic[Array]):
-    """B clips. The tensors are on the loader's device, and are yours to keep. Padding is zero.
+    """A batch of B clips, padded with zeros. Its tensors are on the loader's device.
+
+    The loader never reuses them, so you can keep them.
 
     Attributes:
-        audio: [B,N] of float32.
-        lengths: [B] of int64, as are the other tensors.
-        offsets: [B]: where each row starts in its clip, after trimming and cropping.
-        speaker_ids: [B]: indices into the loader's `speakers`, or the speakers if they are numbers.
-        tokens: [B,T], or None if the loader was given none.
+        audio: The samples, as float32 `[B,N]`.
+        lengths: The number of samples in each row, as int64 `[B]`. The tensors below are int64 too.
+        offsets: Where each row starts in its clip, after trimming and cropping, as `[B]`.
+        speaker_ids: Each clip's index in the loader's `speakers`, as `[B]`. Speakers that are
+            numbers are their own ids.
+        tokens: The token ids, as `[B,T]`, or None if the loader was given no `tokens`.
+        token_lengths: The number of tokens of each clip, as `[B]`, or None.
+        clip_ids: Each clip's id.
+        texts: Each clip's text.
+        speakers: Each clip's speaker, as the list names it.
+        languages: Each clip's language, or "".
         indices: The clips' indices in the corpus.
-        host_lengths: `lengths`, readable without waiting for a GPU.
+        host_lengths: `lengths` as a list, which can be read without waiting for a GPU.
         repeats: How many of the last rows hold clips that also appear elsewhere in the epoch.
     """
 
@@ -37,7 +45,7 @@ class BatchOf(Generic[Array]):
 
 
 class LoaderStatistics(NamedTuple):
-    """If `consumer_wait_seconds` grows, the trainer is starved."""
+    """Waits and memory use. If `consumer_wait_seconds` grows, the trainer is waiting for data."""
 
     consumer_wait_seconds: float
     producer_wait_seconds: float

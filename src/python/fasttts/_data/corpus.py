@@ -26,9 +26,10 @@ class _ClipTuple(NamedTuple):
 
 
 class Clip(_ClipTuple):
-    """A file, or with `offset` and `duration` in seconds, a part of one.
+    """An audio file with its id, text, speaker and language.
 
-    As a tuple it has six members, which leave out `language`.
+    With `offset` and `duration`, in seconds, it is a part of the file. It is also a named tuple of
+    six members, which leave out `language`.
     """
 
     language: str = ""
@@ -61,15 +62,15 @@ class Clip(_ClipTuple):
 
 
 class Corpus(Sequence[Clip]):
-    """The clips of a list, in its order. It decodes no audio.
+    """Reads a list of clips, and is a sequence of `Clip`s in that order. It decodes no audio.
 
     Args:
         list_path: The list, in UTF-8 or UTF-16. A folder stands for its usual list, such as
             `metadata.csv`, or else for the audio files below it.
         format: "ljspeech", "vits", "styletts2", "piper", "gpt_sovits", "kss", "jsut", "aishell3",
             "aishell3_pinyin", "coqui", "common_voice", "audiofolder", "table", "nemo", "lhotse",
-            "kaldi", "text_files" or "paths". Without it, a list that has only one reading is
-            recognized.
+            "kaldi", "text_files" or "paths". It may be left out if exactly one format fits the
+            list.
         columns: For any other delimited list, what each column holds, such as
             `["path", None, "text"]`. The fields are id, path, text, speaker, language, offset and
             duration. If the list has a header or is JSON, give its names for them instead:
@@ -77,6 +78,10 @@ class Corpus(Sequence[Clip]):
         root: The folder that relative paths start from, if not the format's usual one.
         on_error: Whether a bad row raises `ValueError`, with its file, line and cause, or is left
             out, with a warning and a note in `skipped`.
+
+    Attributes:
+        format: The format that was given or recognized.
+        skipped: A message for each row or recording that was left out.
     """
 
     def __init__(

@@ -25,10 +25,11 @@ _NOT_COPIED = "_loader", "_lock", "_latest"
 
 
 class Feeding(abc.ABC, Generic[AnyBatch]):
-    """Batches of mono samples. Each loop over it is one epoch, and the next loop is the next.
+    """Decodes clips on background threads, and gives padded batches of mono samples.
 
-    Every rank has `len(loader)` steps in every epoch. A loop that is left early starts its epoch
-    again. Making a loader reads every clip's header.
+    Each loop over the loader is one epoch, and every rank has `len(loader)` steps in every epoch.
+    If you leave a loop early, the next loop starts that epoch again. Making a loader reads every
+    clip's header.
 
     Args:
         corpus: A `Corpus`, or any `Clip`s.
@@ -36,7 +37,8 @@ class Feeding(abc.ABC, Generic[AnyBatch]):
         batch_seconds: The most audio in a rank's batch, padding included.
         seed: With the epoch, it fixes the batches and the crops.
         device: Where the tensors go. None is the CPU. A GPU is fed through pinned memory.
-        rank: None is that of the process group, if there is one. So is `world_size`.
+        rank: This process's rank. None takes it from the process group, if there is one.
+        world_size: The number of ranks. None takes it from the process group, if there is one.
         tokens: The ids for each clip, or a function from a text to its ids, called once for each.
         speakers: The speakers' names, in the order of their ids. Give a validation loader the
             training loader's, since by default each numbers the speakers that it has.
@@ -57,13 +59,13 @@ class Feeding(abc.ABC, Generic[AnyBatch]):
         weights: One for each clip, or a function of a `Clip`. An epoch has as many rows as there
             are clips, and each clip's share of them is that of its weight.
         speaker_weights: These multiply the weights of each speaker's clips. Others have 1.
-        language_weights: The same, by language.
+        language_weights: These multiply the weights of each language's clips.
         balance: "speakers", "languages" or both. Each then has the same share of an epoch, times
             any weight.
 
     Attributes:
         excluded: For each good clip that the options rule out, its index and the reason.
-        skipped: The same for bad clips. It grows as faults are met that no header shows.
+        skipped: For each bad clip, its index and the reason. It grows as decoding finds faults.
         speakers: The names, by id. It is empty if the speakers are numbers.
         repeats: How many rows of an epoch, over all ranks, are planned to use a clip again.
         shapes: (clips, samples, tokens) for each bucket. Each batch fits within one.
@@ -121,7 +123,6 @@ class Feeding(abc.ABC, Generic[AnyBatch]):
         arguments = self._clips, options_of(check, self._settings), self._tokens or []
         with Progress("Loader") as progress:
             self._loader: _native.Loader = self._call(_native.loader, *arguments, progress)
-        self._threads = self._settings["threads"]
         self._lock = threading.RLock()
         self._generation = 0
         self._just_loaded = False
@@ -160,21 +161,22 @@ class Feeding(abc.ABC, Generic[AnyBatch]):
             return self._batches(self._generation)
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch, unless `load_state_dict` has just gone to within it."""
+        """Goes to the start of an epoch, unless `load_state_dict` has just resumed that epoch."""
         with self._lock:
             self._loader.set_epoch(integer(ValueCheck("Loader"), "epoch", epoch))
             self._generation += 1
 
     def state_dict(self) -> dict[str, int]:
-        """The position as five integers. Any rank's state can be loaded on every rank."""
+        """Returns the position as five integers. Any rank's state can be loaded on every rank."""
         with self._lock:
             return dict(zip(_STATE_KEYS, self._loader.state(), strict=True))
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        """The next loop gives the rest of that epoch, and decodes nothing before it.
+        """Resumes at a saved position, so that the next loop gives the rest of that epoch.
 
-        Unless that epoch's batches were all delivered, the clips, their order, the budgets and the
-        world size must be the same. The seed is taken from the state.
+        Earlier batches are not decoded. Unless that epoch's batches were all delivered, the clips,
+        their order, the weights, the budgets and the world size must be the same as when the state
+        was saved. The seed is taken from the state.
         """
         check = ValueCheck("Loader.load_state_dict")
         if not isinstance(state, Mapping):
@@ -190,6 +192,7 @@ class Feeding(abc.ABC, Generic[AnyBatch]):
             self._generation += 1
 
     def statistics(self) -> LoaderStatistics:
+        """Returns the time that the trainer and the threads have waited, and the memory in use."""
         with self._lock:
             return LoaderStatistics(*self._loader.statistics())
 

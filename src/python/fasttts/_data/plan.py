@@ -12,9 +12,12 @@ from fasttts._ranks import rank_and_world_size
 
 
 class BatchPlan:
-    """The indices of each batch, as `Loader` would choose them. It is a `batch_sampler`.
+    """A `batch_sampler` for a `DataLoader`, which groups clips by length as `Loader` does.
 
     Every rank has `len(plan)` steps in every epoch. Call `set_epoch` for a new order.
+
+    The arguments that are not listed here are those of `Loader`. With `shapes`, pad each batch to
+    the smallest of `plan.shapes` that has its number of clips and room for them.
 
     Args:
         lengths: The length of each clip, in samples or any other unit.
@@ -22,9 +25,6 @@ class BatchPlan:
         token_counts: The number of tokens of each clip, which `batch_tokens` needs.
         weights: One for each clip. An epoch has as many rows as there are clips, and each clip's
             share of them is that of its weight.
-
-    The other arguments are those of `Loader`. With `shapes`, pad each batch to the smallest of
-    `plan.shapes` that has its number of clips and room for them.
 
     Attributes:
         excluded: The clips that are empty, have a weight of 0, or are over a budget by themselves.
@@ -77,7 +77,11 @@ class BatchPlan:
         vars(self).update(state, _plan=_native.BatchPlan(*state["_arguments"]))
 
     def set_epoch(self, epoch: int, first_step: int = 0) -> None:
-        """To resume, give the steps already done. Only the next loop leaves them out."""
+        """Chooses the epoch, and so the order of the clips.
+
+        To resume, give the number of steps already done as `first_step`. Only the next loop leaves
+        them out.
+        """
         check = Check("BatchPlan")
         if not 0 <= integer(check, "first_step", first_step) <= len(self):
             raise check.error(f"first_step is {first_step}, but must be from 0 to {len(self)}")

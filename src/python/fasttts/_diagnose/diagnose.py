@@ -21,13 +21,15 @@ def diagnose(
     """Runs a training step, and reports what the host waits for. Print the report.
 
     It takes `1 + 2 * steps` real steps: one to warm up, some to time, and some to count. If a
-    loader has workers it takes more, to use up their first batches and time a turn of each. With no
-    GPU it counts what would wait on one. Under `torch.distributed`, call it on every rank.
+    loader has workers it takes more, to use up their first batches and to time one batch from each
+    worker. With no GPU, it counts the waits that a GPU would cause. Under `torch.distributed`, call
+    it on every rank.
 
     Args:
-        step: Takes one step. It may draw its own batch, from a `DataLoader` or a `fasttts.Loader`.
-        batches: If given, `step` is called with each. It is started again if it runs out.
-        steps: How many are timed, and how many counted.
+        step: A function that takes one training step. It may draw its own batch, from a
+            `DataLoader` or a `fasttts.Loader`.
+        batches: If given, `step` is called with each batch. They start again if they run out.
+        steps: How many steps are timed. As many again are counted.
         trace: A file for the timed steps, to open in Perfetto or chrome://tracing.
     """
     check = Check("diagnose")

@@ -41,19 +41,21 @@ class ModuleWork(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Report:
-    """Each figure is the mean for one step. With no GPU, the counts are those that one would have.
+    """What `diagnose` found. Print it, or read its attributes.
+
+    Each figure is the mean for one step. With no GPU, the counts are those that a GPU would have.
 
     Attributes:
-        host_reads: The times that the host waits for the GPU.
-        reads: Those by line, with the most first.
-        operators: PyTorch's, but for views and work on the host, and the launches of ours.
+        host_reads: How many times the host waits for the GPU.
+        reads: Those waits for each line of code, with the most frequent first.
+        operators: PyTorch's operators and FastTTS's launches, without views and work on the host.
         flops: Two for each multiply-add of the matrix products and convolutions.
         bytes_moved: The sizes of every operator's inputs and outputs.
-        modules: The last three by module, with the most operators first.
-        data_seconds: Waiting for a batch.
-        compute_seconds: The rest.
-        all_reduce_seconds: What the backward pass did not hide.
-        on_gpu: Whether the step used one.
+        modules: The operators, FLOPs and bytes of each class of module, most operators first.
+        data_seconds: The time spent waiting for a batch.
+        compute_seconds: The time spent on neither data nor the all-reduce.
+        all_reduce_seconds: The time in the all-reduce that the backward pass did not hide.
+        on_gpu: Whether the step used a GPU.
         cause: "data", "all-reduce", "host reads", "operators", or "none".
         advice: The largest cause, and what removes it.
     """

@@ -33,7 +33,9 @@ def grad_norm(parameters: Parameters) -> Tensor:
 def clip_grad_norm_(
     parameters: Parameters, max_norm: float, *, loss_scale: Tensor | None = None
 ) -> Tensor:
-    """As `torch.nn.utils.clip_grad_norm_` with the 2-norm. Returns the norm before clipping.
+    """Scales the gradients so that their 2-norm is at most `max_norm`, as PyTorch's function does.
+
+    It returns the norm before clipping, as a scalar on the device.
 
     With `loss_scale`, a float32 scalar on the device, the gradients are first divided by it, in the
     same pass. Leave it out after `GradScaler.unscale_`, and with `GradScaler.step`.
@@ -46,9 +48,10 @@ def clip_grad_norm_(
 def clip_grad_value_(
     parameters: Parameters, clip_value: float, *, loss_scale: Tensor | None = None
 ) -> Tensor:
-    """As `torch.nn.utils.clip_grad_value_`, but it also returns the norm before clipping.
+    """Clamps the gradients to between `-clip_value` and `clip_value`, as PyTorch's function does.
 
-    `loss_scale` is as in `clip_grad_norm_`.
+    It also returns the 2-norm before clipping, as a scalar on the device. `loss_scale` is as in
+    `clip_grad_norm_`.
     """
     return clip(
         "clip_grad_value_", *with_gradients(parameters), loss_scale, max_value=float(clip_value)

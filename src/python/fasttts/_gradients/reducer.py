@@ -22,7 +22,11 @@ from fasttts._ranks import has_group, lacks_group
 
 
 class ReducerStatistics(NamedTuple):
-    """`exposed_seconds` is the time not hidden behind backward. A GPU's lags by a step or so."""
+    """A reducer's totals so far.
+
+    `exposed_seconds` is the time that the backward passes did not hide. On a GPU it lags by about a
+    step.
+    """
 
     passes: int
     bytes_sent: int
@@ -30,10 +34,11 @@ class ReducerStatistics(NamedTuple):
 
 
 class Reducer:
-    """Averages gradients over the ranks of `torch.distributed`, in place of its model wrapper.
+    """Averages gradients over the ranks of `torch.distributed`, with no wrapper around the model.
 
-    Make one for each optimizer, in the same order on every rank. Only a backward pass inside `sync`
-    is sent. With no process group, or a world of one, it does nothing.
+    It takes the place of `DistributedDataParallel`. Make one for each optimizer, in the same order
+    on every rank. Only a backward pass inside `sync` is sent. With no process group, or with one
+    rank, it does nothing.
 
     Its buckets go through a process group of its own, with the ranks and back end of `group`.
 
@@ -47,9 +52,9 @@ class Reducer:
             broadcast.
         group: None is the default process group.
         transport: `torch.float16` or `torch.bfloat16`, to send half the bytes.
-        broadcast: Whether to give every rank the parameters of the group's first, now.
-        bucket_bytes: A bucket is closed once it has this many, and the first at
-            `first_bucket_bytes`.
+        broadcast: Whether to copy the first rank's parameters to the others when it is made.
+        bucket_bytes: A bucket is closed once it holds this many bytes.
+        first_bucket_bytes: The same limit for the first bucket.
     """
 
     def __init__(
@@ -110,13 +115,16 @@ class Reducer:
 
     @contextlib.contextmanager
     def sync(self, weight: Tensor | float = 1.0, *, step: int = 0) -> Iterator[None]:
-        """Put one backward pass inside. After it, each `.grad` is the mean over the ranks.
+        """A context for one backward pass, after which each `.grad` is the mean over the ranks.
 
-        That is the sum of `weight` times `.grad`, over the sum of the weights. So for a loss that
-        is a mean over frames, give the frames: a number, or a tensor of one element on the device.
-        A rank whose weight is 0 adds nothing, even NaN. To accumulate, run the earlier passes
-        outside. A parameter with no gradient counts as zeros. If `step` differs between ranks, that
-        is an error.
+        The mean is the sum of `weight` times `.grad`, divided by the sum of the weights. A
+        parameter with no gradient counts as zeros. To accumulate gradients, run the earlier passes
+        outside this context.
+
+        Args:
+            weight: A number, or a tensor of one element on the device. For a loss that is a mean
+                over frames, give the frames. A rank whose weight is 0 adds nothing, even NaN.
+            step: If it differs between ranks, that is an error.
         """
         check = Check("Reducer.sync")
         if self._is_in_sync:
@@ -147,10 +155,10 @@ class Reducer:
         self._passes += 1
 
     def sum(self, values: Mapping[str, Tensor | float]) -> dict[str, Tensor]:
-        """Each scalar's sum over the ranks, as float64 on the device. 96 go in one message.
+        """Returns each scalar's sum over the ranks, as float64 on the device.
 
-        It is for losses to log, and for the counts that a loss with several denominators needs
-        before its backward pass.
+        Call it on every rank, outside `sync`. It is for losses to log, and for the counts that a
+        loss with several denominators needs before its backward pass. One message holds 96 scalars.
         """
         check = Check("Reducer.sum")
         if self._is_in_sync:
@@ -165,6 +173,7 @@ class Reducer:
         return {name: found[name] for name in values}
 
     def statistics(self) -> ReducerStatistics:
+        """Returns the number of passes, the bytes sent, and the time that backward did not hide."""
         return ReducerStatistics(self._passes, self._bytes_sent, self._stopwatch.seconds())
 
     def _broadcast(self, tensor: Tensor) -> None:
