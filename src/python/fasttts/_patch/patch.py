@@ -40,19 +40,24 @@ def patch(
 
     Rules recognize functions by what they do, in any module. Each replacement is compared with the
     trainer's own code on its first call, and is left out with a warning if it differs. No file is
-    changed, and checkpoints load both ways. The report that is returned stays current. Processes
-    that `multiprocessing` starts afterward are patched too.
+    changed, and stock and patched runs load each other's checkpoints. Processes that
+    `multiprocessing` starts afterward are patched too.
+
+    A call with none of `only`, `skip` and `add` keeps the rules that an earlier call chose.
 
     Args:
-        name: It is optional, and changes no rule. With it the report is filled in at once, from
-            the trainer's files. It is "vits", "glow_tts", "espnet", "wavernn", "tacotron2",
-            "hifigan", "matcha", "piper" or "coqui".
+        name: The trainer's name: "vits", "glow_tts", "espnet", "wavernn", "tacotron2", "hifigan",
+            "matcha", "piper" or "coqui". The same rules apply without it. With it, the report is
+            filled in at once from the trainer's files.
         only: The rules to use, by name. The rule "shims" is used unless `skip` names it.
         skip: The rules to leave out.
-        add: The rules to use that are off by default, as "channels_last" is. A call with none of
-            these three arguments keeps the choice of an earlier call.
+        add: The rules to use that are off by default, such as "channels_last".
         graphs: Whether to replay the networks as CUDA graphs, which is the rule "graphs". It is off
             unless this call or an earlier one has turned it on.
+
+    Returns:
+        The report of what is replaced and what is left alone. It stays current, so you can print it
+        at any time.
     """
     if name is not None:
         Check("patch").choice("name", name, list(TRAINERS))

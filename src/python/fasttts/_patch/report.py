@@ -9,13 +9,15 @@ class Place:
     """One function that one rule has recognized.
 
     Attributes:
-        name: Its module and name, such as "commons.slice_segments".
+        name: The function's module and name, such as "commons.slice_segments".
         rule: The rule's name, for `only` and `skip`.
+        file: The source file that holds the function.
+        line: The function's line in that file.
         effect: What the replacement does.
-        replaced: Whether the replacement is in use, or will be offered the first call.
-        calls: How many calls the replacement has served in this process.
-        own_calls: How many ran the trainer's own code.
-        reason: Why it was left, or why some of its calls were.
+        replaced: Whether the replacement is in use, or is waiting for its first call and check.
+        calls: How many calls in this process ran the replacement.
+        own_calls: How many calls in this process ran the trainer's own code.
+        reason: Why the function was left alone, or why some calls ran the trainer's own code.
         check: How the replacement was checked, once it has been.
     """
 
@@ -51,9 +53,11 @@ class Patch:
 
     Attributes:
         trainer: The name that was given to `patch`, or "".
-        replaced: What each function now does, by a name such as "commons.slice_segments".
-        left: Why each function was left alone.
-        places: A record for each function and rule, which also counts its calls.
+        replaced: Maps a function's name, such as "commons.slice_segments", to what its replacement
+            does. It includes functions that have not been called and checked yet.
+        left: Maps a function's name to the reason why it was left alone.
+        places: One record for each pair of function and rule, with the fields `name`, `rule`,
+            `file`, `line`, `effect`, `replaced`, `calls`, `own_calls`, `reason` and `check`.
     """
 
     trainer: str

@@ -1,6 +1,6 @@
 """Mel recipes, audio, corpora, the loader and the search, on NumPy arrays and without torch.
 
-It serves trainers in TensorFlow and JAX. Everything runs on the CPU, and has no gradients. The
+It is for trainers in TensorFlow and JAX. Everything runs on the CPU, and has no gradients. The
 shapes, options and results are those of the same names in `fasttts`.
 """
 

@@ -18,7 +18,7 @@ from fasttts.numpy._arrays import Floats, call, empty_floats, reals
 def read_audio(
     source: AnyPath | Clip, sample_rate: int | None = None, *, peak: float | None = None
 ) -> tuple[Floats, int]:
-    """The mean of a file's channels as float32 [N], and its rate, as in `fasttts.read_audio`."""
+    """Returns a file's mono samples as float32 `[N]` and their rate, like `fasttts.read_audio`."""
     samples, rate = decoded(source, sample_rate, peak)
     return np.frombuffer(samples, np.float32), rate
 
@@ -26,9 +26,9 @@ def read_audio(
 def trim(
     audio: ArrayLike, *, top_db: float = 60, frame_length: int = 2048, hop_length: int = 512
 ) -> tuple[Floats, tuple[int, int]]:
-    """Returns `audio` [N] without the silence at its ends, and where that part starts and ends.
+    """Returns `audio` `[N]` without the silence at its ends, and the start and end of that part.
 
-    As in librosa's `effects.trim`, a frame is silent if it is `top_db` below the loudest.
+    As in librosa's `effects.trim`, a frame is silent if it is `top_db` below the loudest frame.
     """
     check = ValueCheck("numpy.trim")
     require_audio(check)
@@ -39,11 +39,14 @@ def trim(
 
 
 class Batch(BatchOf[NDArray[Any]]):
-    """A `fasttts.Batch` of arrays."""
+    """A batch of clips with the fields of `fasttts.Batch`, as NumPy arrays."""
 
 
 class Loader(Feeding[Batch]):
-    """A `fasttts.Loader` that gives arrays. For several ranks, give `rank` and `world_size`."""
+    """Loads batches of clips as NumPy arrays. It takes the arguments of `fasttts.Loader`.
+
+    The device must be the CPU. For several ranks, give `rank` and `world_size`.
+    """
 
     _batch_type = Batch
 

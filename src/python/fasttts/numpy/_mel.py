@@ -17,7 +17,16 @@ from fasttts.numpy._arrays import Floats, Integers, call
 
 
 class Features(NamedTuple):
-    """Each feature is [B,rows,F], or None if it was not asked for."""
+    """What `Mel.features` returns. A feature that was not asked for is None.
+
+    Attributes:
+        mel: The mel spectrogram, `[B,n_mels,F]`.
+        linear: The linear spectrogram, `[B,bins,F]`.
+        stft: The complex Fourier transform, `[B,bins,F]`.
+        mfcc: The cepstral coefficients, `[B,n_mfcc,F]`.
+        frame_lengths: Each clip's number of frames, `[B]`.
+        status: Each clip's `Status`, `[B]`. 0 is success.
+    """
 
     mel: Floats | None
     linear: Floats | None
@@ -28,10 +37,10 @@ class Features(NamedTuple):
 
 
 class Mel:
-    """Spectrograms of a ragged batch. It takes the options of `fasttts.Mel`.
+    """Computes spectrograms of a padded batch of clips. It takes the options of `fasttts.Mel`.
 
     In memory each frame's values lie together, so `mel.swapaxes(1, 2)` is a contiguous
-    [B,F,n_mels], as TensorFlow's trainers take it.
+    `[B,F,n_mels]`, as TensorFlow's trainers take it.
     """
 
     def __init__(self, **changes: Any) -> None:
@@ -51,11 +60,11 @@ class Mel:
 
     @classmethod
     def recipe(cls, name: str, **changes: Any) -> "Mel":
-        """The features of a trainer, such as "tacotron" or "deep_vc", with any `changes`."""
+        """Makes a trainer's `Mel`, such as "tacotron" or "deep_vc". `changes` override options."""
         return cls(**(options.values_of(_native.MelOptions.recipe(name)) | changes))
 
     def frames(self, samples: int) -> int:
-        """The frames that a clip of this many samples gives."""
+        """Returns the number of frames for a clip of this many samples."""
         samples = integer(ValueCheck("numpy.Mel.frames"), "samples", samples)
         fewest, offset = self._options.frame_formula()
         return (samples + offset) // self._options.hop_length if samples >= fewest else 0
@@ -63,9 +72,10 @@ class Mel:
     def __call__(
         self, audio: ArrayLike, lengths: ArrayLike | None = None
     ) -> tuple[Floats, Integers]:
-        """Returns `mel` [B,n_mels,F] and `frame_lengths` [B], for `audio` [B,N] of floats or int16.
+        """Returns the mel spectrogram `[B,n_mels,F]`, and each clip's number of frames `[B]`.
 
-        A clip that gives no frames, although it is not empty, draws a warning.
+        `audio` is `[B,N]`, of floats or int16. `lengths` holds each clip's number of samples.
+        It warns of a clip that gives no frames although it is not empty.
         """
         found = self.features(audio, lengths, outputs=("mel",))
         for item in np.flatnonzero(~np.isin(found.status, (0, Status.EMPTY))):
@@ -77,7 +87,7 @@ class Mel:
     def features(
         self, audio: ArrayLike, lengths: ArrayLike | None = None, *, outputs: Sequence[str]
     ) -> Features:
-        """Any of "mel", "linear", "stft" and "mfcc", in one pass."""
+        """Computes the `outputs`, any of "mel", "linear", "stft" and "mfcc", in one pass."""
         check, own = ValueCheck("numpy.Mel"), self._options
         audio = _arrays.reals(check, "audio", audio, "BN", np.int16)
         batch, frames = len(audio), self.frames(audio.shape[1])

@@ -11,12 +11,14 @@ from fasttts.numpy._arrays import Integers, call, lengths, reals
 
 
 class Alignment(NamedTuple):
+    """What `align` returns, as arrays of int32."""
+
     durations: Integers
-    """[B,T]: the frames of each token."""
+    """`[B,T]`: the number of frames of each token."""
     frame_tokens: Integers
-    """[B,F]: the token of each frame, and -1 on padding."""
+    """`[B,F]`: the token of each frame, and -1 on padding."""
     status: Integers
-    """[B]: a `Status`; 0 is success."""
+    """`[B]`: a `Status`; 0 is success."""
 
 
 def align(
@@ -26,7 +28,7 @@ def align(
     *,
     ties: Literal["stay", "move"] = "stay",
 ) -> Alignment:
-    """The monotonic path with the highest total through `scores` [B,F,T], as in `fasttts.align`.
+    """Finds the monotonic path with the highest sum of `scores` `[B,F,T]`, like `fasttts.align`.
 
     An item that cannot be aligned gets a non-zero status, zero durations and token -1 throughout.
     """
