@@ -44,7 +44,7 @@ if(FASTTTS_WITH_CUDA)
   # A user's operation for `for_each` calls the views' methods from device code.
   target_compile_options(fasttts_cuda
     INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
-  target_compile_definitions(fasttts_cuda PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  target_compile_definitions(fasttts_cuda PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${FASTTTS_CUDA_LIBRARY_DIR}")
   target_compile_definitions(fasttts_cuda INTERFACE FASTTTS_HAS_CUDA)
 endif()
 
@@ -54,7 +54,7 @@ if(FASTTTS_WITH_CUDNN)
   target_include_directories(fasttts_cudnn SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}
     ${FASTTTS_cudnn_INCLUDE_DIR} ${FASTTTS_cudnn_frontend_INCLUDE_DIR})
   target_compile_definitions(fasttts_cudnn
-    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}" CUDNN_FRONTEND_SKIP_JSON_LIB
+    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${FASTTTS_CUDA_LIBRARY_DIR}" CUDNN_FRONTEND_SKIP_JSON_LIB
             NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
     INTERFACE FASTTTS_HAS_CUDNN)
   # The frontend takes far longer to optimise than to run.
@@ -69,6 +69,6 @@ if(FASTTTS_WITH_NCCL)
     PUBLIC FastTTS::cuda PRIVATE CUDA::cudart_static Threads::Threads ${CMAKE_DL_LIBS})
   target_include_directories(fasttts_nccl SYSTEM PRIVATE ${FASTTTS_nccl_INCLUDE_DIR})
   target_compile_definitions(fasttts_nccl
-    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}" INTERFACE FASTTTS_HAS_NCCL)
+    PRIVATE FASTTTS_CUDA_LIBRARY_DIR="${FASTTTS_CUDA_LIBRARY_DIR}" INTERFACE FASTTTS_HAS_NCCL)
   set_target_properties(fasttts_nccl PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
