@@ -1,4 +1,5 @@
-"""Attention and the Gaussian scores use TF32 exactly when PyTorch's own products may."""
+"""Attention uses TF32 exactly when PyTorch's own products may. The Gaussian scores then allow it,
+but cuBLAS may keep to float32 for a small product, which the emulator's cuBLAS never does."""
 
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 import fasttts
+from conftest import EMULATOR
 from fasttts._precision import allows_tf32
 from fasttts._self_check import CHECKS
 from test_patch_attention import batch, counts, models
@@ -62,7 +64,8 @@ def test_the_error_follows_the_setting(function, gpu, tf32):
     full, on_cpu = outcome(function, leaves(gpu)), outcome(function, leaves("cpu"))
     assert max(errors(full, on_cpu)) < 5e-6
     tf32(True)
-    assert all(2e-5 < error < 3e-3 for error in errors(outcome(function, leaves(gpu)), full))
+    least = 0 if function is gaussian and EMULATOR is None else 2e-5
+    assert all(least <= error < 3e-3 for error in errors(outcome(function, leaves(gpu)), full))
     assert are_equal(outcome(function, leaves("cpu")), on_cpu)
     tf32(False)
     assert are_equal(outcome(function, leaves(gpu)), full)
@@ -76,7 +79,7 @@ def test_attention_keeps_the_precision_of_its_forward_pass(function, is_on, gpu,
     assert are_equal(outcome(function, leaves(gpu), lambda: tf32(not is_on)), expected)
 
 
-def test_gaussian_align_follows_the_setting(gpu, tf32):
+def test_gaussian_align_follows_the_setting(gpu, tf32, emulator):
     """The second token's mean is nearer to the middle frame, by less than TF32 can tell."""
     frames = torch.ones(1, 64, 3, device=gpu)
     mean = torch.tensor([0.5, 0.5 + 2**-13], device=gpu).expand(1, 64, 2)

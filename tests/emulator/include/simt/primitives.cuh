@@ -118,7 +118,9 @@ inline float approximate_sqrt(float value) {
 
 inline float approximate_exp2(float value) { return value < -126 ? 0 : std::exp2(value); }
 inline float approximate_log2(float value) { return std::log2(value); }
-inline float approximate_reciprocal(float value) { return 1 / value; }
+inline float approximate_reciprocal(float value) {
+  return 1 / (std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(0.0F, value) : value);
+}
 
 inline void sincospi(float half_turns, float* sine, float* cosine) {
   *sine = static_cast<float>(std::sin(detail::pi * half_turns));
