@@ -15,7 +15,7 @@ set(fasttts_dep_highway       hwy/highway.h              hwy            libhwy-d
 set(fasttts_dep_json          nlohmann/json.hpp          -              nlohmann-json3-dev)
 set(fasttts_dep_sndfile       sndfile.hh                 sndfile        libsndfile1-dev)
 set(fasttts_dep_soxr          soxr.h                     soxr           libsoxr-dev)
-set(fasttts_dep_stb           stb/stb_image_write.h      stb            libstb-dev)
+set(fasttts_dep_stb           stb/stb_image_write.h      -              libstb-dev)
 set(fasttts_dep_zlib          zlib.h                     z              zlib1g-dev)
 
 find_package(Threads REQUIRED)

@@ -42,11 +42,14 @@ function(fasttts_add_component component)
 endfunction()
 
 # A test, example or benchmark: fasttts_add_program(<name> SOURCES ... LINK ... NEEDS <dependency>...)
-# With OBJECTS it is a set of object files for several programs to link.
+# With OBJECTS it is a set of object files for several programs to link, and with ARCHIVE a static
+# library, which also holds the object files that it links.
 function(fasttts_add_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg OBJECTS "" "SOURCES;LINK;NEEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ARCHIVE;OBJECTS" "" "SOURCES;LINK;NEEDS")
   if(arg_OBJECTS)
     add_library(${name} OBJECT ${arg_SOURCES})
+  elseif(arg_ARCHIVE)
+    add_library(${name} STATIC ${arg_SOURCES})
   else()
     add_executable(${name} ${arg_SOURCES})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

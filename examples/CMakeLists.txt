@@ -1,4 +1,10 @@
-fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
+# The Python module holds the aligner and the feature extractor, if their dependencies are here.
+if(NOT FASTTTS_EXAMPLES AND NOT FASTTTS_TESTS)
+  fasttts_find(missing cli11 eigen stb)
+  if(missing OR NOT FASTTTS_WITH_AUDIO)
+    return()
+  endif()
+endif()
 
 # What is apart from the programs' mains, so that the tests can run it on the emulator.
 fasttts_add_program(example_parts OBJECTS
@@ -11,9 +17,19 @@ fasttts_add_program(example_parts OBJECTS
   NEEDS boost_locale eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)
 
-foreach(name IN ITEMS extract_features forced_aligner train_aligner)
-  fasttts_add_program(${name} SOURCES ${name}/main.cpp LINK example_parts FastTTS::FastTTS NEEDS cli11)
-endforeach()
+fasttts_add_program(programs ARCHIVE
+  SOURCES extract_features/program.cpp forced_aligner/program.cpp
+  LINK example_parts FastTTS::cpu $<TARGET_NAME_IF_EXISTS:FastTTS::cuda> NEEDS cli11)
+
+if(NOT FASTTTS_EXAMPLES AND NOT FASTTTS_TESTS)
+  return()
+endif()
+
+fasttts_add_program(quick_start SOURCES quick_start.cpp LINK FastTTS::cpu)
+fasttts_add_program(extract_features SOURCES extract_features/main.cpp LINK programs)
+fasttts_add_program(forced_aligner SOURCES forced_aligner/main.cpp LINK programs)
+fasttts_add_program(train_aligner
+  SOURCES train_aligner/main.cpp LINK example_parts FastTTS::FastTTS NEEDS cli11)
 
 if(FASTTTS_WITH_CUDA)
   fasttts_add_program(trainer_kernels OBJECTS

@@ -30,7 +30,7 @@ pack_libraries() {
     boost/endian/{arithmetic,conversion}.hpp boost/crc.hpp |
     g++ -M -Iinclude -x c++ - | grep -o 'boost/[^ ]*' | sort -u |
     (cd /usr/include && xargs cp -r --parents -t "$1/include" boost/config boost/predef)
-  for library in benchmark boost_context hwy sndfile soxr stb z; do
+  for library in benchmark boost_context hwy sndfile soxr z; do
     library=$(g++ -print-file-name="lib$library.so")
     # Under its soname, with all that it loads but the C and C++ runtimes.
     soname=$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')

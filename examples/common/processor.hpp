@@ -18,4 +18,18 @@ void on_best_processor([[maybe_unused]] bool cpu_only, Use use) {
   use(fasttts::Cpu{}, std::string("the CPU, with ") + fasttts::simd_target());
 }
 
+/// Whether there is a GPU, but no cuBLAS to multiply matrices on it. If so, it prints a warning.
+inline bool gpu_lacks_cublas() {
+#ifdef FASTTTS_HAS_CUDA
+  if (fasttts::cuda_device_count() == 0) return false;
+  try {
+    const fasttts::Blas<fasttts::Device> blas(fasttts::Cuda{});
+  } catch (const fasttts::Error& error) {
+    std::fprintf(stderr, "Warning: the CPU is used, because of this error. %s.\n", error.what());
+    return true;
+  }
+#endif
+  return false;
+}
+
 }  // namespace example

@@ -1,5 +1,6 @@
 #include "forced_aligner/picture.hpp"
 
+#define STB_IMAGE_WRITE_IMPLEMENTATION
 #include <stb/stb_easy_font.h>
 #include <stb/stb_image_write.h>
 

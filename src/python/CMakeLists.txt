@@ -10,7 +10,7 @@ function(fasttts_add_python_module target package cuda_library)
   list(TRANSFORM sources REPLACE ".+" "${here}/native/\\0.cpp")
   file(GLOB layer_sources CONFIGURE_DEPENDS ${here}/native/layers/*.cpp)
 
-  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${sources} ${layer_sources})
+  nanobind_add_module(${target} STABLE_ABI NB_SUPPRESS_WARNINGS ${sources} ${layer_sources})
   fasttts_set_options(${target})
   # nanobind optimizes for size, but these files loop over all of a model's tensors.
   set_source_files_properties(${here}/native/gradients.cpp ${here}/native/screening.cpp
@@ -31,7 +31,13 @@ endfunction()
 fasttts_add_python_module(_native ${PROJECT_BINARY_DIR}/python/fasttts FastTTS::cuda)
 if(FASTTTS_WITH_CUDA)
   string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
-  target_compile_definitions(_native PRIVATE FASTTTS_CUDA_ARCHITECTURES="${architectures}")
+  target_compile_definitions(_native PRIVATE FASTTTS_CUDA_ARCHITECTURES="${architectures}"
+    FASTTTS_CUDA_VERSION="${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
+endif()
+if(TARGET programs)
+  target_sources(_native PRIVATE native/programs.cpp)
+  target_link_libraries(_native PRIVATE programs)
+  target_compile_definitions(_native PRIVATE FASTTTS_HAS_PROGRAMS)
 endif()
 if(SKBUILD)
   install(TARGETS _native DESTINATION fasttts COMPONENT python)

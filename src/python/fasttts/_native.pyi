@@ -4,7 +4,9 @@ from typing import Any
 
 version: str
 cuda_architectures: str
+cuda_version: str
 has_audio: bool
+has_programs: bool
 int16_scale: float
 max_fft: int
 max_head_size: int
@@ -17,7 +19,13 @@ tensors_per_launch: int
 
 def simd_target() -> str: ...
 def cuda_driver_problem() -> str: ...
+def cuda_device_count() -> int: ...
 def describe(status: int, /) -> str: ...
+
+# Programs
+
+def forced_aligner(arguments: Sequence[bytes], /) -> int: ...
+def extract_features(arguments: Sequence[bytes], /) -> int: ...
 
 # Screening
 

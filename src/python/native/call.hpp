@@ -176,6 +176,7 @@ void bind_loader(nb::module_& module);
 void bind_location(nb::module_& module);
 void bind_mel_options(nb::module_& module);
 void bind_plan(nb::module_& module);
+void bind_programs(nb::module_& module);
 void bind_scores(nb::module_& module);
 void bind_screening(nb::module_& module);
 void bind_spectrogram(nb::module_& module);

@@ -5,6 +5,9 @@
 #ifndef FASTTTS_CUDA_ARCHITECTURES
 #define FASTTTS_CUDA_ARCHITECTURES ""
 #endif
+#ifndef FASTTTS_CUDA_VERSION
+#define FASTTTS_CUDA_VERSION ""
+#endif
 
 namespace fasttts::python {
 namespace {
@@ -35,11 +38,14 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version;
   module.attr("cuda_architectures") = FASTTTS_CUDA_ARCHITECTURES;
+  module.attr("cuda_version") = FASTTTS_CUDA_VERSION;
   module.def("simd_target", simd_target);
 #ifdef FASTTTS_HAS_CUDA
   module.def("cuda_driver_problem", cuda_driver_problem);
+  module.def("cuda_device_count", cuda_device_count);
 #else
   module.def("cuda_driver_problem", [] { return ""; });
+  module.def("cuda_device_count", [] { return 0; });
 #endif
   module.def("describe", [](int status) { return describe(static_cast<Status>(status)); });
   bind_alignment(module);
@@ -60,6 +66,11 @@ NB_MODULE(_native, module) {
   module.attr("has_audio") = true;
   bind_corpus(module);
   bind_loader(module);
+#endif
+  module.attr("has_programs") = false;
+#ifdef FASTTTS_HAS_PROGRAMS
+  module.attr("has_programs") = true;
+  bind_programs(module);
 #endif
 }
 
