@@ -1,4 +1,4 @@
-"""`python -m fasttts`: says what is built in, and checks each kernel on this machine.
+"""`python -m fasttts`: prints what a bug report needs, and checks each kernel on this machine.
 
 `python -m fasttts run train.py ARGS` runs a trainer with `fasttts.patch` in force.
 """
@@ -9,7 +9,7 @@ import sys
 import torch
 
 import fasttts
-from fasttts import _native
+from fasttts import _about, _native
 from fasttts._self_check import CHECKS
 
 
@@ -28,27 +28,23 @@ def main() -> int:
 
 
 def _check() -> int:
-    built = [f"sm_{a}".removesuffix("-real") for a in _native.cuda_architectures.split()]
-    has_gpu = torch.cuda.is_available()
     print(f"FastTTS {fasttts.__version__}, PyTorch {torch.__version__}")
-    print(f"SIMD target:        {_native.simd_target()}")
-    print(f"CUDA architectures: {' '.join(built) or 'none: built without nvcc'}")
-    problem = _native.cuda_driver_problem()
-    gpu = problem or (torch.cuda.get_device_name() if has_gpu else "none found")
-    print(f"GPU:                {gpu}")
+    for name, fact in _about.facts().items():
+        print(f"{name + ':':20}{fact}")
 
+    problem = _native.cuda_driver_problem()
     failures = int(bool(problem))
     width = max(map(len, CHECKS)) + 2
-    for device in ["cpu", "cuda"] if has_gpu and not problem else ["cpu"]:
+    for device in ["cpu", "cuda"] if torch.cuda.is_available() and not problem else ["cpu"]:
         for name, check in CHECKS.items():
             torch.manual_seed(0)
             try:
                 check(torch.device(device))
                 outcome = "ok"
-            except (AssertionError, RuntimeError) as error:
+            except Exception as error:  # One failure must not cut the report short.
                 failures += 1
                 outcome = f"FAILED: {error}"
-            print(f"{device:5}{name:{width}}{outcome}")
+            print(f"{device:5}{name:{width}}{outcome}", flush=True)
     return 1 if failures else 0
 
 
