@@ -17,7 +17,7 @@ quick_tests() {
 # full_tests [part...]
 full_tests() {
   local part
-  choose_parts "cpp python versions tensorflow asan tsan architectures cuda12" "$@"
+  choose_parts "cpp python versions tensorflow asan tsan architectures cuda12 wheel docs" "$@"
   for part in "${parts[@]}"; do step "$part" "test_${part%%=*}"; done
   finish
 }
