@@ -14,6 +14,15 @@ std::string without_csv(std::string_view line) {
   return std::string(trimmed(plain));
 }
 
+/// Such as "guang3". A letter that is not ASCII, such as "ü", may follow the first.
+bool is_pinyin(std::string_view word) {
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto fits = [&](char c) {
+    return is_letter(c) || (c >= '0' && c <= ':') || (c & 0x80) != 0;
+  };
+  return !word.empty() && is_letter(word[0]) && std::all_of(word.begin(), word.end(), fits);
+}
+
 }  // namespace
 
 Clips read_jsut(const ListFile& list) {
@@ -55,8 +64,9 @@ Clips read_aishell3(const ListFile& list, bool gives_pinyin) {
     while (!rest.empty()) {
       const std::string characters = take_word(rest);
       const std::string pinyin = take_word(rest);
-      if (pinyin.empty() || pinyin[0] < 'a' || pinyin[0] > 'z')
-        throw BadRow("\"" + characters + "\" is not followed by its pinyin");
+      if (is_pinyin(characters) && is_number(characters.substr(characters.size() - 1)))
+        throw BadRow("the pinyin \"" + characters + "\" has no character before it");
+      if (!is_pinyin(pinyin)) throw BadRow("\"" + characters + "\" is not followed by its pinyin");
       clip.text += !gives_pinyin ? characters : clip.text.empty() ? pinyin : " " + pinyin;
     }
     clips.push_back(std::move(clip));

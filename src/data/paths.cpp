@@ -89,7 +89,8 @@ void resolve_paths(Clips& clips, std::string_view format, const fs::path& list,
       change(clip, clip.audio.path);
     }
   };
-  const bool lists_ids = format == "ljspeech" || format == "jsut";
+  const bool lists_ids =
+      format == "ljspeech" || format == "jsut" || format.substr(0, 8) == "aishell3";
   for_each_clip([&](Clip& clip, std::string& path) {
     std::replace(path.begin(), path.end(), '\\', '/');
     if (clip.id.empty()) clip.id = id_of(clip.audio, folder);

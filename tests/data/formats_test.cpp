@@ -185,5 +185,14 @@ TEST_CASE_FIXTURE(Lists, "formats: no recording in a folder is passed over in si
   CHECK(corpus.warnings.at(0).find("train/metadata.csv") != std::string::npos);
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: AISHELL-3's characters and pinyin must alternate") {
+  CHECK_ERROR(read("aishell3_pinyin", "SSB00050001.wav\tguang3 zhou1\n"),
+              "has no character before");
+  CHECK_ERROR(read("aishell3", "SSB00050001.wav\t广 guang3SSB00050002.wav\t州 zhou1\n"),
+              "is not followed by its pinyin");
+  CHECK(rows(read("aishell3", "SSB00050001\t女 nü3 哪儿 nar3\n")) ==
+        Strings{"SSB00050001;wav/SSB0005/SSB00050001.wav;女哪儿;SSB0005"});
+}
+
 }  // namespace
 }  // namespace test
