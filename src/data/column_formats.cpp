@@ -58,6 +58,14 @@ std::string forms_of(std::string_view format) {
   return forms;
 }
 
+/// KSS has three forms of each text, so only the duration shows that its columns have moved.
+bool has_moved_duration(const Row& row) {
+  const auto is_duration = [](std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789.,") == text.npos;
+  };
+  return !is_duration(row[4]) && (is_duration(row[3]) || is_duration(row[5]));
+}
+
 /// Whether `text` holds something short, and `other` holds the texts.
 bool are_swapped(const Column& text, const Column& other) {
   const bool is_longer = other.mean_bytes > 2 * text.mean_bytes;
@@ -137,6 +145,8 @@ Clips read_columns(const ListFile& list, std::string_view format) {
     const bool may_be_short = row.size() < usual && (format == "ljspeech" || format == "kss");
     if (usual_layout != nullptr && layout != usual_layout && !may_be_short)
       throw BadRow(has_columns(row) + "most rows have " + std::to_string(usual));
+    if (format == "kss" && has_moved_duration(row))
+      throw BadRow("its fifth column is not a duration, but rows are " + forms_of(format));
     clips.push_back(clip_at(row, layout->places()));
     if (format == "ljspeech") clips.back().id = row[0];
   });

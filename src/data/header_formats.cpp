@@ -84,6 +84,7 @@ Names names_for(std::string_view format) {
     add(Field::duration, {"duration"});
     return names;
   }
+  if (format == "kss" || format == "table") add(Field::text, {"expanded_script", "expanded"});
   add(Field::path, {"file_name"});
   add(Field::text, {"normalized_transcription", "normalized", "text", "transcription", "transcript",
                     "sentence"});

@@ -194,5 +194,17 @@ TEST_CASE_FIXTURE(Lists, "formats: AISHELL-3's characters and pinyin must altern
         Strings{"SSB00050001;wav/SSB0005/SSB00050001.wav;女哪儿;SSB0005"});
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: KSS gives the expanded script, and no other in its place") {
+  const std::string row = "a.wav|2시.|두 시.|jamo|1.5|Two.\n";
+  for (const char* moved : {"b.wav|세 시.|jamo|1.5|Three.\n", "b.wav|3|시.|세 시.|jamo|1.5\n"})
+    CHECK_ERROR(read("kss", row + moved), "list:2: its fifth column is not a duration");
+  CHECK(read("kss", row + "b.wav|3시.|세 시.|jamo|n/a|Three.\n").clips[1].text == "세 시.");
+  for (const char* format : {"kss", ""}) {
+    for (const char* header :
+         {"path|text|expanded|c|d|e\n", "audio|original_script|expanded_script|c|d|e\n"})
+      CHECK(rows(read(format, header + row)) == Strings{"a;a.wav;두 시.;"});
+  }
+}
+
 }  // namespace
 }  // namespace test
