@@ -74,15 +74,20 @@ std::optional<double> seconds_in(const json& row, const std::vector<std::string>
   return value.get<double>();
 }
 
+json channels_of(const json& row) {
+  const json& channel = member(row, {"channel"});
+  return channel.is_number() ? json::array({channel}) : channel;
+}
+
 /// The file that holds a cut's channels, all of which will be mixed down.
 std::string source_of(const json& cut) {
   const json& recording = member(cut, {"recording"});
+  if (recording.is_null()) throw BadRow("it has no recording, and features are not read");
   for (const json& transform : member(recording, {"transforms"})) {
     if (const std::string name = text_of(transform, {"name"}); name != "Resample")
       throw BadRow("its recording has the transform " + name + ": save the cuts' audio first");
   }
-  const json& channel = member(cut, {"channel"});
-  const json channels = channel.is_number() ? json::array({channel}) : channel;
+  const json channels = channels_of(cut);
   for (const json& source : member(recording, {"sources"})) {
     if (!channels.is_null() && member(source, {"channels"}) != channels) continue;
     if (text_of(source, {"type"}) != "file")
@@ -92,9 +97,20 @@ std::string source_of(const json& cut) {
   throw BadRow("no file holds just its channels: save the cuts' audio first");
 }
 
+constexpr double rounding = 2e-3;  // Lhotse allows a supervision to stick out by about this.
+
+double start_of(const json& supervision) {
+  const json& start = member(supervision, {"start"});
+  if (!start.is_number()) return seconds_in(supervision, {"start"}).value_or(0);
+  if (start.get<double>() < -rounding)
+    throw BadRow("a supervision starts before the cut, so a part of its text is not heard");
+  return std::max(start.get<double>(), 0.0);
+}
+
 /// A cut with one supervision is one clip. One with several is a clip for each.
 Clips clips_of_cut(const json& cut) {
-  constexpr double rounding = 2e-3;  // Lhotse allows a supervision to stick out by about this.
+  if (cut.contains("sources") || cut.contains("recording_id"))
+    throw BadRow("it is a recording or a supervision, not a cut: use CutSet.from_manifests");
   const std::string type = text_of(cut, {"type"});
   if (type != "MonoCut" && type != "MultiCut" && type != "Cut" && !cut.contains("recording"))
     throw BadRow("it is not a cut of one recording" + (type.empty() ? "" : ", but a " + type));
@@ -104,10 +120,15 @@ Clips clips_of_cut(const json& cut) {
   whole.audio.duration = seconds_in(cut, {"duration"});
 
   const json& supervisions = member(cut, {"supervisions"});
+  if (!supervisions.is_null() && !supervisions.is_array())
+    throw BadRow("its supervisions are not a list");
   Clips clips(std::max<std::size_t>(supervisions.size(), 1), whole);
   auto clip = clips.begin();
   for (const json& supervision : supervisions) {
-    const double start = seconds_in(supervision, {"start"}).value_or(0);
+    if (channels_of(supervision) != channels_of(supervisions.front()))
+      throw BadRow(
+          "its supervisions are on different channels, but channels are always mixed down");
+    const double start = start_of(supervision);
     const std::optional<double> duration = seconds_in(supervision, {"duration"});
     if (start + duration.value_or(0) > whole.audio.duration.value_or(HUGE_VAL) + rounding)
       throw BadRow("a supervision ends after the cut, so a part of its text is not heard");
@@ -165,6 +186,13 @@ Clips read_lhotse(const ListFile& list) {
   list.for_each_row([&](const Line& line) {
     for (Clip& clip : clips_of_cut(parsed(line.text))) clips.push_back(std::move(clip));
   });
+  // Cuts for a vocoder have no texts at all.
+  const auto lacks_text = [](const Clip& clip) { return clip.text.empty(); };
+  const std::size_t count = std::count_if(clips.begin(), clips.end(), lacks_text);
+  if (count > 0 && count < clips.size()) {
+    list.warn(" has " + std::to_string(count) + " clips with an empty text, such as " +
+              std::find_if(clips.begin(), clips.end(), lacks_text)->id);
+  }
   return clips;
 }
 

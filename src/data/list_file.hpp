@@ -71,6 +71,8 @@ class ListFile {
     fail("read_corpus", path_.string(), cause...);
   }
 
+  void warn(const std::string& cause) const { faults_.warnings.push_back(path_.string() + cause); }
+
   /// Calls `read(line)` for each line but the first `skipped`. It may throw `BadRow`.
   template <class Read>
   void for_each_row(Read read, std::size_t skipped = 0) const {

@@ -206,5 +206,23 @@ TEST_CASE_FIXTURE(Lists, "formats: KSS gives the expanded script, and no other i
   }
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: Lhotse's supervisions that do not fit their cut") {
+  const auto cut = [](const std::string& supervisions) {
+    return R"({"id": "c", "duration": 5, "channel": [0, 1], "recording": {"sources": [)"
+           R"({"source": "a.wav", "type": "file", "channels": [0, 1]}]}, "supervisions": )" +
+           supervisions + "}\n";
+  };
+  CHECK_ERROR(read("", cut(R"([{"channel": 0}, {"channel": 1}])")), "on different channels");
+  CHECK(read("", cut(R"([{"channel": 0}, {"channel": [0]}])")).clips.size() == 2);
+  CHECK_ERROR(read("", cut(R"([{"start": -1}])")), "starts before the cut");
+  CHECK(read("", cut(R"([{"start": -1e-9}, {}])")).clips[0].audio.offset == 0);
+  CHECK_ERROR(read("", cut(R"({"text": "one"})")), "are not a list");
+  CHECK(read("", cut("[]")).warnings.empty());
+  CHECK(read("", cut(R"([{"text": "one"}])") + cut("[]")).warnings ==
+        Strings{folder / "list has 1 clips with an empty text, such as c"});
+  CHECK_ERROR(read("", R"({"id": "s", "recording_id": "r"})"), "use CutSet.from_manifests");
+  CHECK_ERROR(read("lhotse", R"({"type": "MonoCut", "features": {}})"), "it has no recording");
+}
+
 }  // namespace
 }  // namespace test
