@@ -77,7 +77,7 @@ const char* guess_columns(const ListFile& list, const std::string& root) {
 }  // namespace
 
 std::string guess_format(const ListFile& list, const std::string& root) {
-  if (is_json(list)) return guess_json(list.lines()[list.lines().size() / 2].text);
+  if (is_json(list)) return guess_json(lowered(list.lines()[list.lines().size() / 2].text));
   for (const char* format : {"coqui", "common_voice", "audiofolder", "table"})
     if (has_header(list, names_for(format))) return format;
   if (list.most_lines(is_lone_path)) return "paths";

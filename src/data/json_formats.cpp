@@ -39,11 +39,20 @@ json parsed(const std::string& line) {
   return row;
 }
 
+/// A key in another letter case serves only if no key is spelled exactly so.
+json::const_iterator find_key(const json& row, const std::string& name) {
+  auto found = row.find(name);
+  if (found != row.end() || !row.is_object()) return found;
+  for (found = row.begin(); found != row.end(); ++found)
+    if (found.key().size() == name.size() && lowered(found.key()) == lowered(name)) break;
+  return found;
+}
+
 /// The first of these members that is neither null nor empty, or else null.
 const json& member(const json& row, const std::vector<std::string>& names) {
   static const json absent;
   for (const std::string& name : names) {
-    const auto found = row.find(name);
+    const auto found = find_key(row, name);
     if (found == row.end() || found->empty()) continue;
     if (found->is_string() && trimmed(found->get_ref<const std::string&>()).empty()) continue;
     if (found->contains("not finite")) throw BadRow(name + " is NaN or infinite");

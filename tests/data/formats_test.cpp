@@ -224,5 +224,10 @@ TEST_CASE_FIXTURE(Lists, "formats: Lhotse's supervisions that do not fit their c
   CHECK_ERROR(read("lhotse", R"({"type": "MonoCut", "features": {}})"), "it has no recording");
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: JSON's keys may be in any letter case") {
+  CHECK(rows(read("", R"({"File_Name": "a.wav", "Text": "1", "text": "one", "SPEAKER": "Ann"})")) ==
+        Strings{"a;a.wav;one;Ann"});
+}
+
 }  // namespace
 }  // namespace test
