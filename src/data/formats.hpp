@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <unordered_map>
 
 #include "data/list_file.hpp"
 
@@ -34,6 +35,21 @@ using Places = ByField<std::optional<std::size_t>>;
 /// What a header or a JSON object may call each field, in order of preference.
 struct Names : ByField<std::vector<std::string>> {
   bool are_required = false;  ///< The user chose them, so the list must have every one.
+};
+
+/// Watches a column of start times that the format does not read. If each file has one, it may only
+/// say where that file was cut from. If a file has several, its rows are parts of it.
+class UnreadTimes {
+ public:
+  static std::vector<std::string> names() { return {"offset", "start", "start_time"}; }
+
+  void check(const ListFile& list, const std::string& path, std::string_view start) {
+    if (starts_.emplace(path, start).first->second != start)
+      list.refuse(" has several times for ", path, ", whose unit is not known: name its columns");
+  }
+
+ private:
+  std::unordered_map<std::string, std::string> starts_;
 };
 
 /// Throws `BadRow` if the path or a text that has a place is empty, or for a bad time.

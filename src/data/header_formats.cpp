@@ -117,11 +117,12 @@ Clips read_under_header(const ListFile& list, const Names& names, Quotes quotes)
       list.refuse(": the header must name ", any_of(names[field]), ", once");
   }
   // A bare "start" or "offset" might be in seconds or in samples, and must not be dropped.
-  if (!places(Field::offset) && !names.are_required && !names(Field::id).empty() &&
-      header->place_of({"offset", "start", "start_time"}))
+  const auto start = names.are_required ? std::nullopt : header->place_of(UnreadTimes::names());
+  if (start && !names(Field::id).empty())
     list.refuse(" has times, whose unit is not known: name its columns");
 
   const Dialect dialect{header->dialect.separator, quotes};
+  UnreadTimes times;
   Clips clips;
   const auto read = [&](const Line& line) {
     if (line.text == list.lines()[header->line].text) return;  // Joined lists repeat the header.
@@ -130,7 +131,9 @@ Clips read_under_header(const ListFile& list, const Names& names, Quotes quotes)
       throw BadRow("it has " + std::to_string(row.size()) + " columns, but the header has " +
                    std::to_string(header->names.size()));
     }
-    if (!row.empty()) clips.push_back(clip_at(row, places));
+    if (row.empty()) return;
+    clips.push_back(clip_at(row, places));
+    if (start) times.check(list, clips.back().audio.path, row[*start]);
   };
   list.for_each_row(read, header->line + 1);
   return clips;

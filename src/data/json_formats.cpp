@@ -165,6 +165,8 @@ bool is_json(const ListFile& list) {
 }
 
 Clips read_json(const ListFile& list, const Names& names) {
+  const bool reads_times = names.are_required || !names(Field::offset).empty();
+  UnreadTimes times;
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const json row = parsed(line.text);
@@ -179,6 +181,11 @@ Clips read_json(const ListFile& list, const Names& names) {
     clip.id = id;
     if (clip.audio.path.empty()) throw BadRow("it has no " + names(Field::path)[0]);
     if (clip.text.empty() && !names(Field::text).empty()) throw BadRow("it has no text");
+    if (!reads_times) {
+      if (const json& start = member(row, UnreadTimes::names());
+          start.is_primitive() && !start.is_null())
+        times.check(list, clip.audio.path, start.dump());
+    }
     // With no offset, the duration only describes the file, and is often rounded.
     if (const std::optional<double> offset = seconds_in(row, names(Field::offset))) {
       clip.audio.offset = *offset;

@@ -229,5 +229,16 @@ TEST_CASE_FIXTURE(Lists, "formats: JSON's keys may be in any letter case") {
         Strings{"a;a.wav;one;Ann"});
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: an audio folder's segments are not read as whole files") {
+  CHECK_ERROR(read("", "file_name,text,start\na.wav,one,0\na.wav,two,2\n"),
+              "several times for a.wav");
+  CHECK_ERROR(read("", R"({"file_name": "a.wav", "text": "one", "offset": 0})"
+                       "\n"
+                       R"({"file_name": "a.wav", "text": "two", "offset": 2})"),
+              "several times for a.wav");
+  CHECK(read("", "file_name,text,start\na.wav,one,0\nb.wav,two,2\nb.wav,two,2\n").clips.size() ==
+        3);
+}
+
 }  // namespace
 }  // namespace test
