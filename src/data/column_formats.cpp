@@ -99,6 +99,10 @@ void check_contents(const ListFile& list, const Columns& columns, const Layout& 
   if (speaker.is_sentences && !speaker.is_labels) refuse("sentences", "speakers", "");
 }
 
+bool is_among(std::string_view name, const std::vector<std::string>& names) {
+  return std::count(names.begin(), names.end(), lowered(name)) > 0;
+}
+
 std::string has_columns(const Row& row) {
   return "it has " + std::to_string(row.size()) + " columns, but ";
 }
@@ -136,7 +140,7 @@ Clips read_columns(const ListFile& list, std::string_view format) {
   list.for_each_row([&](const Line& line) {
     const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
-    if (std::count(headings.begin(), headings.end(), lowered(row[0])) > 0)
+    if (is_among(row[0], headings))
       throw BadRow("it is a header with no column of text that is known: name the columns");
     if (row.size() == 1) throw BadRow("it has no text, but rows are " + forms_of(format));
     const Layout* layout = layout_of(format, row.size(), has_ids);
@@ -171,11 +175,13 @@ Clips read_columns(const ListFile& list, const Places& places, std::size_t width
 }
 
 Clips read_paths(const ListFile& list) {
+  const Names known = names_for("table");
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const Row row = Dialect{}.split(line.text);
     if (row.size() > 1) throw BadRow("it has a \"|\", but rows are only a path");
-    if (!row.empty()) clips.push_back(clip_of(row[0]));
+    const bool is_header = clips.empty() && is_among(row[0], known(Field::path));
+    if (!row.empty() && !is_header) clips.push_back(clip_of(row[0]));
   });
   return clips;
 }

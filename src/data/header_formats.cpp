@@ -122,11 +122,17 @@ Clips read_under_header(const ListFile& list, const Names& names, Quotes quotes)
     list.refuse(" has times, whose unit is not known: name its columns");
 
   const Dialect dialect{header->dialect.separator, quotes};
+  const std::size_t audio = *places(places(Field::path) ? Field::path : Field::id);
   UnreadTimes times;
   Clips clips;
   const auto read = [&](const Line& line) {
-    if (line.text == list.lines()[header->line].text) return;  // Joined lists repeat the header.
     const Row row = dialect.split(line.text);
+    if (!has_audio_extension(row[audio])) {  // Joined lists repeat the header.
+      const Header later(list, &line - list.lines().data());
+      if (later.names == header->names) return;
+      if (later.fits(names))
+        list.refuse(":", line.number, ": it is a second header, with other columns than the first");
+    }
     if (row.size() > header->names.size()) {
       throw BadRow("it has " + std::to_string(row.size()) + " columns, but the header has " +
                    std::to_string(header->names.size()));

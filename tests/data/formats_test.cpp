@@ -240,5 +240,13 @@ TEST_CASE_FIXTURE(Lists, "formats: an audio folder's segments are not read as wh
         3);
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: a header is never a clip") {
+  const std::string first = "file_name,text,speaker\na.wav,one,Ann\n";
+  CHECK(read("", first + "\"File_Name\",\"Text\",\"Speaker\"\nb.wav,two,Bo\n").clips.size() == 2);
+  CHECK_ERROR(read("", first + "file_name,speaker,text\nb.wav,Bo,two\n", OnError::skip),
+              "list:3: it is a second header");
+  CHECK(rows(read("", "file_name\na.wav\nb.wav\n")) == Strings{"a;a.wav;;", "b;b.wav;;"});
+}
+
 }  // namespace
 }  // namespace test
