@@ -99,6 +99,15 @@ void check_contents(const ListFile& list, const Columns& columns, const Layout& 
   if (speaker.is_sentences && !speaker.is_labels) refuse("sentences", "speakers", "");
 }
 
+/// Naming the columns is how a user overrules `check_contents`, so this only warns.
+void warn_of_contents(const ListFile& list, const Columns& columns, const Places& places) {
+  const Column text = columns[places(Field::text).value_or(none)];
+  const Column speaker = columns[places(Field::speaker).value_or(none)];
+  if (text.is_files) list.warn(" has names of files in the column that is named text");
+  if (speaker.is_sentences && !speaker.is_labels)
+    list.warn(" has sentences in the column that is named speaker");
+}
+
 bool is_among(std::string_view name, const std::vector<std::string>& names) {
   return std::count(names.begin(), names.end(), lowered(name)) > 0;
 }
@@ -159,15 +168,25 @@ Clips read_columns(const ListFile& list, std::string_view format) {
 
 Clips read_columns(const ListFile& list, const Places& places, std::size_t width) {
   const Columns columns(list, Quotes::where_needed);
+  warn_of_contents(list, columns, places);
+  const Names known = names_for("table");
+  const std::size_t needed = **std::max_element(places.begin(), places.end()) + 1;
   const std::size_t path = places(Field::path).value_or(none);
   const bool has_extensions = columns[path].is_audio;
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
-    if (row.size() > width)
+    // A line loses the tabs at its end, so there an empty last column looks like a missing one.
+    const bool is_short =
+        row.size() < needed && !row.ends_with_separator && columns.dialect().separator != '\t';
+    if (row.size() > width || is_short)
       throw BadRow(has_columns(row) + std::to_string(width) + " have been named");
-    if (clips.empty() && has_extensions && extension_of(row[path]).empty())
+    const auto is_heading = [&](Field field) {
+      return places(field) && is_among(row[*places(field)], known(field));
+    };
+    if ((clips.empty() && has_extensions && extension_of(row[path]).empty()) ||
+        (is_heading(Field::text) && (is_heading(Field::id) || is_heading(Field::path))))
       throw BadRow("it seems to be a header: name the columns as it does, such as text=sentence");
     clips.push_back(clip_at(row, places));
   });

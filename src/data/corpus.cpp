@@ -38,6 +38,10 @@ Clips read_named(const ListFile& list, const std::vector<std::string>& columns) 
     if (has_names) names[field] = {std::string(trimmed(columns[place].substr(sign + 1)))};
   }
   check.that(places(Field::path) || places(Field::id), "columns has neither a path nor an id");
+  // A text may start with a brace, as ARPAbet does, but not with a brace and a quote.
+  if (!has_names &&
+      list.most_lines([](std::string_view line) { return line.rfind("{\"", 0) == 0; }))
+    list.refuse(" is JSON: name the columns as its keys do, such as text=sentence");
   if (!has_names) return read_columns(list, places, columns.size());
   return is_json(list) ? read_json(list, names)
                        : read_under_header(list, names, Quotes::must_close);

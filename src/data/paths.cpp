@@ -93,8 +93,9 @@ void resolve_paths(Clips& clips, std::string_view format, const fs::path& list,
       format == "ljspeech" || format == "jsut" || format.substr(0, 8) == "aishell3";
   for_each_clip([&](Clip& clip, std::string& path) {
     std::replace(path.begin(), path.end(), '\\', '/');
+    const bool is_id = lists_ids || (format == "table" && path == clip.id);  // It may hold a dot.
     if (clip.id.empty()) clip.id = id_of(clip.audio, folder);
-    if (lists_ids ? !has_audio_extension(path) : format == "table" && extension_of(path).empty())
+    if (is_id ? !has_audio_extension(path) : format == "table" && extension_of(path).empty())
       path += ".wav";
   });
   const fs::path base = base_of(clips, folders_for(format, folder, !root.empty()));

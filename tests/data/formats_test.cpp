@@ -248,5 +248,24 @@ TEST_CASE_FIXTURE(Lists, "formats: a header is never a clip") {
   CHECK(rows(read("", "file_name\na.wav\nb.wav\n")) == Strings{"a;a.wav;;", "b;b.wav;;"});
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: named columns that the list does not bear out") {
+  const auto named = [&](const std::string& text, const Strings& columns) {
+    return fasttts::read_corpus(write_bytes(folder / "list", text),
+                                {"", "", OnError::stop, columns});
+  };
+  const Strings three{"path", "text", "speaker"};
+  CHECK_ERROR(named("a.wav|one|Ann\nb.wav|Ann\n", three), "list:2: it has 2 columns, but 3 have");
+  for (const char* text : {"a.wav|one|\n", "a.wav\tone\t\n"})
+    CHECK(rows(named(text, three)) == Strings{"a;a.wav;one;"});
+  CHECK(named("a.wav|The kettle is on.|0\n", three).warnings.empty());
+  CHECK(named("a.wav|0|The kettle is on.\n", three).warnings ==
+        Strings{folder / "list has sentences in the column that is named speaker"});
+  CHECK(named("a.wav|a.npy|0\n", three).warnings ==
+        Strings{folder / "list has names of files in the column that is named text"});
+  CHECK_ERROR(named("ID|Text\na|one\n", {"id", "text"}), "list:1: it seems to be a header");
+  CHECK_ERROR(named(R"({"path": "a.wav", "text": "one"})", {"path", "text"}), "is JSON: name");
+  CHECK(rows(named("a.1|one\n", {"id", "text"})) == Strings{"a.1;a.1.wav;one;"});
+}
+
 }  // namespace
 }  // namespace test
