@@ -29,8 +29,36 @@ bool is_surely_not_audio(const fs::path& path) {
   return kinds.count(extension_of(path.native())) > 0;
 }
 
+/// Files that may hold the clips' texts, for the warning that they have none.
+struct Leads {
+  std::set<fs::path> usual_lists, other_lists, texts;
+
+  void add(const fs::path& path) {
+    const std::string name = lowered(path.filename().native());
+    const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+    if (name[0] == '.' || has("readme") || has("licen")) return;
+    for (const UsualList& list : detail::usual_lists)
+      if (name == list.name) usual_lists.insert(path);
+    const std::string extension = extension_of(name);
+    const bool is_text = extension == "txt" || extension == "lab";
+    if (has(".csv") || has(".tsv") || has(".jsonl") || extension == "parquet" ||
+        (is_text && (has("metadata") || has("trans"))))
+      other_lists.insert(path);
+    if (is_text && (texts.empty() || path < *texts.begin())) texts = {path};
+  }
+
+  /// It is empty if there are none.
+  std::string advice() const {
+    if (const auto& lists = usual_lists.empty() ? other_lists : usual_lists; !lists.empty())
+      return "For those, give a list such as " + lists.begin()->string();
+    if (texts.empty()) return "";
+    return "The folder has " + texts.begin()->string() +
+           ", but fewer than half of the clips have a text file of their own name beside them";
+  }
+};
+
 /// The audio files, sorted by path. A recording that is not among them is noted in `faults`.
-Clips audio_below(const fs::path& folder, RowFaults& faults, std::set<fs::path>& lists) {
+Clips audio_below(const fs::path& folder, RowFaults& faults, Leads& leads) {
   Clips clips;
   std::set<fs::path> seen{fs::canonical(folder)};  // Symbolic links may form a cycle.
   std::int64_t count = 0;
@@ -46,8 +74,7 @@ Clips audio_below(const fs::path& folder, RowFaults& faults, std::set<fs::path>&
         entry.disable_recursion_pending();
       continue;
     }
-    for (const UsualList& list : usual_lists)
-      if (name == list.name) lists.insert(path);
+    if (!has_audio_extension(name)) leads.add(path);
     // Video may lie beside the audio that was taken from it, so it must not stop a run.
     const bool may_be_video = extension_of(name) == "webm" || extension_of(name) == "mp4";
     if (name[0] != '.' && has_audio_extension(name) && !may_be_video) {
@@ -75,7 +102,8 @@ std::optional<fs::path> text_file_of(const fs::path& audio) {
   std::error_code ignored;
   for (const fs::path& path :
        {folder / (stem + ".normalized.txt"), folder / (stem + ".txt"), folder / (stem + ".lab"),
-        folder / (stem + ".TXT"), of_vctk / (stem.substr(0, stem.rfind("_mic")) + ".txt")}) {
+        folder / (stem + ".TXT"), folder / (stem + ".LAB"),
+        of_vctk / (stem.substr(0, stem.rfind("_mic")) + ".txt")}) {
     if (fs::is_regular_file(path, ignored)) return path;
   }
   return {};
@@ -146,15 +174,13 @@ std::optional<fs::path> list_in(const fs::path& folder, std::string_view format)
 }
 
 Clips read_folder(const fs::path& folder, std::string& format, RowFaults& faults) {
-  std::set<fs::path> lists;
-  Clips clips = audio_below(fs::absolute(folder), faults, lists);
+  Leads leads;
+  Clips clips = audio_below(fs::absolute(folder), faults, leads);
   const bool is_guessed = format.empty();
   if (is_guessed) format = has_text_files(clips) ? "text_files" : "paths";
   if (format == "text_files") add_texts(clips, !is_guessed, faults);
-  if (is_guessed && format == "paths" && !lists.empty()) {
-    faults.warnings.push_back("the clips have no texts. For those, give a list such as " +
-                              lists.begin()->string());
-  }
+  if (is_guessed && format == "paths" && !leads.advice().empty())
+    faults.warnings.push_back("the clips have no texts. " + leads.advice());
   return clips;
 }
 

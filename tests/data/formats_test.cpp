@@ -267,5 +267,19 @@ TEST_CASE_FIXTURE(Lists, "formats: named columns that the list does not bear out
   CHECK(rows(named("a.1|one\n", {"id", "text"})) == Strings{"a.1;a.1.wav;one;"});
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: texts in a folder are not passed over in silence") {
+  for (const char* file : {"a.wav", "b.wav", "c.wav", "README.txt"}) touch(file);
+  CHECK(fasttts::read_corpus(folder / "").warnings.empty());
+  for (const char* file : {"Metadata.csv", "metadata.csv.txt", "metadata.parquet", "cuts.jsonl.gz",
+                           "19-198.trans.txt", "a.wav.txt", "a.txt"}) {
+    touch(file);
+    CHECK(fasttts::read_corpus(folder / "").warnings.at(0).find(file) != std::string::npos);
+    CHECK(fasttts::read_corpus(folder / "", {"paths"}).warnings.empty());
+    std::filesystem::remove(folder / file);
+  }
+  for (const char* file : {"a.LAB", "b.LAB"}) touch(file);
+  CHECK(fasttts::read_corpus(folder / "").clips[0].text == "x");
+}
+
 }  // namespace
 }  // namespace test
