@@ -98,7 +98,8 @@ Clips audio_below(const fs::path& folder, RowFaults& faults, Leads& leads) {
 std::optional<fs::path> text_file_of(const fs::path& audio) {
   const std::string stem = audio.stem();
   const fs::path folder = audio.parent_path();
-  const fs::path of_vctk = folder.parent_path().parent_path() / "txt" / folder.filename();
+  const fs::path normal = audio.lexically_normal().parent_path();
+  const fs::path of_vctk = normal.parent_path().parent_path() / "txt" / normal.filename();
   std::error_code ignored;
   for (const fs::path& path :
        {folder / (stem + ".normalized.txt"), folder / (stem + ".txt"), folder / (stem + ".lab"),
@@ -109,11 +110,24 @@ std::optional<fs::path> text_file_of(const fs::path& audio) {
   return {};
 }
 
+/// A start and an end before the words, as in TIMIT's texts and the labels of HTS and Audacity.
+bool starts_with_times(std::string_view line) {
+  const std::string start = take_word(line);
+  const std::string end = take_word(line);
+  const bool is_start = start == "0" || start.find('.') < start.size() - 1;
+  return is_start && end.size() >= 4 && !line.empty() &&
+         (start + end).find_first_not_of("0123456789.") == std::string::npos;
+}
+
 /// The lines are joined by spaces.
 std::string text_in(const fs::path& path, RowFaults& faults) {
   const std::size_t earlier = faults.skipped.size();
   const ListFile file(path, faults);
   if (faults.skipped.size() > earlier) return "";
+  if (!file.lines().empty() && starts_with_times(file.lines()[0].text)) {
+    faults.add(path, file.lines()[0].number, "it starts with times, but must hold only the text");
+    return "";
+  }
   std::string text;
   for (const Line& line : file.lines()) text += (text.empty() ? "" : " ") + line.text;
   return text;
@@ -123,9 +137,10 @@ std::string text_in(const fs::path& path, RowFaults& faults) {
 /// 19/198/19_198_000000_000000.wav and VCTK's p225/p225_001.wav.
 std::string speaker_of(const fs::path& audio) {
   const std::string name = audio.filename();
-  const std::string start = name.substr(0, name.find_first_of("_-"));
-  const fs::path folder = audio.parent_path();
-  return start == folder.filename() || start == folder.parent_path().filename() ? start : "";
+  const fs::path folder = audio.lexically_normal().parent_path();
+  for (const std::string speaker : {folder.parent_path().filename(), folder.filename()})
+    if (name.rfind(speaker + "_", 0) == 0 || name.rfind(speaker + "-", 0) == 0) return speaker;
+  return "";
 }
 
 /// Where the user has not asked for texts, a clip that lacks one stays, with a warning.

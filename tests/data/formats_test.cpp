@@ -281,5 +281,28 @@ TEST_CASE_FIXTURE(Lists, "formats: texts in a folder are not passed over in sile
   CHECK(fasttts::read_corpus(folder / "").clips[0].text == "x");
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: a label file's times are not a clip's text") {
+  touch("a.wav");
+  for (const char* text :
+       {"0 46797 She had your suit.", "0 3125000 sil\n", "1.250000\t2.500000\tHi"}) {
+    write_bytes(folder / "a.lab", text);
+    CHECK_ERROR(fasttts::read_corpus(folder / "", {"text_files"}), "a.lab:1: it starts with times");
+  }
+  for (const char* text : {"0 5 7", "1914 1918 were the years.", "1. 2000 people came."}) {
+    write_bytes(folder / "a.lab", text);
+    CHECK(fasttts::read_corpus(folder / "").clips[0].text == text);
+  }
+}
+
+TEST_CASE_FIXTURE(Lists,
+                  "formats: a speaker's folder may have an underscore, or be given as a dot") {
+  touch("wav48/spk_1/spk_1_001.wav");
+  write_bytes(folder / "txt/spk_1/spk_1_001.txt", "One.");
+  for (const char* given : {"", "wav48/.", "wav48/spk_1/."}) {
+    const fasttts::Clip clip = fasttts::read_corpus(folder / given).clips[0];
+    CHECK((clip.text == "One." && clip.speaker == "spk_1"));
+  }
+}
+
 }  // namespace
 }  // namespace test
