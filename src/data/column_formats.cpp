@@ -58,6 +58,14 @@ std::string forms_of(std::string_view format) {
   return forms;
 }
 
+/// KSS has three forms of each text, so only the duration shows that its columns have moved.
+bool has_moved_duration(const Row& row) {
+  const auto is_duration = [](std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789.,") == text.npos;
+  };
+  return !is_duration(row[4]) && (is_duration(row[3]) || is_duration(row[5]));
+}
+
 /// Whether `text` holds something short, and `other` holds the texts.
 bool are_swapped(const Column& text, const Column& other) {
   const bool is_longer = other.mean_bytes > 2 * text.mean_bytes;
@@ -89,6 +97,19 @@ void check_contents(const ListFile& list, const Columns& columns, const Layout& 
   if (speaker.is_files) refuse("names of files", "speakers", "Is it a list of features? ");
   if (speaker.is_token_ids) refuse("phoneme ids", "speakers", "Is it in the format piper? ");
   if (speaker.is_sentences && !speaker.is_labels) refuse("sentences", "speakers", "");
+}
+
+/// Naming the columns is how a user overrules `check_contents`, so this only warns.
+void warn_of_contents(const ListFile& list, const Columns& columns, const Places& places) {
+  const Column text = columns[places(Field::text).value_or(none)];
+  const Column speaker = columns[places(Field::speaker).value_or(none)];
+  if (text.is_files) list.warn(" has names of files in the column that is named text");
+  if (speaker.is_sentences && !speaker.is_labels)
+    list.warn(" has sentences in the column that is named speaker");
+}
+
+bool is_among(std::string_view name, const std::vector<std::string>& names) {
+  return std::count(names.begin(), names.end(), lowered(name)) > 0;
 }
 
 std::string has_columns(const Row& row) {
@@ -128,7 +149,7 @@ Clips read_columns(const ListFile& list, std::string_view format) {
   list.for_each_row([&](const Line& line) {
     const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
-    if (std::count(headings.begin(), headings.end(), lowered(row[0])) > 0)
+    if (is_among(row[0], headings))
       throw BadRow("it is a header with no column of text that is known: name the columns");
     if (row.size() == 1) throw BadRow("it has no text, but rows are " + forms_of(format));
     const Layout* layout = layout_of(format, row.size(), has_ids);
@@ -137,6 +158,8 @@ Clips read_columns(const ListFile& list, std::string_view format) {
     const bool may_be_short = row.size() < usual && (format == "ljspeech" || format == "kss");
     if (usual_layout != nullptr && layout != usual_layout && !may_be_short)
       throw BadRow(has_columns(row) + "most rows have " + std::to_string(usual));
+    if (format == "kss" && has_moved_duration(row))
+      throw BadRow("its fifth column is not a duration, but rows are " + forms_of(format));
     clips.push_back(clip_at(row, layout->places()));
     if (format == "ljspeech") clips.back().id = row[0];
   });
@@ -145,15 +168,25 @@ Clips read_columns(const ListFile& list, std::string_view format) {
 
 Clips read_columns(const ListFile& list, const Places& places, std::size_t width) {
   const Columns columns(list, Quotes::where_needed);
+  warn_of_contents(list, columns, places);
+  const Names known = names_for("table");
+  const std::size_t needed = **std::max_element(places.begin(), places.end()) + 1;
   const std::size_t path = places(Field::path).value_or(none);
   const bool has_extensions = columns[path].is_audio;
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const Row row = columns.dialect().split(line.text);
     if (row.empty()) return;
-    if (row.size() > width)
+    // A line loses the tabs at its end, so there an empty last column looks like a missing one.
+    const bool is_short =
+        row.size() < needed && !row.ends_with_separator && columns.dialect().separator != '\t';
+    if (row.size() > width || is_short)
       throw BadRow(has_columns(row) + std::to_string(width) + " have been named");
-    if (clips.empty() && has_extensions && extension_of(row[path]).empty())
+    const auto is_heading = [&](Field field) {
+      return places(field) && is_among(row[*places(field)], known(field));
+    };
+    if ((clips.empty() && has_extensions && extension_of(row[path]).empty()) ||
+        (is_heading(Field::text) && (is_heading(Field::id) || is_heading(Field::path))))
       throw BadRow("it seems to be a header: name the columns as it does, such as text=sentence");
     clips.push_back(clip_at(row, places));
   });
@@ -161,11 +194,13 @@ Clips read_columns(const ListFile& list, const Places& places, std::size_t width
 }
 
 Clips read_paths(const ListFile& list) {
+  const Names known = names_for("table");
   Clips clips;
   list.for_each_row([&](const Line& line) {
     const Row row = Dialect{}.split(line.text);
     if (row.size() > 1) throw BadRow("it has a \"|\", but rows are only a path");
-    if (!row.empty()) clips.push_back(clip_of(row[0]));
+    const bool is_header = clips.empty() && is_among(row[0], known(Field::path));
+    if (!row.empty() && !is_header) clips.push_back(clip_of(row[0]));
   });
   return clips;
 }

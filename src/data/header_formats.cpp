@@ -84,6 +84,7 @@ Names names_for(std::string_view format) {
     add(Field::duration, {"duration"});
     return names;
   }
+  if (format == "kss" || format == "table") add(Field::text, {"expanded_script", "expanded"});
   add(Field::path, {"file_name"});
   add(Field::text, {"normalized_transcription", "normalized", "text", "transcription", "transcript",
                     "sentence"});
@@ -116,20 +117,29 @@ Clips read_under_header(const ListFile& list, const Names& names, Quotes quotes)
       list.refuse(": the header must name ", any_of(names[field]), ", once");
   }
   // A bare "start" or "offset" might be in seconds or in samples, and must not be dropped.
-  if (!places(Field::offset) && !names.are_required && !names(Field::id).empty() &&
-      header->place_of({"offset", "start", "start_time"}))
+  const auto start = names.are_required ? std::nullopt : header->place_of(UnreadTimes::names());
+  if (start && !names(Field::id).empty())
     list.refuse(" has times, whose unit is not known: name its columns");
 
   const Dialect dialect{header->dialect.separator, quotes};
+  const std::size_t audio = *places(places(Field::path) ? Field::path : Field::id);
+  UnreadTimes times;
   Clips clips;
   const auto read = [&](const Line& line) {
-    if (line.text == list.lines()[header->line].text) return;  // Joined lists repeat the header.
     const Row row = dialect.split(line.text);
+    if (!has_audio_extension(row[audio])) {  // Joined lists repeat the header.
+      const Header later(list, &line - list.lines().data());
+      if (later.names == header->names) return;
+      if (later.fits(names))
+        list.refuse(":", line.number, ": it is a second header, with other columns than the first");
+    }
     if (row.size() > header->names.size()) {
       throw BadRow("it has " + std::to_string(row.size()) + " columns, but the header has " +
                    std::to_string(header->names.size()));
     }
-    if (!row.empty()) clips.push_back(clip_at(row, places));
+    if (row.empty()) return;
+    clips.push_back(clip_at(row, places));
+    if (start) times.check(list, clips.back().audio.path, row[*start]);
   };
   list.for_each_row(read, header->line + 1);
   return clips;

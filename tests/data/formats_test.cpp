@@ -185,5 +185,124 @@ TEST_CASE_FIXTURE(Lists, "formats: no recording in a folder is passed over in si
   CHECK(corpus.warnings.at(0).find("train/metadata.csv") != std::string::npos);
 }
 
+TEST_CASE_FIXTURE(Lists, "formats: AISHELL-3's characters and pinyin must alternate") {
+  CHECK_ERROR(read("aishell3_pinyin", "SSB00050001.wav\tguang3 zhou1\n"),
+              "has no character before");
+  CHECK_ERROR(read("aishell3", "SSB00050001.wav\t广 guang3SSB00050002.wav\t州 zhou1\n"),
+              "is not followed by its pinyin");
+  CHECK(rows(read("aishell3", "SSB00050001\t女 nü3 哪儿 nar3\n")) ==
+        Strings{"SSB00050001;wav/SSB0005/SSB00050001.wav;女哪儿;SSB0005"});
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: KSS gives the expanded script, and no other in its place") {
+  const std::string row = "a.wav|2시.|두 시.|jamo|1.5|Two.\n";
+  for (const char* moved : {"b.wav|세 시.|jamo|1.5|Three.\n", "b.wav|3|시.|세 시.|jamo|1.5\n"})
+    CHECK_ERROR(read("kss", row + moved), "list:2: its fifth column is not a duration");
+  CHECK(read("kss", row + "b.wav|3시.|세 시.|jamo|n/a|Three.\n").clips[1].text == "세 시.");
+  for (const char* format : {"kss", ""}) {
+    for (const char* header :
+         {"path|text|expanded|c|d|e\n", "audio|original_script|expanded_script|c|d|e\n"})
+      CHECK(rows(read(format, header + row)) == Strings{"a;a.wav;두 시.;"});
+  }
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: Lhotse's supervisions that do not fit their cut") {
+  const auto cut = [](const std::string& supervisions) {
+    return R"({"id": "c", "duration": 5, "channel": [0, 1], "recording": {"sources": [)"
+           R"({"source": "a.wav", "type": "file", "channels": [0, 1]}]}, "supervisions": )" +
+           supervisions + "}\n";
+  };
+  CHECK_ERROR(read("", cut(R"([{"channel": 0}, {"channel": 1}])")), "on different channels");
+  CHECK(read("", cut(R"([{"channel": 0}, {"channel": [0]}])")).clips.size() == 2);
+  CHECK_ERROR(read("", cut(R"([{"start": -1}])")), "starts before the cut");
+  CHECK(read("", cut(R"([{"start": -1e-9}, {}])")).clips[0].audio.offset == 0);
+  CHECK_ERROR(read("", cut(R"({"text": "one"})")), "are not a list");
+  CHECK(read("", cut("[]")).warnings.empty());
+  CHECK(read("", cut(R"([{"text": "one"}])") + cut("[]")).warnings ==
+        Strings{folder / "list has 1 clips with an empty text, such as c"});
+  CHECK_ERROR(read("", R"({"id": "s", "recording_id": "r"})"), "use CutSet.from_manifests");
+  CHECK_ERROR(read("lhotse", R"({"type": "MonoCut", "features": {}})"), "it has no recording");
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: JSON's keys may be in any letter case") {
+  CHECK(rows(read("", R"({"File_Name": "a.wav", "Text": "1", "text": "one", "SPEAKER": "Ann"})")) ==
+        Strings{"a;a.wav;one;Ann"});
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: an audio folder's segments are not read as whole files") {
+  CHECK_ERROR(read("", "file_name,text,start\na.wav,one,0\na.wav,two,2\n"),
+              "several times for a.wav");
+  CHECK_ERROR(read("", R"({"file_name": "a.wav", "text": "one", "offset": 0})"
+                       "\n"
+                       R"({"file_name": "a.wav", "text": "two", "offset": 2})"),
+              "several times for a.wav");
+  CHECK(read("", "file_name,text,start\na.wav,one,0\nb.wav,two,2\nb.wav,two,2\n").clips.size() ==
+        3);
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: a header is never a clip") {
+  const std::string first = "file_name,text,speaker\na.wav,one,Ann\n";
+  CHECK(read("", first + "\"File_Name\",\"Text\",\"Speaker\"\nb.wav,two,Bo\n").clips.size() == 2);
+  CHECK_ERROR(read("", first + "file_name,speaker,text\nb.wav,Bo,two\n", OnError::skip),
+              "list:3: it is a second header");
+  CHECK(rows(read("", "file_name\na.wav\nb.wav\n")) == Strings{"a;a.wav;;", "b;b.wav;;"});
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: named columns that the list does not bear out") {
+  const auto named = [&](const std::string& text, const Strings& columns) {
+    return fasttts::read_corpus(write_bytes(folder / "list", text),
+                                {"", "", OnError::stop, columns});
+  };
+  const Strings three{"path", "text", "speaker"};
+  CHECK_ERROR(named("a.wav|one|Ann\nb.wav|Ann\n", three), "list:2: it has 2 columns, but 3 have");
+  for (const char* text : {"a.wav|one|\n", "a.wav\tone\t\n"})
+    CHECK(rows(named(text, three)) == Strings{"a;a.wav;one;"});
+  CHECK(named("a.wav|The kettle is on.|0\n", three).warnings.empty());
+  CHECK(named("a.wav|0|The kettle is on.\n", three).warnings ==
+        Strings{folder / "list has sentences in the column that is named speaker"});
+  CHECK(named("a.wav|a.npy|0\n", three).warnings ==
+        Strings{folder / "list has names of files in the column that is named text"});
+  CHECK_ERROR(named("ID|Text\na|one\n", {"id", "text"}), "list:1: it seems to be a header");
+  CHECK_ERROR(named(R"({"path": "a.wav", "text": "one"})", {"path", "text"}), "is JSON: name");
+  CHECK(rows(named("a.1|one\n", {"id", "text"})) == Strings{"a.1;a.1.wav;one;"});
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: texts in a folder are not passed over in silence") {
+  for (const char* file : {"a.wav", "b.wav", "c.wav", "README.txt"}) touch(file);
+  CHECK(fasttts::read_corpus(folder / "").warnings.empty());
+  for (const char* file : {"Metadata.csv", "metadata.csv.txt", "metadata.parquet", "cuts.jsonl.gz",
+                           "19-198.trans.txt", "a.wav.txt", "a.txt"}) {
+    touch(file);
+    CHECK(fasttts::read_corpus(folder / "").warnings.at(0).find(file) != std::string::npos);
+    CHECK(fasttts::read_corpus(folder / "", {"paths"}).warnings.empty());
+    std::filesystem::remove(folder / file);
+  }
+  for (const char* file : {"a.LAB", "b.LAB"}) touch(file);
+  CHECK(fasttts::read_corpus(folder / "").clips[0].text == "x");
+}
+
+TEST_CASE_FIXTURE(Lists, "formats: a label file's times are not a clip's text") {
+  touch("a.wav");
+  for (const char* text :
+       {"0 46797 She had your suit.", "0 3125000 sil\n", "1.250000\t2.500000\tHi"}) {
+    write_bytes(folder / "a.lab", text);
+    CHECK_ERROR(fasttts::read_corpus(folder / "", {"text_files"}), "a.lab:1: it starts with times");
+  }
+  for (const char* text : {"0 5 7", "1914 1918 were the years.", "1. 2000 people came."}) {
+    write_bytes(folder / "a.lab", text);
+    CHECK(fasttts::read_corpus(folder / "").clips[0].text == text);
+  }
+}
+
+TEST_CASE_FIXTURE(Lists,
+                  "formats: a speaker's folder may have an underscore, or be given as a dot") {
+  touch("wav48/spk_1/spk_1_001.wav");
+  write_bytes(folder / "txt/spk_1/spk_1_001.txt", "One.");
+  for (const char* given : {"", "wav48/.", "wav48/spk_1/."}) {
+    const fasttts::Clip clip = fasttts::read_corpus(folder / given).clips[0];
+    CHECK((clip.text == "One." && clip.speaker == "spk_1"));
+  }
+}
+
 }  // namespace
 }  // namespace test
