@@ -96,7 +96,7 @@ class Timer:
 
     def _load(self, source: Any, call: Callable[[], object]) -> object:
         if isinstance(source, Loader):
-            producers, each = source._threads, 1
+            producers, each = source._settings["threads"], 1
         else:
             producers = getattr(source, "_num_workers", 0)
             each = getattr(source, "_prefetch_factor", 0)
