@@ -124,7 +124,7 @@ class Reader:
             return self.run_shell(f"python {script.name}")
         # Importing torch again for each example would take longer than the examples do.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([__name__])
+        context.set_forkserver_preload(["pytest", "torch._dynamo", "fasttts._patch.rules"])
         process = context.Process(target=run_and_record, args=(script,))
         process.start()
         process.join(300)
