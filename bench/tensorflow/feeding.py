@@ -42,6 +42,20 @@ TRAINERS = (
 )
 
 
+def tacotron_dataset(folder: Path) -> tf.data.Dataset:
+    loader = Loader(Corpus(folder), sample_rate=22050, batch_seconds=200, trim_db=60)
+    to_features = Mel.recipe("tacotron")
+
+    def batches() -> Iterator[tuple[Any, ...]]:
+        for batch in loader:
+            found = to_features.features(batch.audio, batch.lengths, outputs=("mel", "linear"))
+            yield batch.texts, found.mel.swapaxes(1, 2), found.linear.swapaxes(1, 2)
+
+    frames = tf.TensorSpec([None, None, None], tf.float32)
+    signature = tf.TensorSpec([None], tf.string), frames, frames
+    return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(2)
+
+
 def ours(trainer: Trainer, clips: list[Clip]) -> Any:
     loader = Loader(clips, batch_seconds=6.5 * BATCH, trim_db=60, threads=2, **trainer.options)
     mel = Mel.recipe(trainer.recipe)
@@ -114,6 +128,8 @@ def main() -> None:
         print("not run: FASTTTS_TEST_DATA has no ljspeech")
         return
     clips = list(Corpus(speech))
+    if sum(len(texts) for texts, _, _ in tacotron_dataset(speech)) != len(clips):
+        raise AssertionError("the manual's dataset does not have each clip once")
     for trainer in TRAINERS:
         try:
             function = trainer.own()
