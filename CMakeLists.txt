@@ -7,6 +7,7 @@ project(FastTTS VERSION ${version} LANGUAGES CXX
 
 set(FASTTTS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO, ON or OFF")
 set_property(CACHE FASTTTS_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(FASTTTS_ALL_CPUS "Compile every SIMD target, and not only those that this machine needs" ON)
 option(FASTTTS_ALL_GPUS "Compile for every supported GPU, and not only for those of this machine" OFF)
 option(FASTTTS_PYTHON "Build the Python module" OFF)
 option(FASTTTS_TESTS "Build the tests" OFF)

@@ -13,6 +13,15 @@ function(fasttts_set_options target)
     CXX_STANDARD 17 CXX_EXTENSIONS OFF CUDA_STANDARD 17 POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
+# fasttts_precompile(<target> <header>...) shortens pip's builds. Every other build goes without, so
+# that it notices a missing include.
+function(fasttts_precompile target)
+  if(SKBUILD)
+    list(TRANSFORM ARGN REPLACE ".+" "<\\0>")
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
 # Offers fasttts_<component> as FastTTS::<component>, in the build tree and once installed.
 function(fasttts_export component)
   add_library(FastTTS::${component} ALIAS fasttts_${component})

@@ -16,10 +16,15 @@ fasttts_add_program(example_parts OBJECTS
   LINK FastTTS::audio
   NEEDS boost_locale eigen json sndfile stb)
 target_include_directories(example_parts PUBLIC .)
+fasttts_precompile(example_parts Eigen/Core filesystem fasttts/core.hpp)
 
 fasttts_add_program(programs ARCHIVE
   SOURCES extract_features/program.cpp forced_aligner/program.cpp
   LINK example_parts FastTTS::cpu $<TARGET_NAME_IF_EXISTS:FastTTS::cuda> NEEDS cli11)
+if(SKBUILD)
+  # As one file they compile CLI11 once, which is most of their time.
+  set_target_properties(programs PROPERTIES UNITY_BUILD ON)
+endif()
 
 if(NOT FASTTTS_EXAMPLES AND NOT FASTTTS_TESTS)
   return()

@@ -31,12 +31,25 @@ fasttts_add_component(cpu
   spectrogram/mel.cpp
   spectrogram/mel_backward.cpp)
 target_link_libraries(fasttts_cpu PRIVATE fasttts_dep::highway Threads::Threads)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  fasttts_precompile(fasttts_cpu immintrin.h algorithm cmath tuple vector fasttts/core.hpp)
+endif()
 
 # Vectors are kept in arrays and structs, which those of run-time size cannot be. SSSE3 would only
 # serve processors from before 2009.
+set(disabled_targets "HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV")
+if(NOT FASTTTS_ALL_CPUS AND EXISTS /proc/cpuinfo)
+  # AVX2 and the portable code always stay, so the result still runs well on other machines.
+  file(STRINGS /proc/cpuinfo features REGEX "^flags" LIMIT_COUNT 1)
+  if(features MATCHES " avx2")
+    string(APPEND disabled_targets "|HWY_SSE4")
+  endif()
+  if(NOT features MATCHES " avx512f")
+    string(APPEND disabled_targets "|(HWY_AVX2-1)") # Every lower bit is a kind of AVX-512.
+  endif()
+endif()
 add_library(fasttts_simd_targets INTERFACE)
-target_compile_definitions(fasttts_simd_targets INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+target_compile_definitions(fasttts_simd_targets INTERFACE "HWY_DISABLED_TARGETS=(${disabled_targets})")
 target_link_libraries(fasttts_cpu PRIVATE $<BUILD_INTERFACE:fasttts_simd_targets>)
 
 if(FASTTTS_WITH_GLOO)
@@ -86,4 +99,5 @@ fasttts_add_component(audio
   data/truncation.cpp)
 list(TRANSFORM audio_needs PREPEND fasttts_dep::)
 target_link_libraries(fasttts_audio PRIVATE ${audio_needs} Threads::Threads)
+fasttts_precompile(fasttts_audio algorithm filesystem map set unordered_map fasttts/core.hpp)
 target_compile_definitions(fasttts_audio INTERFACE FASTTTS_HAS_AUDIO)

@@ -54,7 +54,8 @@ wheel_for() {
   local -x PATH=$tools/bin:$PATH CXXFLAGS='' CUDAFLAGS='' LDFLAGS=''
   rm -rf "$work"/{built,repaired}
   "$python" -m build --wheel --no-isolation --outdir "$work/built" -Cbuild-dir="$work/build" \
-    -Ccmake.define.{FASTTTS_CUDA=ON,FASTTTS_ALL_GPUS=ON,FASTTTS_CUDA_LIBRARY_DIR=/usr/local/cuda/lib64} \
+    -Ccmake.define.{FASTTTS_CUDA,FASTTTS_ALL_CPUS,FASTTTS_ALL_GPUS}=ON \
+    -Ccmake.define.FASTTTS_CUDA_LIBRARY_DIR=/usr/local/cuda/lib64 \
     -Ccmake.define.{CMAKE_CXX_COMPILER,CMAKE_CUDA_HOST_COMPILER}="$compiler" \
     -Ccmake.define.{CMAKE_CUDA_COMPILER="$tools/bin/nvcc",CUDAToolkit_ROOT="$tools"} \
     -Ccmake.define.{CMAKE_INCLUDE_PATH="$libraries/include;$tools/include",CMAKE_LIBRARY_PATH="$libraries/lib;$tools/lib"} \

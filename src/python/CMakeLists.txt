@@ -14,7 +14,9 @@ function(fasttts_add_python_module target package cuda_library)
   fasttts_set_options(${target})
   # nanobind optimizes for size, but these files loop over all of a model's tensors.
   set_source_files_properties(${here}/native/gradients.cpp ${here}/native/screening.cpp
-                              ${here}/native/tensor.cpp PROPERTIES COMPILE_OPTIONS -O2)
+                              ${here}/native/tensor.cpp PROPERTIES COMPILE_OPTIONS -O2
+                              SKIP_PRECOMPILE_HEADERS ON)
+  fasttts_precompile(${target} native/call.hpp fasttts/layers.hpp)
   target_include_directories(${target} PRIVATE ${here})
   target_link_libraries(${target} PRIVATE FastTTS::cpu
     $<TARGET_NAME_IF_EXISTS:FastTTS::audio> $<TARGET_NAME_IF_EXISTS:${cuda_library}>)

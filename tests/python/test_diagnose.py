@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import fasttts
+from fasttts._diagnose import places
 
 # What each makes the host wait for, given x [4,3] and a 0-dimensional s on the device.
 CASES = {
@@ -272,3 +273,10 @@ def test_errors_leave_nothing_behind():
         fasttts.diagnose(print, iter([1, 2]))
     with pytest.raises(TypeError, match="step is Tensor, not a function"):
         fasttts.diagnose(OUTSIDE)
+
+
+def test_a_path_is_shown_from_the_current_folder_or_from_site_packages(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert places.short(f"{tmp_path}/vits/models.py") == "vits/models.py"
+    assert places.short("/env/lib/site-packages/piper/models.py") == "piper/models.py"
+    assert places.short("/home/anna/vits/models.py") == "/home/anna/vits/models.py"

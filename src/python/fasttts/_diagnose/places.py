@@ -53,4 +53,5 @@ def spells_cpu() -> bool:
 
 
 def short(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)
+    """The path from the current folder, or for an installed package from its site-packages."""
+    return file.removeprefix(os.getcwd() + os.sep).rpartition(f"site-packages{os.sep}")[2]
