@@ -52,7 +52,7 @@ def is_quoted_from(path, code):
     source = "\n" + (ROOT / path).read_text()
     return all(
         any(f"\n{textwrap.indent(paragraph, ' ' * depth)}\n" in source for depth in range(0, 13, 2))
-        for paragraph in code.rstrip().split("\n\n")
+        for paragraph in re.split(r"\n{2,}", code.rstrip())
     )
 
 
