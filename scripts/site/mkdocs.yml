@@ -28,6 +28,7 @@ plugins:
             extensions: [docstrings.py]
             inherited_members: true
             line_length: 80
+            members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
