@@ -109,7 +109,9 @@ TEST_CASE("attention: TF32 runs only if allowed, and has its own error" *
 TEST_CASE("attention: shared memory has room for two blocks" * doctest::test_suite("counts")) {
   const int architecture = emulator::model().architecture;
   const int widest_halves = architecture == 75 ? 96 : 128;
-  const int widest_floats = architecture == 75 ? 32 : architecture == 86 ? 96 : 128;
+  // With 128 floats, registers cannot hold a tile, and only sm_90 has room for four in shared
+  // memory.
+  const int widest_floats = architecture == 75 ? 32 : architecture < 90 ? 96 : 128;
   for (const int channels : {32, 64, 96, 128}) {
     CAPTURE(channels);
     AttentionCase sizes{1, 9, channels, {9}};
