@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+COMMON = Path("/usr/share/common-licenses")
 COMPILED_IN = (
     "cccl",
     "cli11",
@@ -46,10 +47,13 @@ class Notice(NamedTuple):
 def from_conda(record: Path) -> Notice:
     package = json.loads(record.read_text())
     info, licence = Path(package["extracted_package_dir"], "info"), package.get("license", "")
+    tools = record.parents[1]
     texts = [each for each in info.glob("licenses/**/*") if each.is_file()]
     if "GCC-exception" in licence:  # GCC's packages keep their texts elsewhere.
-        exception = record.parents[1] / "share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"
-        texts = [Path("/usr/share/common-licenses/GPL-3"), exception]
+        exception = tools / "share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"
+        texts = [COMMON / "GPL-3", exception]
+    if licence.startswith("LGPL-2.1"):  # soxr's own file only refers to the text.
+        texts.append(COMMON / "LGPL-2.1")
     recipes = [info / "recipe" / name for name in ("rendered_recipe.yaml", "meta.yaml")]
     recipe = "".join(each.read_text() for each in recipes if each.exists())
     source = re.search(r"\burl:[\s-]+(http\S+)", recipe)
@@ -59,7 +63,7 @@ def from_conda(record: Path) -> Notice:
         licence,
         source[1] if source else "",
         texts,
-        package["files"],
+        [name for name in package["files"] if not (tools / name).is_symlink()],
         info / "recipe" if "GPL" in licence and "GCC-exception" not in licence else None,
     )
 
@@ -84,7 +88,7 @@ def from_nanobind() -> Notice:
 
 def notices_for(libraries: list[Path], tools: Path) -> list[Notice]:
     conda = {each.name: each for each in map(from_conda, tools.glob("conda-meta/*.json"))}
-    highway = from_debian("libhwy-dev", "Apache-2.0", Path("/usr/share/common-licenses/Apache-2.0"))
+    highway = from_debian("libhwy-dev", "Apache-2.0", COMMON / "Apache-2.0")
     found = [highway, from_debian("libstb-dev", "MIT"), from_nanobind()]
     found += [conda[name] for name in COMPILED_IN]
     for library in libraries:
@@ -98,7 +102,7 @@ def notices_for(libraries: list[Path], tools: Path) -> list[Notice]:
         if not owners:
             sys.exit(f"Error: the wheel holds {library.name}, and its licence is not known")
         found += owners
-    return sorted({each.name: each for each in found if each.name != "zlib"}.values())
+    return sorted({each.name: each for each in found}.values())
 
 
 def write(notices: list[Notice], folder: Path) -> None:

@@ -42,5 +42,7 @@ if(TARGET programs)
   target_compile_definitions(_native PRIVATE FASTTTS_HAS_PROGRAMS)
 endif()
 if(SKBUILD)
+  target_link_options(_native PRIVATE
+    $<$<PLATFORM_ID:Linux>:LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map>)
   install(TARGETS _native DESTINATION fasttts COMPONENT python)
 endif()
