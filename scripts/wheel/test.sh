@@ -10,7 +10,7 @@ on_bare_system() {
     done
     exec env -i HOME=/root PATH=/usr/local/bin:/usr/bin:/usr/sbin LANG=C.UTF-8 \
       DEBIAN_FRONTEND=noninteractive ORT_DISABLE_TELEMETRY=1 PIP_CERT=/etc/ssl/host.crt \
-      PIP_NO_COMPILE=0 PIP_PROGRESS_BAR=off \
+      OMP_NUM_THREADS=1 PIP_NO_COMPILE=0 PIP_QUIET=1 PIP_ROOT_USER_ACTION=ignore \
       chroot "$1" bash -euxo pipefail -c "cd /root/fasttts && $2"' \
     - "$system" "$1" "${@:2}" </dev/null
 }
@@ -36,13 +36,15 @@ make_bare_system() {
 with_cpu_torch() {
   local environment=$root/build/wheel/cpu-$1
   need_environment "$environment" "python=$1" pip pytorch-cpu numpy pytest
-  on_bare_system "export PATH=$environment/bin:\$PATH
+  local shared=("$environment") data
+  if data=$(realpath -e "$FASTTTS_TEST_DATA" 2>/dev/null); then shared+=("$data"); fi
+  on_bare_system "export PATH=$environment/bin:\$PATH FASTTTS_TEST_DATA=$data
     pip install --no-index --no-deps --force-reinstall --find-links dist fasttts
     python -m fasttts
     fasttts-align --corpus LJSpeech-1.1/metadata.csv --format ljspeech --textgrids
     fasttts-features --corpus LJSpeech-1.1/metadata.csv --format ljspeech --recipe vits
     python -m pytest -q -m 'not gpu and not slow' \
-      tests/python/test_{data,main,numpy,patch_attention,patch_search,programs,wheel}.py" "$environment"
+      tests/python/test_{data,main,numpy,patch_attention,patch_search,programs,wheel}.py" "${shared[@]}"
 }
 
 # follow <page>... runs the pages' own commands, in one shell.

@@ -52,6 +52,34 @@ def test_torchscript_still_compiles_an_edited_function(forks):
     assert torch.equal(torch.jit.script(patched.there)(x), patched.there(x))
 
 
+SCRIPTED = """
+import torch
+
+@torch.jit.script
+def halved(x, channels):
+    return x[:, : channels[0]] / 2
+
+def export(model):
+    return torch.jit.script(model)
+"""
+
+
+def test_a_scripted_function_runs_as_python_once_torchscript_has_gone(forks, monkeypatch):
+    monkeypatch.delattr(torch.jit, "script", raising=False)
+    with pytest.raises(AttributeError, match="script"):
+        forks.stock(SCRIPTED)
+    patched, x = forks.patched(SCRIPTED), torch.randn(2, 6)
+    assert torch.equal(patched.halved(x, torch.IntTensor([3])), x[:, :3] / 2)
+    assert forks.place("fork2", "shims").replaced
+    with pytest.raises(AttributeError, match="script"):
+        patched.export(torch.nn.Tanh())
+
+
+@needs_torchscript
+def test_a_scripted_function_stays_so_while_torchscript_exists(forks):
+    assert isinstance(forks.patched(SCRIPTED).halved, torch.jit.ScriptFunction)
+
+
 def test_an_old_mel_function_is_checked_and_runs_in_float64(forks):
     pytest.importorskip("librosa")
     patched = forks.patched("""

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import torch
+
 from fasttts._patch import libraries
 from fasttts._patch.edits import Edits, Rule
 from fasttts._patch.rules.shims import apex_imports
@@ -89,6 +91,17 @@ def _for_attribute(node: ast.Attribute, source: Source) -> _Edit | None:
     return None
 
 
+def _script_decorators(source: Source) -> list[tuple[ast.AST, _Edit]]:
+    """A function that was scripted for speed can run as Python. A call of `torch.jit.script` is
+    left to fail, since it is for an export that needs a real script."""
+    return [
+        (node, _Edit("PyTorch", "_site.counted", {}))
+        for function in source.functions
+        for node in getattr(function.node, "decorator_list", ())
+        if source.name_of(node) == "torch.jit.script" and not hasattr(torch.jit, "script")
+    ]
+
+
 def _has_left_numpy(name: str) -> bool:
     try:
         return name not in vars(importlib.import_module("numpy"))
@@ -130,6 +143,8 @@ def _find(edits: Edits) -> None:
     }
     aliases.pop("", None)
     found: dict[Function, list[tuple[ast.AST, _Edit]]] = {}
+    if decorators := _script_decorators(source):
+        found[source.top] = decorators
     for node, function in nodes:
         edit = None
         if isinstance(node, ast.Call):
@@ -164,6 +179,7 @@ def _drop_tensorflow(edits: Edits, function: Function, site: Shim, nodes: list[a
 _HINT = "|".join(
     [
         r"stft|librosa|tostring_rgb|fromstring|HParams|scipy|verbose|load_state_dict|checkpoint",
+        r"@[\w.]*script\b",
         rf"\.({'|'.join([*_BUILTINS, *_NUMPY])})\b(?!\(\))",
     ]
 )
