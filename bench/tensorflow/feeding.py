@@ -49,6 +49,7 @@ def tacotron_dataset(folder: Path) -> tf.data.Dataset:
     def batches() -> Iterator[tuple[Any, ...]]:
         for batch in loader:
             found = to_features.features(batch.audio, batch.lengths, outputs=("mel", "linear"))
+            assert found.mel is not None
             assert found.linear is not None
             yield batch.texts, found.mel.swapaxes(1, 2), found.linear.swapaxes(1, 2)
 
