@@ -25,7 +25,8 @@ site() {
 test_docs() {
   local name
   site
-  for name in $(sed -n '/^__all__/,$p' src/python/fasttts/__init__.py | grep -oP '"\K(?!compat)[A-Za-z]\w+(?=")'); do
-    grep -q "id=\"fasttts.$name\"" build/site/python-reference.html || die "the reference lacks $name"
-  done
+  sed -n '/^__all__/,$p' src/python/fasttts/__init__.py | grep -oP '"\K(?!compat)[A-Za-z]\w+(?=")' |
+    while read -r name; do
+      grep -q "id=\"fasttts.$name\"" build/site/python-reference.html || die "the reference lacks $name"
+    done
 }
