@@ -134,6 +134,7 @@ def losses() -> list[float]:
         for name in ("rand", "randn"):
             stack.enter_context(mock.patch.object(torch, name, _on_the_host(getattr(torch, name))))
         stack.enter_context(mock.patch("torch.randn_like", lambda x: torch.randn(x.shape).to(x)))
+        stack.enter_context(mock.patch.object(Tensor, "bernoulli_", _flags_from_the_host))
         torch.manual_seed(1)
         return train(1)[0]
 
@@ -159,6 +160,11 @@ def _on_the_host(draw: Any) -> Any:
         return draw(*shape, **rest).to(device, dtype)
 
     return drawn
+
+
+def _flags_from_the_host(x: Tensor, p: float = 0.5) -> Tensor:
+    """Unlike a GPU's generator, the host's gives the same zoneout masks in one draw as in many."""
+    return x.copy_(torch.rand(x.shape) < p)
 
 
 def diagnosis() -> fasttts.Report:
