@@ -69,6 +69,13 @@ def reads_of(report):
     return found
 
 
+def operators_of(report, device):
+    """Without cuDNN, as on the emulator, the GRUs in WaveRNN's CBHG run one frame at a time."""
+    if device.type == "cpu" or torch.backends.cudnn.is_available():
+        return report.operators
+    return report.operators - sum(each.operators for each in report.modules if each.name == "CBHG")
+
+
 def slow_but(*quick):
     slow = [pytest.mark.slow]
     return [pytest.param(name, marks=[] if name in quick else slow) for name in catalog.TRAINERS]
@@ -96,7 +103,8 @@ def test_a_patched_step_has_the_same_numbers_and_fewer_reads(device, trainer):
     assert [place.reason[:28] for place in own] == ["it served as cross-attention"] * (
         trainer == "gpt_sovits"
     )
-    assert after[2].operators * FEWER_OPERATORS.get(trainer, 1) < before[2].operators
+    fewer = FEWER_OPERATORS.get(trainer, 1)
+    assert operators_of(after[2], device) * fewer < operators_of(before[2], device)
     assert after[2].host_reads < before[2].host_reads
     on_the_host = READS_OF_HOST_TENSORS.get(trainer, 0) if device.type == "cpu" else 0
     assert after[2].host_reads - on_the_host <= max(4, 0.02 * before[2].host_reads), str(after[2])
