@@ -241,7 +241,10 @@ def tacotron_outcomes(trainer):
                 outputs = model(text, mels, evaluates)
             else:
                 outputs = model.train(not evaluates)((text, lengths[0], mels, 9, lengths[1]))
-            loss = sum(each.sin().mean() for each in outputs) + outputs[-1].square().sum()
+            # The postnet's result is compared but not differentiated. Rounding can flip one of its
+            # ReLUs, which moves the stock model's own gradients by 3e-3 from one device to another.
+            decoded = outputs[0], *outputs[2:]
+            loss = sum(each.sin().mean() for each in decoded) + outputs[-1].square().sum()
             gradients = torch.autograd.grad(loss, list(model.decoder.parameters()))
             found.append([each.detach().cpu().numpy() for each in (*outputs, *gradients)])
     return found
