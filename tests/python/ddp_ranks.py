@@ -20,6 +20,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fasttts
 import staged_backend
+from leaving import leave
 
 
 class WithoutGradient(torch.autograd.Function):
@@ -324,5 +325,4 @@ if __name__ == "__main__":
     dist.init_process_group(backend, f"file://{folder}/store", rank=RANK, world_size=SIZE)
     globals()[scenario]()
     dist.barrier()
-    gc.collect()
-    dist.destroy_process_group()
+    leave()

@@ -4,7 +4,6 @@ The ranks have different lengths, so they capture in different steps.
 """
 
 import contextlib
-import gc
 import sys
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import fasttts
 import staged_backend
 from forks import Forks
 from graphed import Twins, loss_of
+from leaving import leave
 
 SIZES = [20, 23, 17, 37, 21, 33, 19], [30, 9, 12, 31, 70, 11, 29]
 
@@ -69,5 +69,4 @@ if __name__ == "__main__":
     globals()[scenario](made)
     dist.barrier()
     del made
-    gc.collect()
-    dist.destroy_process_group()
+    leave()

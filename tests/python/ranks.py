@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import datetime
-import gc
 import os
 import random
 import signal
@@ -18,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fasttts
 import staged_backend
+from leaving import leave
 
 SMALL = {"bucket_bytes": 400, "first_bucket_bytes": 16}
 
@@ -338,6 +338,4 @@ if __name__ == "__main__":
     (globals() | losses)[scenario]()
     if scenario not in ("death", "stall"):
         dist.barrier()
-    # A group that a caught error still holds keeps its threads, which can abort Python's exit.
-    gc.collect()
-    dist.destroy_process_group()
+    leave()

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import fasttts
 from forks import Forks
+from leaving import leave
 from networks import GAN, assert_same, operators_in, twins
 from test_reducer import exit_codes
 
@@ -340,3 +341,4 @@ def as_one_rank(scenario, rank, size, folder):
 
 if __name__ == "__main__":
     as_one_rank(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
+    leave()
